@@ -1,0 +1,1 @@
+"""The classes that users hold: agents, runs, stores and workers."""

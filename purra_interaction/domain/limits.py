@@ -1,0 +1,58 @@
+"""How large things may be, and the checks that say so."""
+
+import json
+from typing import Any
+
+from purra_interaction.domain.jsontext import dumps
+from purra_interaction.errors import InvalidArgument, LimitExceeded
+
+PAYLOAD_BYTES = 8 * 1024 * 1024
+ANSWER_BYTES = 256 * 1024
+QUESTIONS = 20
+CHOICES = 100
+JSON_DEPTH = 64
+NAME_LENGTH = 255
+TREE_DEPTH = 5
+TREE_RUNS = 200
+
+
+def check_text(what: str, text: str, limit: int = PAYLOAD_BYTES) -> str:
+    if not isinstance(text, str):
+        raise InvalidArgument(f"The {what} must be a string, not {type(text).__name__}.")
+    size = len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+    if size > limit:
+        raise LimitExceeded(f"The {what} is {size:,} bytes; the limit is {limit:,}. Shorten it.")
+    return text
+
+
+def check_name(what: str, name: str) -> str:
+    if not isinstance(name, str) or not name:
+        raise InvalidArgument(f"The {what} must be a string that is not empty, not {name!r}.")
+    if len(name) > NAME_LENGTH:
+        raise LimitExceeded(
+            f"The {what} has {len(name):,} characters; the limit is {NAME_LENGTH}. Shorten it."
+        )
+    return name
+
+
+def check_depth(what: str, value: object) -> None:
+    level = [value]
+    for _ in range(JSON_DEPTH + 1):
+        # By identity, so that a value which contains itself cannot multiply.
+        nests = {id(item): item for item in level if isinstance(item, dict | list | tuple)}
+        if not nests:
+            return
+        level = [x for n in nests.values() for x in (n.values() if isinstance(n, dict) else n)]
+    raise LimitExceeded(f"The {what} is nested more than {JSON_DEPTH} deep. Flatten it.")
+
+
+def check_json(what: str, value: object) -> Any:
+    """Return the value as it will read back from storage."""
+    if value is None:
+        return None
+    check_depth(what, value)
+    try:
+        text = dumps(value)
+    except (TypeError, ValueError) as error:
+        raise InvalidArgument(f"The {what} must be plain JSON: {error}.") from None
+    return json.loads(check_text(what, text))

@@ -1,0 +1,92 @@
+"""What a model is shown and what it says back, in no provider's format."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from purra_interaction.domain.jsontext import Json
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    """What was spent. `estimated` is true if any token count is our estimate."""
+
+    input_tokens: int = 0
+    output_tokens: int = 0
+    model_calls: int = 0
+    tool_calls: int = 0
+    estimated: bool = field(default=False, compare=False)
+
+    @property
+    def total_tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    def __add__(self, other: "Usage") -> "Usage":
+        return Usage(
+            self.input_tokens + other.input_tokens,
+            self.output_tokens + other.output_tokens,
+            self.model_calls + other.model_calls,
+            self.tool_calls + other.tool_calls,
+            self.estimated or other.estimated,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class UserMessage:
+    """A prompt."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's wish to run a tool. `arguments` is a dict, or the provider's raw JSON string.
+
+    `id` is the provider's. One that is empty or already taken is replaced before it is stored.
+    """
+
+    name: str
+    arguments: Json | str = field(default_factory=dict)
+    id: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """One reply of a model.
+
+    Attributes:
+        usage: The tokens that the provider counted. Left out, they are estimated.
+        incomplete: The reply was cut off. Its text is kept, and none of its calls runs.
+        opaque: JSON that the provider needs back, such as signed reasoning. It is shown
+            only to the model and the definition that produced it.
+    """
+
+    text: str = ""
+    calls: "tuple[ToolCall, ...] | list[ToolCall]" = ()
+    usage: Usage | None = None
+    incomplete: bool = False
+    opaque: Any = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "calls", tuple(self.calls))
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    """The one result of the `ToolCall` whose `id` is `call_id`."""
+
+    call_id: str
+    name: str
+    content: str
+    is_error: bool = False
+
+
+Message = UserMessage | Reply | ToolResult
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """A tool as the model sees it. `parameters` is a JSON Schema."""
+
+    name: str
+    description: str
+    parameters: Json

@@ -1,0 +1,172 @@
+"""Every error that the library raises. Each message names the cause and what to do next."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar
+
+if TYPE_CHECKING:
+    from purra_interaction.domain.requests import Request
+
+
+class PurraError(Exception):
+    """The base of all errors. `code` is stable; the message is for people and may change."""
+
+    code: ClassVar[str] = "error"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The default calls __init__ with `args`, which fits no subclass that has fields.
+        return type(self).__new__, (type(self), *self.args), self.__dict__
+
+
+class UserInputRequired(PurraError):
+    """The run waits for a person. `requests` lists all that wait, oldest first."""
+
+    code = "user_input_required"
+
+    def __init__(self, run_id: str, requests: Sequence["Request"]) -> None:
+        self.run_id = run_id
+        self.requests = list(requests)
+        self.request_id = requests[0].id
+        waiting = ", ".join(f"{request.kind} {request.id}" for request in requests)
+        super().__init__(f"Run {run_id} waits for {waiting}. Settle that, then resume the run.")
+
+
+class NotFound(PurraError):
+    """No such run, request or grant exists in this scope."""
+
+    code = "not_found"
+
+
+class InvalidArgument(PurraError, ValueError):
+    """The calling code passed something that can never work."""
+
+    code = "invalid_argument"
+
+
+class InvalidAnswer(PurraError):
+    """An answer or an edit was refused. `problems` maps each faulty name to what is wrong."""
+
+    code = "invalid_answer"
+
+    def __init__(self, problems: Mapping[str, str]) -> None:
+        self.problems = dict(problems)
+        super().__init__("; ".join(f"{name}: {fault}" for name, fault in problems.items()))
+
+
+class LimitExceeded(PurraError):
+    """A value is larger or deeper than can be stored."""
+
+    code = "limit_exceeded"
+
+
+class Conflict(PurraError):
+    """The call does not fit the current state. Nothing was changed."""
+
+    code = "conflict"
+
+
+class RevisionConflict(Conflict):
+    """The request has changed since it was read."""
+
+    code = "revision_conflict"
+
+
+class IdempotencyConflict(Conflict):
+    """The key was already used with another payload."""
+
+    code = "idempotency_conflict"
+
+
+class RequestClosed(Conflict):
+    """The request no longer waits."""
+
+    code = "request_closed"
+
+
+class WrongRequestKind(Conflict):
+    """This kind of request is settled by another call."""
+
+    code = "wrong_request_kind"
+
+
+class ConversationBusy(Conflict):
+    """An earlier turn of the conversation has not ended."""
+
+    code = "conversation_busy"
+
+
+class SubmitUncertain(Conflict):
+    """An earlier `submit` was cut short, and may or may not have started its run."""
+
+    code = "submit_uncertain"
+
+
+class AgentMismatch(PurraError):
+    """This agent cannot continue that run. The run is untouched."""
+
+    code = "agent_mismatch"
+
+
+class ToolNotFound(AgentMismatch):
+    """The run waits on a tool that this agent does not have."""
+
+    code = "tool_not_found"
+
+
+class RunError(PurraError):
+    """A run came to rest with no output. `run_id` names it."""
+
+    def __init__(self, message: str, *, run_id: str | None = None) -> None:
+        super().__init__(message)
+        self.run_id = run_id
+
+
+class RunFailed(RunError):
+    """The run failed. `run.proceed()` takes it up again."""
+
+    code = "run_failed"
+
+
+class BudgetExceeded(RunFailed):
+    """A budget is spent."""
+
+    code = "budget_exceeded"
+
+
+class DeadlineExceeded(RunFailed):
+    """The deadline has passed."""
+
+    code = "deadline_exceeded"
+
+
+class ModelError(RunFailed):
+    """The model raised. A model sets `retryable` to have the call made again, up to twice."""
+
+    code = "model_error"
+
+    def __init__(self, message: str, *, run_id: str | None = None, retryable: bool = False) -> None:
+        super().__init__(message, run_id=run_id)
+        self.retryable = retryable
+
+
+class RunCancelled(RunError):
+    """The run was cancelled, for good."""
+
+    code = "run_cancelled"
+
+
+class RunStopped(RunError):
+    """The run was stopped. `run.proceed()` takes it up again."""
+
+    code = "run_stopped"
+
+
+class StorageError(PurraError):
+    """The database could not be read or written."""
+
+    code = "storage_error"
+
+
+class OutcomeUnknown(PurraError):
+    """Raise this in a tool that cannot tell whether its effect happened."""
+
+    code = "outcome_unknown"

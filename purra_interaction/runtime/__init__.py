@@ -1,0 +1,1 @@
+"""Executes runs: calls models and tools, and commits what came of it."""

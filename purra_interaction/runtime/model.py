@@ -1,0 +1,36 @@
+"""The protocol between the runner and a model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from purra_interaction.domain.messages import Message, Reply, ToolSpec
+
+
+@dataclass(frozen=True, slots=True)
+class ModelRequest:
+    """Everything a model needs for one reply.
+
+    Attributes:
+        messages: The history. Each reply's calls are followed by their results, in call order,
+            and the last message is never a reply.
+        max_output_tokens: The most that this reply may generate, if there is a limit.
+        on_text: Call it with each piece of the reply's text as it arrives, from any thread.
+    """
+
+    messages: Sequence[Message]
+    instructions: str = ""
+    tools: Sequence[ToolSpec] = ()
+    max_output_tokens: int | None = None
+    on_text: Callable[[str], None] = field(default=lambda text: None, repr=False, compare=False)
+
+
+class Model(Protocol):
+    """Anything that can reply. Whatever `reply` raises fails the run with a `ModelError`."""
+
+    @property
+    def name(self) -> str:
+        """Such as `"openai:<model>"`. Opaque parts go back only to a model of the same name."""
+
+    async def reply(self, request: ModelRequest) -> Reply:
+        """Make one model call. It is cancelled when the run is stopped."""
