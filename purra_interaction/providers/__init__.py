@@ -1,0 +1,50 @@
+"""Model adapters. A provider's SDK is imported only when its adapter is first used."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from purra_interaction.errors import InvalidArgument
+from purra_interaction.runtime.model import Model
+
+if TYPE_CHECKING:
+    from purra_interaction.providers.anthropic_messages import AnthropicMessages
+    from purra_interaction.providers.openai_chat import OpenAIChat
+    from purra_interaction.providers.openai_responses import OpenAIResponses
+
+__all__ = ["AnthropicMessages", "OpenAIChat", "OpenAIResponses", "model_from_name"]
+
+_ADAPTER_BY_PREFIX = {
+    "openai": "OpenAIResponses",
+    "openai-chat": "OpenAIChat",
+    "anthropic": "AnthropicMessages",
+}
+_MODULE_AND_EXTRA = {
+    "OpenAIResponses": ("openai_responses", "openai"),
+    "OpenAIChat": ("openai_chat", "openai"),
+    "AnthropicMessages": ("anthropic_messages", "anthropic"),
+}
+
+
+def model_from_name(spec: str) -> Model:
+    """The model that `"openai:<model>"`, `"openai-chat:<model>"` or `"anthropic:<model>"` names."""
+    prefix, _, name = spec.partition(":")
+    if prefix not in _ADAPTER_BY_PREFIX or not name.strip():
+        forms = ", ".join(f"{known}:<model>" for known in _ADAPTER_BY_PREFIX)
+        raise InvalidArgument(f"{spec!r} does not name a model. Write one of: {forms}.")
+    model: Model = __getattr__(_ADAPTER_BY_PREFIX[prefix])(name)
+    return model
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_AND_EXTRA:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, extra = _MODULE_AND_EXTRA[name]
+    try:
+        return getattr(import_module(f"{__name__}.{module}"), name)
+    except ModuleNotFoundError as error:
+        if error.name not in (extra, "httpx2"):
+            raise
+        raise InvalidArgument(
+            f"{name} needs the {extra!r} extra. Install it from this project's path or git URL, "
+            f"as in pip install '<path>[{extra}]': the PyPI package of this name is someone else's."
+        ) from None

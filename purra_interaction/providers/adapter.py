@@ -1,0 +1,146 @@
+"""What every adapter does alike: take options, make one streamed request, and clean up."""
+
+import ssl
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, ClassVar
+
+import anyio
+import httpx2
+
+from purra_interaction.domain.jsontext import Json, encodable
+from purra_interaction.domain.limits import check_json
+from purra_interaction.errors import InvalidArgument, ModelError
+from purra_interaction.providers import failures
+from purra_interaction.providers.reader import Reader
+
+# Servers refuse a limit above the model's own, and a run's budget is often far above it.
+DEFAULT_REPLY_TOKENS = 8192
+
+
+class Adapter(ABC):
+    """A `Model` behind a provider's SDK.
+
+    Args:
+        model: The provider's name for the model.
+        base_url: Where the API is. By default the SDK's environment variable, then the provider.
+        api_key: By default the SDK's environment variable, read at each call.
+        options: Extra fields of the request's body. `None` leaves a field out, `tools` are added
+            to the agent's, and `extra_headers` are sent as headers.
+    """
+
+    _prefix: ClassVar[str]
+    _path: ClassVar[str]
+    _key_variable: ClassVar[str]
+    _reserved: ClassVar[tuple[str, ...]]
+    # The two SDKs have one shape, and no type in common.
+    _sdk: ClassVar[Any]
+    _sdk_error: ClassVar[type[Exception]]
+
+    def __init__(
+        self,
+        model: str,
+        *,
+        base_url: str | None = None,
+        api_key: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        self._model = model
+        self._base_url = base_url or None
+        self._api_key = api_key or None
+        self._options: Json = check_json("options", dict(options or {}))
+        self._headers = self._options.pop("extra_headers", None) or {}
+        for option in ("model", "stream", *self._reserved):
+            if option in self._options:
+                raise InvalidArgument(f"The adapter sets {option!r} itself. Remove that option.")
+
+    @property
+    def name(self) -> str:
+        return f"{self._prefix}:{self._model}"
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._model!r})"
+
+    @abstractmethod
+    def _client(self, http: httpx2.AsyncClient) -> Any:
+        """The SDK's client, or a `ModelError` if it would have no key."""
+
+    def _body(self, tools: list[Json], **fields: Any) -> Json:
+        tools = tools + (self._options.get("tools") or [])
+        body = {"model": self._model, "stream": True, **fields, **self._options}
+        return {**body, "tools": tools or None}
+
+    async def _stream(self, body: Json, reader: Reader) -> None:
+        # A connection belongs to the event loop that opened it, and nothing tells us when that
+        # loop is about to end. So each call has a client of its own.
+        http = self._sdk.DefaultAsyncHttpxClient(verify=_ssl_context())
+        client = stream = None
+        try:
+            client = self._client(http)
+            # Not `create`, which refuses fields that the SDK has no parameter for.
+            stream = await client.post(
+                self._path,
+                body=_sendable({key: value for key, value in body.items() if value is not None}),
+                options={"headers": self._headers},
+                cast_to=object,
+                stream=True,
+                stream_cls=self._sdk.AsyncStream[object],
+            )
+            await _read(stream.response, reader)
+        except (self._sdk_error, httpx2.HTTPError, httpx2.InvalidURL) as error:
+            # Not chained: the SDK's error may quote the key.
+            raise self._explain(error, client, midway=stream is not None) from None
+        finally:
+            with anyio.CancelScope(shield=True):
+                if stream is not None:
+                    await stream.close()
+                await (http.aclose() if client is None else client.close())
+        if reader.error is not None:
+            raise self._explain(reader.error, client, midway=True)
+        if not reader.stop:
+            raise failures.broken_stream(self.name, "it ended with no stop reason")
+
+    def _explain(self, error: Exception | Json, client: Any, *, midway: bool) -> ModelError:
+        secrets = [getattr(client, name, None) for name in ("api_key", "auth_token")]
+        cause = failures.cause_of(error, [secret for secret in secrets if secret])
+        if midway:
+            return failures.in_stream(self.name, cause)
+        if isinstance(error, self._sdk.APIStatusError):
+            return failures.refused(self.name, error.status_code, cause, self._key_variable)
+        if isinstance(error, self._sdk.APIConnectionError):
+            return failures.unreachable(self.name, client.base_url.netloc.decode(), cause)
+        return failures.misconfigured(self.name, cause)
+
+
+def lowest(*limits: int | None) -> int | None:
+    """The tightest of the limits that are set."""
+    return min((limit for limit in limits if limit is not None), default=None)
+
+
+async def _read(response: httpx2.Response, reader: Reader) -> None:
+    # The SDKs' own iterators abandon generators at "[DONE]" and at an error, and trio warns of it.
+    with anyio.CancelScope() as scope:
+        async for event in httpx2.EventSource(response, max_event_size=None):
+            if event.data == "[DONE]":
+                scope.cancel()
+            elif event.data and reader.error is None:
+                reader.take(event.data)
+            if reader.error is not None:
+                scope.cancel()
+
+
+@cache
+def _ssl_context() -> ssl.SSLContext:
+    # Loading the trust store costs far more than all the rest of a client.
+    return httpx2.create_ssl_context()
+
+
+def _sendable(value: Any) -> Any:
+    if isinstance(value, str):
+        return encodable(value)
+    if isinstance(value, dict):
+        return {_sendable(key): _sendable(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_sendable(item) for item in value]
+    return value

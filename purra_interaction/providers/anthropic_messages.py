@@ -1,0 +1,216 @@
+"""Anthropic's Messages API."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
+
+import anthropic
+import httpx2
+
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.messages import Message, Reply, ToolCall, ToolResult, Usage
+from purra_interaction.errors import ModelError
+from purra_interaction.providers import failures
+from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, Adapter
+from purra_interaction.providers.history import (
+    EMPTY,
+    PLAIN_ID,
+    acceptable,
+    as_raw,
+    object_in,
+    with_calls,
+)
+from purra_interaction.providers.reader import Reader, usage_of
+from purra_interaction.runtime.model import ModelRequest
+
+_MOST_REQUESTS = 10
+_FEWEST_THINKING_TOKENS = 1024
+_WHOLE = ("end_turn", "tool_use", "stop_sequence")
+_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+
+
+class AnthropicMessages(Adapter):
+    """An Anthropic model, named `"anthropic:<model>"`. `Adapter` describes the arguments."""
+
+    _prefix = "anthropic"
+    _path = "/v1/messages"
+    _key_variable = "ANTHROPIC_API_KEY"
+    _reserved = ("messages", "system")
+    _sdk: ClassVar[Any] = anthropic
+    _sdk_error = anthropic.AnthropicError
+
+    async def reply(self, request: ModelRequest) -> Reply:
+        history = _history(request.messages)
+        body = self._body(
+            [
+                {"name": t.name, "description": t.description, "input_schema": t.parameters}
+                for t in request.tools
+            ],
+            messages=history,
+            system=request.instructions if request.instructions.strip() else None,
+        )
+        reader = _MessageReader(request.on_text)
+        left = request.max_output_tokens
+        for _ in range(_MOST_REQUESTS):
+            await self._stream(body | self._limits(left), reader)
+            if reader.stop == "model_context_window_exceeded":
+                raise failures.context_exceeded(self.name, "it filled up during the reply")
+            if left is not None:
+                left -= reader.counts.get("output_tokens", 0)
+            if reader.stop != "pause_turn" or (left is not None and left <= 0):
+                return reader.reply()
+            body |= reader.go_on(history)
+        raise ModelError(
+            f"{self.name} paused its turn {_MOST_REQUESTS} times without ending it. "
+            "Set max_uses on its server tools, then continue the run."
+        )
+
+    def _client(self, http: httpx2.AsyncClient) -> anthropic.AsyncAnthropic:
+        client = anthropic.AsyncAnthropic(
+            api_key=self._api_key, base_url=self._base_url, http_client=http
+        )
+        if not (client.api_key or client.auth_token or client.credentials):
+            raise failures.missing_key(self.name, self._key_variable)
+        return client
+
+    def _limits(self, left: int | None) -> Json:
+        thinking = self._options.get("thinking") or {}
+        budget = thinking.get("budget_tokens", 0)
+        most = self._options.get("max_tokens") or DEFAULT_REPLY_TOKENS + budget
+        limit = most if left is None else max(1, min(most, left))
+        if budget < limit:
+            return {"max_tokens": limit}
+        # The API wants the thinking budget to be below the limit.
+        limit = max(limit, _FEWEST_THINKING_TOKENS + 1)
+        return {"max_tokens": limit, "thinking": thinking | {"budget_tokens": limit - 1}}
+
+
+def _history(messages: Sequence[Message]) -> list[Json]:
+    turns: list[Json] = []
+    for message in acceptable(messages, PLAIN_ID):
+        role = "assistant" if isinstance(message, Reply) else "user"
+        if not (blocks := _blocks(message)):
+            continue
+        if not turns or turns[-1]["role"] != role:
+            turns.append({"role": role, "content": []})
+        turns[-1]["content"] += blocks
+    return turns
+
+
+def _blocks(message: Message) -> list[Json]:
+    if isinstance(message, ToolResult):
+        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.content}
+        return [result | {"is_error": message.is_error}]
+    said = [{"type": "text", "text": message.text}]
+    if not isinstance(message, Reply):
+        return said
+    calls = [
+        {"type": "tool_use", "id": c.id, "name": c.name, "input": object_in(as_raw(c.arguments))}
+        for c in message.calls
+    ]
+    blocks = _without_blank_text(with_calls(message.opaque or said, calls, "tool_use"))
+    if blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+        # The API refuses a message that ends in thinking.
+        blocks.append({"type": "text", "text": EMPTY})
+    return blocks
+
+
+def _without_blank_text(blocks: list[Json]) -> list[Json]:
+    return [block for block in blocks if block["type"] != "text" or block["text"].strip()]
+
+
+class _MessageReader(Reader):
+    """Reads one turn, which takes several requests if the API pauses it."""
+
+    def __init__(self, on_text: Callable[[str], None]) -> None:
+        super().__init__(on_text)
+        self.counts: dict[str, int] = {}
+        self._spent: Usage | None = Usage()
+        self._blocks: list[Json] = []
+        self._positions: dict[int, int] = {}
+        self._inputs: defaultdict[int, str] = defaultdict(str)
+        self._ending: Json = {}
+
+    def feed(self, event: Json) -> None:
+        match event.get("type"):
+            case "message_start":
+                self._count(event["message"].get("usage"))
+            case "content_block_start":
+                self._positions[event["index"]] = len(self._blocks)
+                self._blocks.append(event["content_block"])
+                if event["content_block"]["type"] == "text":
+                    self.say(event["content_block"]["text"])
+            case "content_block_delta":
+                self._add(self._positions[event["index"]], event["delta"])
+            case "message_delta":
+                self._ending = event["delta"]
+                self.stop = self._ending.get("stop_reason") or self.stop
+                self._count(event.get("usage"))
+
+    def _add(self, position: int, delta: Json) -> None:
+        block = self._blocks[position]
+        match delta["type"]:
+            case "text_delta":
+                block["text"] += delta["text"]
+                self.say(delta["text"])
+            case "thinking_delta":
+                block["thinking"] += delta["thinking"]
+            case "signature_delta":
+                block["signature"] = delta["signature"]
+            case "citations_delta":
+                block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+            case "input_json_delta":
+                self._inputs[position] += delta["partial_json"]
+                if block["type"] != "tool_use":
+                    block["input"] = object_in(self._inputs[position]) or {}
+
+    def _count(self, usage: Json | None) -> None:
+        # Within one request the counts are running totals, and a null means no change.
+        self.counts |= {name: n for name, n in (usage or {}).items() if isinstance(n, int)}
+        read = sum(self.counts.get(name, 0) for name in _INPUT_COUNTS)
+        latest = usage_of(read, self.counts.get("output_tokens"))
+        self.usage = self._spent + latest if self._spent and latest else None
+
+    def go_on(self, history: list[Json]) -> Json:
+        """Get ready for the rest of a paused turn, and return the fields that ask for it."""
+        self.stop, self._spent, self.counts = None, self.usage, {}
+        blocks = _without_blank_text(self._blocks)
+        if blocks and blocks[-1]["type"] == "text":
+            # The API refuses to go on from trailing whitespace.
+            blocks[-1] = blocks[-1] | {"text": blocks[-1]["text"].rstrip()}
+        paused = [{"role": "assistant", "content": blocks}] if blocks else []
+        container = self._ending.get("container")
+        return {"messages": history + paused} | (
+            {"container": container["id"]} if container else {}
+        )
+
+    def reply(self) -> Reply:
+        if self.stop == "refusal":
+            return self.refusal((self._ending.get("stop_details") or {}).get("explanation"))
+        calls = [
+            ToolCall(b["name"], self._inputs[i] or as_raw(b.get("input") or ""), b.get("id") or "")
+            for i, b in enumerate(self._blocks)
+            if b["type"] == "tool_use"
+        ]
+        incomplete = self.stop not in _WHOLE
+        blocks = _finished(self._blocks) if incomplete else self._blocks
+        opaque = None if all(map(_is_plain, blocks)) else blocks
+        return Reply(self.text, calls, self.usage, incomplete, opaque)
+
+
+def _finished(blocks: list[Json]) -> list[Json]:
+    """Leave out what the API would not take back: unsigned thinking, unanswered server calls."""
+    answered = {block.get("tool_use_id") for block in blocks}
+    return [
+        block
+        for block in blocks
+        if (block["type"] != "thinking" or block.get("signature"))
+        and (not block["type"].endswith("_tool_use") or block["id"] in answered)
+    ]
+
+
+def _is_plain(block: Json) -> bool:
+    if block["type"] == "tool_use":
+        direct = block.get("caller") in (None, {"type": "direct"})
+        return direct and not block.get("toolset_name")
+    return block["type"] == "text" and not block.get("citations")
