@@ -160,6 +160,12 @@ class RunStopped(RunError):
     code = "run_stopped"
 
 
+class WaitTimeout(PurraError, TimeoutError):
+    """`run.wait(timeout)` gave up. The run goes on."""
+
+    code = "wait_timeout"
+
+
 class StorageError(PurraError):
     """The database could not be read or written."""
 

@@ -1,10 +1,13 @@
 """How large things may be, and the checks that say so."""
 
 import json
-from typing import Any
+from collections.abc import Collection
+from typing import Any, TypeVar
 
 from purra_interaction.domain.jsontext import dumps
 from purra_interaction.errors import InvalidArgument, LimitExceeded
+
+T = TypeVar("T")
 
 PAYLOAD_BYTES = 8 * 1024 * 1024
 ANSWER_BYTES = 256 * 1024
@@ -56,3 +59,21 @@ def check_json(what: str, value: object) -> Any:
     except (TypeError, ValueError) as error:
         raise InvalidArgument(f"The {what} must be plain JSON: {error}.") from None
     return json.loads(check_text(what, text))
+
+
+def check_by(by: str | None) -> None:
+    if by is not None:
+        check_name("name in `by`", by)
+
+
+def check_count(what: str, count: int) -> int:
+    if type(count) is not int or not 0 < count < 2**31:
+        raise InvalidArgument(f"`{what}` must be a whole number above 0, not {count!r}.")
+    return count
+
+
+def check_one_of(what: str, value: T, allowed: Collection[object]) -> T:
+    if value not in allowed:
+        names = ", ".join(str(name) for name in allowed if name is not None)
+        raise InvalidArgument(f"`{what}` must be one of {names}, not {value!r}.")
+    return value

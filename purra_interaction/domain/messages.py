@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.jsontext import Json, loads_strict
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +47,15 @@ class ToolCall:
     name: str
     arguments: Json | str = field(default_factory=dict)
     id: str = ""
+
+    def parsed(self) -> Json:
+        """The arguments as a dict. A `ValueError` says why they are not a JSON object."""
+        if not isinstance(self.arguments, str):
+            return self.arguments
+        value = loads_strict(self.arguments) if self.arguments.strip() else {}
+        if not isinstance(value, dict):
+            raise ValueError(f"it is {self.arguments.strip()[:40]}")
+        return value
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,168 @@
+"""An agent: a model, its instructions and its tools."""
+
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from purra_interaction.api.blocking import Blocking, blocking
+from purra_interaction.api.run import Run
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.domain import limits
+from purra_interaction.domain.budgets import Budgets, limits_of
+from purra_interaction.domain.ids import new_id
+from purra_interaction.domain.runs import Mode, Preset, RunResult
+from purra_interaction.domain.times import Duration, span
+from purra_interaction.errors import InvalidArgument
+from purra_interaction.providers import model_from_name
+from purra_interaction.runtime.model import Model
+from purra_interaction.runtime.roles import AgentTool, Role
+from purra_interaction.runtime.tools import Tool
+from purra_interaction.storage.submitting import Submission, submit
+
+
+class Agent:
+    """A definition that runs are executed under. It holds no state of any run.
+
+    Args:
+        model: A `Model`, or `"openai:…"`, `"openai-chat:…"` or `"anthropic:…"`.
+        preset: Names this definition. Raise its revision when paused runs must not resume on it.
+        store: Where its runs are kept. A child agent needs none.
+        deps: What tools get as `ctx.deps`: a value, or a function of the run's scope and context.
+        mode: The default for its runs: `"reactive"`, `"planned"` or `"auto"`.
+        approve_plans: Each version of a plan needs approval.
+        parallel_tools: False runs a round's calls in order; one that waits holds back the rest.
+        request_timeout: How long its requests wait. By default, for ever.
+        max_reply_tokens: The most that one reply may generate, and so what a model call
+            reserves of a token budget.
+    """
+
+    def __init__(
+        self,
+        model: Model | str,
+        preset: Preset,
+        *,
+        instructions: str = "",
+        tools: Iterable[Tool] = (),
+        store: ClarificationStore | None = None,
+        deps: Any = None,
+        mode: Mode = "reactive",
+        approve_plans: bool = False,
+        parallel_tools: bool = True,
+        request_timeout: Duration | None = None,
+        max_reply_tokens: int | None = None,
+    ) -> None:
+        if not isinstance(preset, Preset):
+            raise InvalidArgument(
+                f'`preset` must be like Preset("assistant", "1"), not {preset!r}.'
+            )
+        self.store = store
+        self._role = Role(
+            model=_model(model),
+            preset=preset,
+            instructions=limits.check_text("instructions", instructions),
+            tools=tuple(map(_tool, tools)),
+            deps=deps,
+            mode=_mode(mode),
+            approve_plans=approve_plans,
+            parallel_tools=parallel_tools,
+            request_timeout=span("request_timeout", request_timeout),
+            max_reply_tokens=max_reply_tokens,
+        )
+        if max_reply_tokens is not None:
+            limits.check_count("max_reply_tokens", max_reply_tokens)
+
+    def __repr__(self) -> str:
+        return f"<Agent {self.preset}>"
+
+    @property
+    def preset(self) -> Preset:
+        return self._role.preset
+
+    @property
+    def sync(self) -> "SyncAgent":
+        """The same methods, blocking."""
+        return SyncAgent(self)
+
+    def as_tool(self, name: str, description: str) -> Tool:
+        """A tool that takes `{"task": str}` and runs this agent as a durable child run."""
+        return AgentTool(self._role, name, description)
+
+    async def submit(
+        self,
+        prompt: str,
+        *,
+        key: str | None = None,
+        budgets: Budgets | None = None,
+        context: Any = None,
+        conversation: str | None = None,
+        mode: Mode | None = None,
+        store: ClarificationStore | None = None,
+    ) -> Run:
+        """Store a `ready` run. Nothing executes until `result()`, or a worker, takes it up.
+
+        Args:
+            key: Unique in the scope. The same key and prompt return the same run, for ever.
+            context: JSON that is stored with the run, and that tools get as `ctx.context`.
+            conversation: Runs that share it see the earlier ones' messages, one run at a time.
+            store: Instead of the agent's, such as `store.scoped(tenant)`.
+        """
+        store = store or self.store
+        if store is None:
+            raise InvalidArgument(f"Agent {self.preset} has no store. Pass store= to it, or here.")
+        hub, scope = store._hub, store._one_scope()
+        for what, name in (("key", key), ("conversation id", conversation)):
+            if name is not None:
+                limits.check_name(what, name)
+        now, mode = hub.database.now(), _mode(mode or self._role.mode)
+        begun = self._role.begin(prompt, mode)
+        begun.limits = limits_of(Budgets.model_validate(budgets or {}), now)
+        begun.context = limits.check_json("context", context)
+        definition = self._role.definition(mode)
+        new = Submission(new_id("run"), scope, now, begun, definition, key, conversation)
+        return Run(hub, scope, await hub.write(lambda tx: submit(tx, new)), self._role)
+
+    async def run(
+        self,
+        prompt: str,
+        *,
+        key: str | None = None,
+        budgets: Budgets | None = None,
+        context: Any = None,
+        conversation: str | None = None,
+        mode: Mode | None = None,
+        store: ClarificationStore | None = None,
+    ) -> RunResult:
+        """`submit`, then `result`. Raises `UserInputRequired` when a person is needed."""
+        run = await self.submit(
+            prompt,
+            key=key,
+            budgets=budgets,
+            context=context,
+            conversation=conversation,
+            mode=mode,
+            store=store,
+        )
+        return await run.result()
+
+
+class SyncAgent(Blocking):
+    submit = blocking(Agent.submit)
+    run = blocking(Agent.run)
+
+
+def _model(model: Model | str) -> Model:
+    if isinstance(model, str):
+        return model_from_name(model)
+    if not (hasattr(model, "name") and hasattr(model, "reply")):
+        raise InvalidArgument(f"{model!r} is not a model: it needs `name` and `reply`.")
+    return model
+
+
+def _tool(tool: object) -> Tool:
+    if not isinstance(tool, Tool):
+        fix = "Use its as_tool()" if isinstance(tool, Agent) else "Decorate it with @tool"
+        raise InvalidArgument(f"{getattr(tool, '__name__', tool)} is not a tool. {fix}.")
+    return tool
+
+
+def _mode(mode: Mode) -> Mode:
+    return limits.check_one_of("mode", mode, get_args(Mode))

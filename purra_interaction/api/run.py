@@ -1,0 +1,135 @@
+"""A handle on one run."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Self
+
+import anyio
+
+from purra_interaction.api.blocking import Blocking, blocking, blocking_stream
+from purra_interaction.domain.budgets import Extension
+from purra_interaction.domain.events import Event
+from purra_interaction.domain.limits import check_by
+from purra_interaction.domain.runs import RunInfo, RunResult
+from purra_interaction.domain.times import SECOND, Duration, span
+from purra_interaction.domain.transitions import EXECUTABLE
+from purra_interaction.errors import WaitTimeout
+from purra_interaction.runtime.bridge import background
+from purra_interaction.runtime.following import Feed, come_to_rest, conclude
+from purra_interaction.runtime.hub import Hub
+from purra_interaction.runtime.roles import Role
+from purra_interaction.storage import rows, steering
+from purra_interaction.storage.leases import Snapshot
+from purra_interaction.storage.query import Tx
+from purra_interaction.storage.rows import Scope
+
+
+class Run:
+    """A stored run. The handle holds no task: get another from any process with `store.get_run`.
+
+    A handle that was made without an agent can only follow the run, not execute it.
+    """
+
+    def __init__(
+        self, hub: Hub, scope: Scope, id: str, role: Role | None, seen: Snapshot | None = None
+    ) -> None:
+        self.id = id
+        self._hub, self._scope, self._role = hub, scope, role
+        self._seen = [seen] if seen and seen.free else []  # spares the first execution a read
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}>"
+
+    @property
+    def sync(self) -> "SyncRun":
+        """The same methods, blocking."""
+        return SyncRun(self)
+
+    async def result(self) -> RunResult:
+        """Execute the run here if nobody else does, follow it otherwise, and return its result.
+
+        If the calling task is cancelled, the run is handed back as `ready`.
+
+        Raises:
+            UserInputRequired: It waits for a person.
+            RunFailed, RunCancelled, RunStopped: It came to rest with no output.
+            AgentMismatch: This agent cannot continue it.
+        """
+        snapshot, cause = await self._execute()
+        return conclude(snapshot, self.id, cause)
+
+    async def wait(self, timeout: Duration | None = None) -> RunResult:
+        """Like `result`, but never executes the run. Raises `WaitTimeout` after `timeout`."""
+        seconds = None if timeout is None else span("timeout", timeout) / SECOND
+        with anyio.move_on_after(seconds):
+            snapshot, _ = await come_to_rest(self._hub, self._scope, self.id, None)
+            return conclude(snapshot, self.id, None)
+        if (await self.info()).status in EXECUTABLE:
+            raise WaitTimeout(f"Run {self.id} is not done after {seconds} s. Is a worker running?")
+        return await self.wait()
+
+    @asynccontextmanager
+    async def stream(self, after: int = 0) -> AsyncIterator[AsyncIterator[Event]]:
+        """Execute like `result`, and yield the tree's events whose `seq` is above `after`.
+
+        They end when the run comes to rest; call `result` then. Leaving early hands the run back.
+        """
+        async with self.watch(after) as events, background() as tasks:
+            tasks.start_soon(self._execute)
+            yield events
+
+    @asynccontextmanager
+    async def watch(self, after: int = 0) -> AsyncIterator[AsyncIterator[Event]]:
+        """Like `stream`, but never executes the run."""
+        async with Feed(self._hub, self._scope, self.id, after).following() as events:
+            yield events
+
+    async def events(self, after: int = 0) -> list[Event]:
+        """The tree's events so far whose `seq` is above `after`."""
+        return await Feed(self._hub, self._scope, self.id, after).read()
+
+    async def info(self) -> RunInfo:
+        """Its status, usage and budgets, and why it cannot go on, if it cannot."""
+        return await self._hub.current(self._scope, self._info)
+
+    async def cancel(self, *, by: str | None = None) -> RunInfo:
+        """End the run and the runs under it, for good. A completed run is left as it is."""
+        check_by(by)
+        await self._hub.write(lambda tx: steering.cancel(tx, self._scope, self.id, by))
+        return await self.info()
+
+    async def stop(self, *, by: str | None = None) -> RunInfo:
+        """Interrupt the whole tree until `proceed`. A run that has ended is left as it is."""
+        check_by(by)
+        await self._hub.write(lambda tx: steering.stop(tx, self._scope, self.id, by))
+        return await self.info()
+
+    async def proceed(self, extend: Extension | None = None, *, by: str | None = None) -> Self:
+        """Make a stopped or failed tree ready again. `result`, or a worker, then executes it.
+
+        Args:
+            extend: `Budgets` whose given fields are added to the run's; a `deadline` replaces
+                the old one. A bare amount goes to the budget that the run failed on.
+        """
+        check_by(by)
+        await self._hub.write(lambda tx: steering.proceed(tx, self._scope, self.id, extend, by))
+        return self
+
+    async def _execute(self) -> tuple[Snapshot, Exception | None]:
+        seen = self._seen.pop() if self._seen else None
+        return await come_to_rest(self._hub, self._scope, self.id, self._role, seen)
+
+    def _info(self, tx: Tx) -> RunInfo:
+        return rows.run_view(tx, rows.run(tx, self._scope, self.id))
+
+
+class SyncRun(Blocking):
+    result = blocking(Run.result)
+    wait = blocking(Run.wait)
+    stream = blocking_stream(Run.stream)
+    watch = blocking_stream(Run.watch)
+    events = blocking(Run.events)
+    info = blocking(Run.info)
+    cancel = blocking(Run.cancel)
+    stop = blocking(Run.stop)
+    proceed = blocking(Run.proceed)

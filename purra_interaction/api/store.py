@@ -1,0 +1,303 @@
+"""The store: where runs and requests are kept, found and settled."""
+
+import copy
+import enum
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Final, Self, TypeVar
+
+from purra_interaction.api.blocking import Blocking, blocking
+from purra_interaction.api.run import Run
+from purra_interaction.domain import limits
+from purra_interaction.domain.budgets import Extension
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.requests import Grant, Outcome, Remember, Request, public
+from purra_interaction.domain.runs import RunInfo
+from purra_interaction.domain.settling import Settlement
+from purra_interaction.domain.times import SECOND, Duration, span
+from purra_interaction.domain.transitions import (
+    PENDING,
+    RUN,
+    VERBS,
+    RequestKind,
+    RequestState,
+    RunStatus,
+)
+from purra_interaction.errors import InvalidArgument, WrongRequestKind
+from purra_interaction.runtime.builtin_tools import ask_user
+from purra_interaction.runtime.hub import Hub
+from purra_interaction.runtime.roles import Cast
+from purra_interaction.runtime.tools import Tool
+from purra_interaction.storage import grants, leases, prefixes, requests, rows, runs, settling
+from purra_interaction.storage.database import Database, Operation
+from purra_interaction.storage.query import Tx
+
+if TYPE_CHECKING:
+    from purra_interaction.api.agent import Agent
+
+
+T = TypeVar("T")
+
+
+class AllScopes(enum.Enum):
+    ALL_SCOPES = enum.auto()
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+ALL_SCOPES: Final = AllScopes.ALL_SCOPES
+"""The operator's view: it reads and settles in every scope, and submits in none."""
+
+
+class ClarificationStore:
+    """Runs and requests in one scope. It works from any thread or event loop, and after `fork`.
+
+    The four settling calls share one rule. Repeating a call with the same `key` and payload
+    returns the request as it now stands. With no `key`, the payload is its own key. A `revision`
+    that is given must be the current one. `by` names the person, for the audit trail. A call that
+    is refused changes nothing.
+    """
+
+    tool: Tool = ask_user
+
+    def __init__(self, database: Database, scope: str | AllScopes, lease: Duration) -> None:
+        self._scope = _scope(scope)
+        if span("lease", lease) < SECOND // 2:
+            raise InvalidArgument(f"`lease` must be at least half a second, not {lease!r}.")
+        self._hub = Hub(database, span("lease", lease))
+        self._is_view = False
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._hub.database.name}, scope {self.scope!r}>"
+
+    @property
+    def scope(self) -> str | AllScopes:
+        return ALL_SCOPES if self._scope is None else self._scope
+
+    @property
+    def sync(self) -> "SyncStore":
+        """The same methods, blocking."""
+        return SyncStore(self)
+
+    def scoped(self, name: str) -> Self:
+        """A view of one scope on the same connections. It cannot widen or close this store.
+
+        A store on `ALL_SCOPES` gives any scope; any other store gives only its own.
+        """
+        scope = _scope(name)
+        if self._scope not in (None, scope):
+            raise InvalidArgument(
+                f"This store is limited to the scope {self._scope!r}, so it cannot reach {name!r}. "
+                "Open it with scope=ALL_SCOPES."
+            )
+        view = copy.copy(self)
+        view._scope, view._is_view = scope, True
+        return view
+
+    async def aclose(self) -> None:
+        """Wait for the runs that this store is executing, then close it."""
+        if not self._is_view:
+            await self._hub.close()
+
+    async def __aenter__(self) -> Self:
+        await self._hub.read(lambda tx: None)
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    # Requests
+
+    async def get(self, id: str) -> Request:
+        """The request, in any state."""
+        return rows.request_view(await self._current(lambda tx: rows.request(tx, self._scope, id)))
+
+    async def list_pending(
+        self,
+        state: RequestState | None = None,
+        kind: RequestKind | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[Request]:
+        """Requests not yet resumed, expired or cancelled, oldest first.
+
+        `after` is the last id of the page before. No transcript is read.
+        """
+        limits.check_one_of("state", state, (None, *PENDING))
+        limits.check_one_of("kind", kind, (None, *VERBS))
+        limits.check_count("limit", limit)
+        return await self._current(
+            lambda tx: requests.pending(tx, self._scope, state, kind, limit, after)
+        )
+
+    @staticmethod
+    def public_view(request: Request) -> Json:
+        """The request as a JSON-safe dict. It holds no checkpoint, key or tool state."""
+        view: Json = public(request)
+        return view
+
+    async def answer(
+        self,
+        id: str,
+        *,
+        answers: Mapping[str, object],
+        revision: int | None = None,
+        key: str | None = None,
+        by: str | None = None,
+    ) -> Request:
+        """Settle a question, with typed values or with strings as people type them."""
+        return await self._settle(id, Settlement("answer", {"answers": answers}, key, revision, by))
+
+    async def approve(
+        self,
+        id: str,
+        *,
+        revision: int | None = None,
+        key: str | None = None,
+        remember: Remember | None = None,
+        arguments: Mapping[str, object] | None = None,
+        extend: Extension | None = None,
+        by: str | None = None,
+    ) -> Request:
+        """Allow a call, or extend a budget.
+
+        Args:
+            remember: `"run"` also allows this run's later calls; `"always"` makes a grant.
+            arguments: Those to change. The others stay as they were shown.
+            extend: The amount to add to the budget. By default, as much again.
+        """
+        payload = {"remember": remember, "arguments": arguments, "extend": extend}
+        return await self._settle(id, Settlement("approve", payload, key, revision, by))
+
+    async def deny(
+        self,
+        id: str,
+        *,
+        revision: int | None = None,
+        key: str | None = None,
+        reason: str | None = None,
+        by: str | None = None,
+    ) -> Request:
+        """Refuse a call or an extension, or decline a question. The model is told the reason."""
+        return await self._settle(id, Settlement("deny", {"reason": reason}, key, revision, by))
+
+    async def reconcile(
+        self,
+        id: str,
+        *,
+        outcome: Outcome,
+        revision: int | None = None,
+        key: str | None = None,
+        result: object = None,
+        by: str | None = None,
+    ) -> Request:
+        """Say that a call which was cut short is `"done"`, should `"retry"`, or is to `"fail"`.
+
+        `result`, text or JSON, is what the model is told.
+        """
+        payload = {"outcome": outcome, "result": result}
+        return await self._settle(id, Settlement("reconcile", payload, key, revision, by))
+
+    async def cancel(self, id: str, *, by: str | None = None) -> Request:
+        """Cancel a pending request and its whole run tree. Harmless to repeat."""
+        limits.check_by(by)
+        return await self._hub.write(lambda tx: settling.cancel(tx, self._scope, id, by))
+
+    # Runs
+
+    async def resume(self, agent: "Agent", id: str) -> Run:
+        """The root run of a request, checked against the agent. Its `result()` executes it."""
+
+        def load(tx: Tx) -> leases.Snapshot:
+            root_id = rows.request(tx, self._scope, id).root_id
+            if root_id is None:
+                raise WrongRequestKind(
+                    f"Request {id} has no run. Use ClarificationWorkflow.resume."
+                )
+            return leases.snapshot(tx, self._scope, root_id)
+
+        snapshot = await self._current(load)
+        Cast(agent._role).check(snapshot.tree)
+        return Run(self._hub, self._scope, snapshot.root.id, agent._role, snapshot)
+
+    async def get_run(self, run_id: str, agent: "Agent | None" = None) -> Run:
+        """A handle on a run. With the root's `agent`, it can execute the run too."""
+        await self._hub.read(lambda tx: rows.run(tx, self._scope, run_id))
+        return Run(self._hub, self._scope, run_id, agent._role if agent else None)
+
+    async def list_runs(
+        self,
+        status: RunStatus | None = None,
+        runnable: bool | None = None,
+        *,
+        conversation: str | None = None,
+        parent: str | None = None,
+        newest_first: bool = False,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[RunInfo]:
+        """Root runs, oldest first. `after` is the last id seen.
+
+        Args:
+            runnable: True keeps the runs that could be executed now and that nobody holds.
+            parent: List this run's children instead.
+        """
+        limits.check_one_of("status", status, (None, *RUN))
+        limits.check_count("limit", limit)
+        only = runs.Filter(status, runnable, conversation, parent, newest_first)
+        return await self._current(lambda tx: runs.page(tx, self._scope, only, limit, after))
+
+    # Grants
+
+    async def grants(self) -> list[Grant]:
+        """The standing permissions, oldest first."""
+        return await self._hub.read(lambda tx: grants.standing(tx, self._scope))
+
+    async def revoke(self, grant_id: str) -> Grant:
+        """Remove a grant. Calls that have not started need approval again."""
+        return await self._hub.write(lambda tx: grants.revoke(tx, self._scope, grant_id))
+
+    # For the rest of the library
+
+    async def _resolve(self, typed: str, *things: prefixes.Thing) -> str:
+        """The one id that starts as typed."""
+        return await self._hub.read(lambda tx: prefixes.resolve(tx, self._scope, typed, things))
+
+    async def _settle(self, id: str, settlement: Settlement) -> Request:
+        return await self._hub.write(lambda tx: settling.settle(tx, self._scope, id, settlement))
+
+    async def _current(self, operation: Operation[T]) -> T:
+        return await self._hub.current(self._scope, operation)
+
+    def _one_scope(self) -> str:
+        if self._scope is None:
+            raise InvalidArgument("This needs one scope, not ALL_SCOPES. Use store.scoped(name).")
+        return self._scope
+
+
+class SyncStore(Blocking):
+    close = aclose = blocking(ClarificationStore.aclose)
+    get = blocking(ClarificationStore.get)
+    list_pending = blocking(ClarificationStore.list_pending)
+    answer = blocking(ClarificationStore.answer)
+    approve = blocking(ClarificationStore.approve)
+    deny = blocking(ClarificationStore.deny)
+    reconcile = blocking(ClarificationStore.reconcile)
+    cancel = blocking(ClarificationStore.cancel)
+    resume = blocking(ClarificationStore.resume)
+    get_run = blocking(ClarificationStore.get_run)
+    list_runs = blocking(ClarificationStore.list_runs)
+    grants = blocking(ClarificationStore.grants)
+    revoke = blocking(ClarificationStore.revoke)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _scope(scope: str | AllScopes) -> str | None:
+    if scope is None:
+        raise InvalidArgument("The scope cannot be None. Name one, or pass ALL_SCOPES on purpose.")
+    return None if scope is ALL_SCOPES else limits.check_name("scope", scope)

@@ -1,0 +1,91 @@
+"""What a run tree may spend.
+
+Users write `Budgets`. The journal holds `Limits`: a plain number for each budget that is set,
+with `max_active_time` in seconds and `deadline` as an instant.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+
+from purra_interaction.domain.times import SECOND, Duration, instant, moment, span
+from purra_interaction.errors import InvalidArgument
+
+Limits = dict[str, Any]
+Count = Annotated[int, Field(ge=0, strict=True)]
+
+
+class Budgets(BaseModel):
+    """Limits for a run and all its children, across pauses and crashes. `None` is no limit.
+
+    Attributes:
+        max_generation_tokens: Output tokens.
+        max_total_tokens: Input and output tokens.
+        max_model_calls: Model calls, those lost in a crash included.
+        max_tool_calls: Tool calls that started, `ask_user` included.
+        max_requests: Questions and approvals put to people.
+        max_active_time: Time spent executing. Waiting does not count.
+        deadline: An aware datetime, or a duration from submit. Waiting counts.
+        on_exhausted: `"ask"` opens a `budget` request instead of failing. The deadline
+            always fails the run.
+    """
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    max_generation_tokens: Count | None = None
+    max_total_tokens: Count | None = None
+    max_model_calls: Count | None = 100
+    max_tool_calls: Count | None = None
+    max_requests: Count | None = None
+    max_active_time: timedelta | float | None = None
+    deadline: timedelta | float | AwareDatetime | None = None
+    on_exhausted: Literal["fail", "ask"] = "fail"
+
+
+Extension = Budgets | Mapping[str, Any] | Duration
+
+
+def limits_of(budgets: Budgets, now: int) -> Limits:
+    limits = {name: value for name, value in budgets.__dict__.items() if value is not None}
+    if budgets.max_active_time is not None:
+        limits["max_active_time"] = span("max_active_time", budgets.max_active_time) / SECOND
+    if isinstance(budgets.deadline, datetime):
+        limits["deadline"] = instant(budgets.deadline)
+    elif budgets.deadline is not None:
+        limits["deadline"] = now + span("deadline", budgets.deadline)
+    return limits
+
+
+def budgets_of(limits: Limits) -> Budgets:
+    """The limits as users see them, with the deadline as a datetime."""
+    shown = {"max_model_calls": None, **limits, "deadline": moment(limits.get("deadline"))}
+    if "max_active_time" in limits:
+        shown["max_active_time"] = timedelta(seconds=limits["max_active_time"])
+    return Budgets(**shown)
+
+
+def extension_of(extend: Extension, spent: str | None, now: int) -> Limits:
+    """Amounts to add, by budget. A bare amount goes to the budget that is `spent`."""
+    if not isinstance(extend, Budgets | Mapping):
+        if spent is None:
+            raise InvalidArgument(
+                "No budget is spent, so name the one to extend: Budgets(max_model_calls=10)."
+            )
+        extend = {spent: extend}
+    try:
+        budgets = Budgets.model_validate(extend)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InvalidArgument(f"Cannot extend {fault['loc'][0]}: {fault['msg']}.") from None
+    given = budgets.model_fields_set - {"on_exhausted"}
+    return {name: value for name, value in limits_of(budgets, now).items() if name in given}
+
+
+def extended(limits: Limits, extension: Limits) -> Limits:
+    """A deadline is replaced. Any other budget grows, unless it had no limit."""
+    grown = {name: limits[name] + extension[name] for name in extension.keys() & limits.keys()}
+    if "deadline" in extension:
+        grown["deadline"] = extension["deadline"]
+    return limits | grown

@@ -1,0 +1,321 @@
+"""What happens next in a tree. Starting, resuming and recovering are all this one function.
+
+It adds entries to a draft until only outside work can move the tree further. It starts nothing
+itself: the runner stores the draft, and then starts whatever the tree has in flight.
+"""
+
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from purra_interaction.domain import entries as e
+from purra_interaction.domain import limits, notes, spending, steering
+from purra_interaction.domain.ids import new_id
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.messages import Reply
+from purra_interaction.domain.requests import Remember, Risk
+from purra_interaction.domain.transitions import ENDED
+from purra_interaction.domain.tree import CallNode, Draft, RequestNode, RunNode
+from purra_interaction.errors import BudgetExceeded, ModelError
+
+ATTEMPTS = 3  # for a dropped or cut-off reply, and for an idempotent call that times out
+_REASON_LENGTH = 2_000
+
+ToolKind = Literal["function", "question", "agent", "plan", "step"]
+
+
+@dataclass(slots=True)
+class Review:
+    """What today's agent makes of a call whose arguments are valid."""
+
+    kind: ToolKind
+    arguments: Json
+    risk: Risk = "low"
+    gated: bool = False
+    can_remember: tuple[Remember, ...] = ()
+    idempotent: bool = False
+    needs_plan: bool = False
+    questions: list[Json] | None = None
+    child: e.Begun | None = None
+
+
+class Role(Protocol):
+    parallel_tools: bool
+    request_timeout: int | None
+    max_reply_tokens: int | None
+
+
+class World(Protocol):
+    """What deciding needs to know that the journal does not hold."""
+
+    def role(self, run: RunNode) -> Role: ...
+
+    def review(self, call: CallNode) -> Review | str:
+        """A review, or the error that the model should get instead."""
+
+    def grant(self, call: CallNode) -> str | None:
+        """The id of a standing grant that covers the call."""
+
+
+def decide(draft: Draft, world: World, draining: bool = False) -> None:
+    """While `draining`, start nothing, and hand the tree back once nothing is in flight."""
+    steering.lapse(draft)
+    if draft.tree.root.status == "running":
+        _Pass(draft, world, draining).decide()
+
+
+class _Pass:
+    def __init__(self, draft: Draft, world: World, draining: bool) -> None:
+        self.draft, self.tree, self.add = draft, draft.tree, draft.add
+        self.world = world
+        self.draining = draining
+        self.unblocked = not self.tree.waiting  # no settled call goes on while another waits
+        self.held_back = False  # by draining
+        self.spent: str | None = None  # a budget that held something back
+
+    def decide(self) -> None:
+        tree = self.tree
+        if spending.first_spent(tree, "max_active_time"):
+            for run in spending.calling(tree):
+                self.add(spending.lost_call(run, "stop"))
+        self.advance(tree.root)
+        if tree.root.status != "running":
+            return
+        spending.warn(self.draft)
+        if tree.in_flight:
+            return
+        asked = tree.budget_request
+        if asked and (asked.decision or asked.expired):
+            self.fail_on_budget(asked.opened.body["budget"]["name"])
+        elif self.spent and tree.limits.get("on_exhausted") != "ask":
+            self.fail_on_budget(self.spent)
+        elif self.spent and not asked:
+            self.ask_for_budget(self.spent)
+            steering.pause(self.draft)
+        elif self.held_back:
+            steering.hand_back(self.draft)
+        else:
+            steering.pause(self.draft)
+
+    # Runs
+
+    def advance(self, run: RunNode) -> None:
+        in_order = not self.world.role(run).parallel_tools
+        for call in run.calls:
+            if call.result is None and not call.ticket:
+                self.advance_call(call)
+            if call.result is None and in_order:
+                break
+        if run.calls or run.ticket:
+            return
+        if run.output is not None:
+            steering.end(self.draft, run, "completed")
+        elif run.lost and (run.lost.cause == "error" or run.setbacks >= ATTEMPTS):
+            self.fail_on_model(run, run.lost.message)
+        elif run.setbacks >= ATTEMPTS:
+            self.fail_on_model(run, f"{ATTEMPTS} replies in a row were cut off by a token limit.")
+        elif self.may("max_model_calls", "max_active_time"):
+            self.reserve(run)
+
+    def reserve(self, run: RunNode) -> None:
+        cap = self.world.role(run).max_reply_tokens
+        if left := spending.tokens_left(self.tree, run):
+            (tokens, budget), share = left, cap or spending.REPLY_TOKENS
+            if tokens < share and spending.calling(self.tree):
+                return  # a sibling may not need all that it reserved
+            if tokens <= 0:
+                self.spent = budget
+                return
+            cap = min(tokens, share)
+        self.add(e.Reserved(cap, run=run.key))
+
+    def fail_on_model(self, run: RunNode, message: str) -> None:
+        steering.end(self.draft, run, "failed", {"code": ModelError.code, "message": message})
+
+    # Budgets
+
+    def may(self, *budgets: str) -> bool:
+        """Whether something that needs these budgets can begin now."""
+        if self.draining:
+            self.held_back = True
+            return False
+        spent = spending.first_spent(self.tree, *budgets)
+        self.spent = self.spent or spent
+        return spent is None
+
+    def standing(self, budget: str) -> Json:
+        amount, limit = spending.used(self.tree)[budget], self.tree.limits[budget]
+        return {"name": budget, "used": amount, "limit": limit}
+
+    def fail_on_budget(self, budget: str) -> None:
+        message = notes.spent(**self.standing(budget))
+        error = {"code": BudgetExceeded.code, "message": message, "budget": budget}
+        steering.end(self.draft, self.tree.root, "failed", error)
+
+    def ask_for_budget(self, budget: str) -> None:
+        standing = self.standing(budget)
+        body = {"budget": standing, "detail": notes.spent(**standing)}
+        timeout = self.world.role(self.tree.root).request_timeout
+        steering.open_request(self.draft, "budget", body, expires_in=timeout)
+
+    # Calls
+
+    def advance_call(self, call: CallNode) -> None:
+        if call.child:
+            self.follow_child(call, call.child)
+        elif call.request:
+            settled = call.request.decision or call.request.expired
+            if settled and self.unblocked:
+                self.act_on(call, call.request)
+        elif call.ask:
+            self.ask(call, call.ask.questions, call.ask.expires_in)
+        elif call.cut:
+            self.recover(call, call.cut)
+        elif _reply(call).incomplete:
+            self.finish(call, notes.CUT_OFF, is_error=True)
+        else:
+            self.admit(call)
+
+    def follow_child(self, call: CallNode, child: RunNode) -> None:
+        if child.status not in ENDED:
+            self.advance(child)
+        if child.status == "completed":
+            self.finish(call, child.output or "")
+        elif child.status in ENDED:
+            doubts = [c for c in steering.uncertain_calls(self.tree) if child in c.run.lineage]
+            message = notes.child_ended(child.moved, [c.name for c in doubts])
+            self.finish(call, message, is_error=True)
+
+    def act_on(self, call: CallNode, request: RequestNode) -> None:
+        kind, decision = request.opened.kind, request.decision or {}
+        if kind == "approval" and request.expired:
+            self.finish(call, notes.NOBODY_DECIDED, is_error=True)
+        elif kind == "approval" and decision["verb"] == "deny":
+            self.finish(call, notes.denied(decision.get("reason")), is_error=True)
+        elif kind == "reconcile" and decision["outcome"] != "retry":
+            message = notes.reconciled(decision["outcome"], decision.get("result"))
+            self.finish(call, message, is_error=decision["outcome"] == "fail")
+        else:
+            self.admit(call)
+
+    def recover(self, call: CallNode, cut: e.Cut) -> None:
+        review = self.world.review(call)
+        repeatable = isinstance(review, Review) and review.idempotent
+        if not (repeatable and call.started and call.started.idempotent):
+            steering.open_reconcile(self.draft, call)
+        elif call.failures >= ATTEMPTS:
+            self.finish(call, notes.cut_short(call.name, cut), is_error=True)
+        else:
+            self.admit(call)
+
+    def admit(self, call: CallNode) -> None:
+        """Refuse the call, ask for its approval, or start it."""
+        run, review = call.run, self.world.review(call)
+        if isinstance(review, str):
+            self.finish(call, review, is_error=True)
+        elif review.kind == "question" and call.started:
+            self.ask_user(call, review)
+        elif call.started:
+            if self.may("max_active_time"):
+                self.start(call, review, call.started.allowed_by)
+        elif refusal := self.refusal(run, review):
+            self.finish(call, refusal, is_error=True)
+        elif self.may("max_tool_calls", "max_active_time"):
+            if (allowed_by := self.permission(call, review)) is None:
+                self.ask_for_approval(call, review)
+            else:
+                self.start(call, review, allowed_by)
+
+    def refusal(self, run: RunNode, review: Review) -> str | None:
+        mode = run.begun.mode
+        needs_plan = review.needs_plan if mode == "auto" else mode == "planned"
+        if needs_plan and not run.plan and review.kind not in ("question", "plan"):
+            return notes.NEEDS_PLAN
+        if review.kind == "step" and not 1 <= review.arguments["step"] <= len(run.plan):
+            return f"The plan has no such step: it has {len(run.plan)}, counted from 1."
+        if review.kind == "agent" and len(run.lineage) >= limits.TREE_DEPTH:
+            return f"Not run: agents nest at most {limits.TREE_DEPTH} deep. Do the task yourself."
+        if review.kind == "agent" and len(self.tree.runs) >= limits.TREE_RUNS:
+            return f"Not run: one task may use {limits.TREE_RUNS} agent runs. Do the rest yourself."
+        return None
+
+    def permission(self, call: CallNode, review: Review) -> str | None:
+        """What allows the call: empty if it needs nothing, None if it needs a person."""
+        if call.approved:
+            return "approval"
+        if not review.gated:
+            return ""
+        if "run" in review.can_remember and call.name in call.run.allowed:
+            return "run"
+        return self.world.grant(call) if "always" in review.can_remember else None
+
+    def ask_for_approval(self, call: CallNode, review: Review) -> None:
+        if self.may("max_requests"):
+            shown = {
+                "name": call.name,
+                "arguments": review.arguments,
+                "risk": review.risk,
+                "reason": _reply(call).text[-_REASON_LENGTH:],
+                "can_remember": list(review.can_remember),
+                "idempotency_key": steering.idempotency_key(self.tree, call),
+            }
+            timeout = self.world.role(call.run).request_timeout
+            steering.open_request(self.draft, "approval", {"call": shown}, call, timeout)
+
+    def start(self, call: CallNode, review: Review, allowed_by: str) -> None:
+        key, arguments = call.run.key, review.arguments
+        changed = None if _as_written(call, arguments) else arguments
+        self.add(e.Started(call.id, changed, review.risk, review.idempotent, allowed_by, run=key))
+        # Our own tools have no effect outside the journal, so they end in the same commit.
+        if review.kind == "question":
+            self.ask_user(call, review)
+        elif review.kind == "plan":
+            self.add(e.Planned(arguments["steps"], run=key))
+            self.finish(call, notes.plan(call.run.plan, call.run.steps_done))
+        elif review.kind == "step":
+            self.add(e.Stepped(arguments["step"], run=key))
+            self.finish(call, notes.plan(call.run.plan, call.run.steps_done))
+        elif child := review.child:
+            child.run, child.call = new_id("run"), call.id
+            self.add(child)
+            self.follow_child(call, self.tree.runs[child.run])
+
+    def ask_user(self, call: CallNode, review: Review) -> None:
+        questions = review.questions or []
+        if call.outcome == "answered":
+            self.finish(call, notes.answered(call.answers))
+        elif call.outcome == "expired":
+            self.finish(call, notes.expired(questions))
+        elif call.request and call.request.decision:
+            self.finish(call, notes.declined(call.request.decision.get("reason")))
+        elif not self.ask(call, questions, None) and call.ticket:
+            self.add(e.Asked(call.id, questions, run=call.run.key))  # held until it may open
+
+    def ask(self, call: CallNode, questions: list[Json], expires_in: int | None) -> bool:
+        if spent := spending.first_spent(self.tree, "max_requests"):
+            self.spent = spent
+            return False
+        if expires_in is None:
+            expires_in = self.world.role(call.run).request_timeout
+        steering.open_request(self.draft, "question", {"questions": questions}, call, expires_in)
+        return True
+
+    def finish(self, call: CallNode, content: str, is_error: bool = False) -> None:
+        self.add(result(call, content, is_error))
+
+
+def result(call: CallNode, content: str, is_error: bool) -> e.Finished:
+    """A provider may refuse a changed call, so a person's edit is reported in its result."""
+    if call.edited:
+        content = notes.edited(call.arguments, content)
+    return e.Finished(call.id, content, is_error, run=call.run.key)
+
+
+def _reply(call: CallNode) -> Reply:
+    reply = call.run.messages[-1]
+    assert isinstance(reply, Reply)
+    return reply
+
+
+def _as_written(call: CallNode, arguments: Json) -> bool:
+    # By repr, since 1, 1.0 and True are equal.
+    return repr(call.message.parsed()) == repr(arguments)

@@ -1,0 +1,59 @@
+"""The messages that a model is shown, and the summary that a run's row keeps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from purra_interaction.domain import notes, steering
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.messages import Message, Reply, ToolResult, Usage
+from purra_interaction.domain.tree import RunNode, Tree
+
+
+@dataclass(slots=True)
+class Earlier:
+    """A conversation's turns before this one."""
+
+    turns: list[RunNode] = field(default_factory=list)
+
+    @property
+    def usage(self) -> Usage:
+        return sum((turn.usage for turn in self.turns), Usage())
+
+    def uses_call_id(self, call_id: str) -> bool:
+        return any(call_id in turn.call_ids for turn in self.turns)
+
+
+def history(run: RunNode, earlier: Iterable[RunNode], model: str | None) -> list[Message]:
+    """The history, with opaque parts only where `model` and this definition made them.
+
+    With no `model`, all of the run's own are kept.
+    """
+    messages: list[Message] = []
+    for turn in (*earlier, run):
+        start = len(messages)
+        messages += turn.messages
+        for index, maker in turn.opaque_from.items():
+            reply = messages[start + index]
+            foreign = model not in (None, maker) or turn.begun.definition != run.begun.definition
+            if foreign and isinstance(reply, Reply):
+                messages[start + index] = replace(reply, opaque=None)
+        for call in turn.calls:  # the round in which an earlier turn failed or was cancelled
+            note = notes.UNKNOWN_AT_END if call.cut or call.child else notes.NOT_FINISHED
+            messages.append(call.result or ToolResult(call.message.id, call.name, note, True))
+    return messages
+
+
+def summary(tree: Tree, run: RunNode) -> Json:
+    """What a list of runs shows, so that it reads no journal."""
+    usage = run.usage
+    counts = [usage.input_tokens, usage.output_tokens, usage.model_calls, usage.tool_calls]
+    found: Json = {"usage": [*counts, usage.estimated]}
+    if run.parent is None:
+        found |= {"limits": tree.limits, "active_time": tree.active_time}
+    if run.moved.error:
+        found["error"] = run.moved.error
+    if run.plan:
+        found["plan"] = [[text, step in run.steps_done] for step, text in enumerate(run.plan, 1)]
+    if uncertain := [call for call in steering.uncertain_calls(tree) if run in call.run.lineage]:
+        found["uncertain"] = [steering.shown(tree, call) for call in uncertain]
+    return found

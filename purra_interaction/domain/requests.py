@@ -1,0 +1,116 @@
+"""Requests and grants, as users see them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.questions import Question
+from purra_interaction.domain.transitions import RequestKind, RequestState, Verb
+
+Risk = Literal["low", "medium", "high"]
+Remember = Literal["run", "always"]
+Outcome = Literal["done", "retry", "fail"]
+
+
+class View(BaseModel):
+    """A frozen copy of something stored."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Call(View):
+    """The tool call that a request is about.
+
+    Attributes:
+        arguments: Validated, with defaults filled in: what will run, or what ran.
+        reason: What the model wrote beside the call.
+        can_remember: The values of `remember` that an approval of it accepts.
+        idempotency_key: What the tool saw as `ctx.idempotency_key`.
+        may_be_running: On a `reconcile` request, whether the call may not have ended yet.
+    """
+
+    name: str
+    arguments: Json
+    risk: Risk = "low"
+    reason: str = ""
+    can_remember: tuple[Remember, ...] = ()
+    idempotency_key: str = ""
+    may_be_running: bool = False
+
+
+class SpentBudget(View):
+    """The budget that a request is about. `name` is a field of `Budgets`."""
+
+    name: str
+    limit: int | float
+    used: int | float
+
+
+class Decision(View):
+    """How a request was settled: the verb, and what was passed to it."""
+
+    verb: Verb
+    reason: str | None = None
+    remember: Remember | None = None
+    arguments: Json | None = None
+    extend: Json | None = None
+    outcome: Outcome | None = None
+    result: str | None = None
+
+
+class Request(View):
+    """One thing that a person must settle.
+
+    Attributes:
+        revision: Starts at 1 and rises with each change.
+        run_id: The run that asks. A question from `store.ask` has none until it is resumed.
+        agent_path: Preset ids, from the root's agent down to the one that asks.
+        detail: For `budget` and `reconcile` requests, what happened, in plain words.
+    """
+
+    id: str
+    kind: RequestKind
+    state: RequestState
+    revision: int
+    scope: str
+    run_id: str | None
+    root_run_id: str | None
+    agent_path: tuple[str, ...] = ()
+    questions: tuple[Question, ...] = ()
+    call: Call | None = None
+    budget: SpentBudget | None = None
+    detail: str = ""
+    answers: dict[str, Any] | None = None
+    decision: Decision | None = None
+    settled_by: str | None = None
+    created_at: datetime
+    settled_at: datetime | None = None
+    expires_at: datetime | None = None
+
+
+class Grant(View):
+    """A standing permission for one tool of one preset id, in one scope."""
+
+    id: str
+    scope: str
+    preset_id: str
+    tool: str
+    granted_by: str | None
+    created_at: datetime
+
+
+def public(value: Any) -> Any:
+    """A view as plain JSON values. Pydantic's own dump refuses lone surrogates."""
+    if isinstance(value, BaseModel):
+        value = value.__dict__
+    elif hasattr(value, "__dataclass_fields__"):
+        value = {name: getattr(value, name) for name in value.__dataclass_fields__}
+    if isinstance(value, dict):
+        return {name: public(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [public(item) for item in value]
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return value.total_seconds() if hasattr(value, "total_seconds") else value

@@ -1,0 +1,86 @@
+"""A tree's spending against its limits."""
+
+from purra_interaction.domain import entries as e
+from purra_interaction.domain.times import SECOND
+from purra_interaction.domain.tree import Draft, RunNode, Tree
+
+WARN_AT = 0.8
+CHARACTERS_PER_TOKEN = 4
+# What one reply reserves of a token budget, unless the agent says otherwise. Reserving all that
+# is left would make parallel children take turns.
+REPLY_TOKENS = 16_384
+_LOST_OUTPUT_TOKENS = 256
+
+
+def used(tree: Tree) -> dict[str, float]:
+    """What is spent of each budget but the deadline."""
+    usage = tree.root.usage
+    return {
+        "max_generation_tokens": usage.output_tokens,
+        "max_total_tokens": usage.total_tokens,
+        "max_model_calls": usage.model_calls,
+        "max_tool_calls": usage.tool_calls,
+        "max_requests": tree.requests_made,
+        "max_active_time": tree.active_time / SECOND,
+    }
+
+
+def first_spent(tree: Tree, *budgets: str) -> str | None:
+    for name in budgets:
+        if name in tree.limits and used(tree)[name] >= tree.limits[name]:
+            return name
+    return None
+
+
+def tokens_left(tree: Tree, run: RunNode) -> tuple[int, str] | None:
+    """What a call of this run could generate, and the budget that says so.
+
+    History only grows, so the run's last input is the least that its next call will read.
+    """
+    limits, left = tree.limits, []
+    if "max_generation_tokens" in limits:
+        tokens = limits["max_generation_tokens"] - tree.root.usage.output_tokens
+        tokens -= sum(other.cap or 0 for other in calling(tree))
+        left.append((tokens, "max_generation_tokens"))
+    if "max_total_tokens" in limits:
+        tokens = limits["max_total_tokens"] - tree.root.usage.total_tokens - run.last_input
+        tokens -= sum((other.cap or 0) + other.last_input for other in calling(tree))
+        left.append((tokens, "max_total_tokens"))
+    return min(left, default=None)
+
+
+def calling(tree: Tree) -> list[RunNode]:
+    """The runs with a model call in flight."""
+    return [work for work in tree.in_flight.values() if isinstance(work, RunNode)]
+
+
+def estimate(characters: int) -> int:
+    return -(-characters // CHARACTERS_PER_TOKEN)
+
+
+def lost_call(run: RunNode, cause: e.Cause, message: str = "") -> e.Lost:
+    """End a model call that gave no reply, with a modest guess at what it cost."""
+    output = estimate(sum(map(len, run.text)))
+    if cause in ("error", "unstarted") and not output:
+        return e.Lost([0, 0], cause, message, run=run.key)
+    if cause == "crash":
+        output = max(output, min(_LOST_OUTPUT_TOKENS, (run.cap or REPLY_TOKENS) // 10))
+    tokens = [run.last_input or estimate(run.size), output]
+    return e.Lost(tokens, cause, message, estimated=True, run=run.key)
+
+
+def warn(draft: Draft) -> None:
+    """Note each budget that is nearly spent, once for each value that its limit takes."""
+    tree = draft.tree
+    for name, amount in used(tree).items():
+        limit = tree.limits.get(name)
+        if limit and amount >= WARN_AT * limit and tree.warned.get(name) != limit:
+            draft.add(e.Warned(name, amount, limit))
+
+
+def alarm(tree: Tree) -> int | None:
+    """When time alone will next change what an executor should do."""
+    times = [tree.limits.get("deadline"), *(r.opened.expires_at for r in tree.waiting)]
+    if "max_active_time" in tree.limits and calling(tree):
+        times.append(tree.at + round(tree.limits["max_active_time"] * SECOND) - tree.active_time)
+    return min((at for at in times if at is not None), default=None)

@@ -1,0 +1,158 @@
+"""Changes to a tree that need no agent, so that any process can make them."""
+
+from purra_interaction.domain import entries as e
+from purra_interaction.domain import notes, spending
+from purra_interaction.domain.budgets import Extension, extension_of
+from purra_interaction.domain.ids import new_id
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.times import moment
+from purra_interaction.domain.transitions import ENDED, RequestKind, RunStatus
+from purra_interaction.domain.tree import CallNode, Draft, RunNode, Tree
+from purra_interaction.errors import Conflict, DeadlineExceeded, RunFailed
+
+MOST_DEATHS = 5
+
+
+def take(draft: Draft, fence: int, owner_may_live: bool, deaths: int) -> None:
+    """Begin executing. Whatever is still in flight belonged to an executor that is gone."""
+    draft.add(e.Moved("running", fence=fence))
+    interrupt(draft, draft.tree.root, "crash", owner_may_live)
+    if deaths >= MOST_DEATHS:
+        message = f"{deaths} executors in a row died on this run without making progress."
+        end(draft, draft.tree.root, "failed", {"code": RunFailed.code, "message": message})
+
+
+def hand_back(draft: Draft) -> None:
+    """Stop executing. Work that was launched has reported its end, so the rest never began."""
+    interrupt(draft, draft.tree.root, "unstarted", may_be_running=False)
+    open_reconciles(draft)
+    draft.add(e.Moved("ready"))
+
+
+def pause(draft: Draft) -> None:
+    tree = draft.tree
+    for request in list(tree.pending.values()):
+        held = request.call.request if request.call else tree.budget_request
+        if request.decision and held is not request:
+            draft.add(e.Closed(request.opened.request, "resumed", run=request.opened.run))
+    draft.add(e.Moved("waiting"))
+
+
+def wake(draft: Draft) -> None:
+    if draft.tree.root.status == "waiting" and not draft.tree.waiting:
+        draft.add(e.Moved("ready"))
+
+
+def stop(draft: Draft, by: str | None) -> None:
+    if draft.tree.root.status not in (*ENDED, "stopped"):
+        interrupt(draft, draft.tree.root, "stop")
+        open_reconciles(draft)
+        draft.add(e.Moved("stopped", by=by))
+
+
+def cancel(draft: Draft, run: RunNode, by: str | None) -> None:
+    if draft.tree.root.status not in ("completed", "cancelled") and run.live:
+        end(draft, run, "cancelled", by=by)
+        wake(draft)
+
+
+def proceed(draft: Draft, extend: Extension | None, by: str | None) -> None:
+    tree, root = draft.tree, draft.tree.root
+    if root.status not in ("stopped", "failed"):
+        if root.status in ENDED or extend is not None:
+            raise Conflict(
+                f"Run {tree.id} is {root.status}: only a stopped or failed run proceeds."
+            )
+        return
+    spent = (root.moved.error or {}).get("budget")
+    extension = None if extend is None else extension_of(extend, spent, draft.now)
+    deadline = (extension or {}).get("deadline", tree.limits.get("deadline"))
+    if deadline is not None and deadline <= draft.now:
+        raise Conflict(f"Run {tree.id} is past its deadline. Extend the deadline to proceed.")
+    draft.add(e.Moved("waiting" if tree.waiting else "ready", extend=extension, by=by))
+
+
+def lapse(draft: Draft) -> None:
+    """Apply what the passing of time has decided: the deadline, or else expiries."""
+    tree = draft.tree
+    if tree.root.status in ENDED:
+        return
+    deadline = tree.limits.get("deadline")
+    for request in tree.waiting:
+        at = request.opened.expires_at
+        if at is not None and at <= min(draft.now, deadline or at):
+            draft.add(e.Closed(request.opened.request, "expired", run=request.opened.run))
+    if deadline is not None and deadline <= draft.now:
+        message = f"The deadline passed at {moment(deadline):%Y-%m-%d %H:%M:%S} UTC."
+        error = {"code": DeadlineExceeded.code, "message": message, "budget": "deadline"}
+        end(draft, tree.root, "failed", error)
+    wake(draft)
+
+
+def end(
+    draft: Draft, run: RunNode, status: RunStatus, error: Json | None = None, by: str | None = None
+) -> None:
+    """End a run and leave nothing under it pending. Its answers stay in the tree's state."""
+    tree = draft.tree
+    interrupt(draft, run, "end")
+    for request in list(tree.pending.values()):
+        opened = request.opened
+        # What a finished child has used stays `ready` until the whole tree pauses or ends.
+        if run in tree.runs[opened.run].lineage and (status != "completed" or not run.parent):
+            used = request.decision and status != "cancelled"
+            draft.add(e.Closed(opened.request, "resumed" if used else "cancelled", run=opened.run))
+    draft.add(e.Moved(status, error, by=by, run=run.key))
+
+
+def interrupt(draft: Draft, under: RunNode, cause: e.Cause, may_be_running: bool = True) -> None:
+    for work in list(draft.tree.in_flight.values()):
+        if isinstance(work, RunNode):
+            if under in work.lineage:
+                draft.add(spending.lost_call(work, cause))
+        elif under in work.run.lineage:
+            draft.add(e.Cut(work.id, cause, may_be_running, run=work.run.key))
+
+
+def open_reconciles(draft: Draft) -> None:
+    for call in uncertain_calls(draft.tree):
+        if call.request is None and call.run.live:
+            open_reconcile(draft, call)
+
+
+def open_reconcile(draft: Draft, call: CallNode) -> None:
+    assert call.cut
+    body = {"call": shown(draft.tree, call), "detail": notes.cut_short(call.name, call.cut)}
+    open_request(draft, "reconcile", body, call)
+
+
+def open_request(
+    draft: Draft,
+    kind: RequestKind,
+    body: Json,
+    call: CallNode | None = None,
+    expires_in: int | None = None,
+) -> None:
+    run = call.run if call else draft.tree.root
+    expires_at = None if expires_in is None else draft.now + expires_in
+    body = {"agent_path": run.path, **body}
+    draft.add(e.Opened(new_id("req"), kind, body, call.id if call else "", expires_at, run=run.key))
+
+
+def uncertain_calls(tree: Tree) -> list[CallNode]:
+    return [c for c in tree.calls.values() if c.cut and c.started and not c.started.idempotent]
+
+
+def shown(tree: Tree, call: CallNode) -> Json:
+    """A started call, as the fields of `Call`."""
+    assert call.started
+    return {
+        "name": call.name,
+        "arguments": call.arguments,
+        "risk": call.started.risk,
+        "idempotency_key": idempotency_key(tree, call),
+        "may_be_running": bool(call.cut and call.cut.may_be_running),
+    }
+
+
+def idempotency_key(tree: Tree, call: CallNode) -> str:
+    return f"{tree.id}-{call.id}"

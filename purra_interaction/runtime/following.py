@@ -1,0 +1,168 @@
+"""A run's outcome or events: by executing it if it is free, or by following its owner."""
+
+from collections import deque
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import partial
+
+from purra_interaction.domain.entries import Entry
+from purra_interaction.domain.events import Event, fold_event
+from purra_interaction.domain.history import history
+from purra_interaction.domain.requests import Request
+from purra_interaction.domain.runs import RunResult
+from purra_interaction.domain.times import moment
+from purra_interaction.domain.transitions import ENDED, EXECUTABLE
+from purra_interaction.domain.tree import RequestNode, RunNode, Tree
+from purra_interaction.errors import (
+    BudgetExceeded,
+    DeadlineExceeded,
+    ModelError,
+    RunCancelled,
+    RunFailed,
+    RunStopped,
+    UserInputRequired,
+)
+from purra_interaction.runtime.hub import Hub
+from purra_interaction.runtime.roles import Cast, Role
+from purra_interaction.runtime.runner import Runner
+from purra_interaction.runtime.watcher import Watch
+from purra_interaction.storage import journal, leases, rows, runs
+from purra_interaction.storage.leases import Lease, Snapshot
+from purra_interaction.storage.query import Tx
+from purra_interaction.storage.rows import Scope
+
+# A lease that lapses or a deadline that passes writes nothing, so followers also poll.
+_LOOK_EVERY = 3  # ticks
+_FAILURES = {kind.code: kind for kind in (BudgetExceeded, DeadlineExceeded, ModelError)}
+
+
+async def come_to_rest(
+    hub: Hub, scope: Scope, run_id: str, role: Role | None, seen: Snapshot | None = None
+) -> tuple[Snapshot, Exception | None]:
+    """Wait until the run has ended or its tree cannot go on. With a role, execute it when free.
+
+    `seen` is a snapshot that the caller has checked the role against. If it is out of date, the
+    claim finds that out. Also returns what a model raised here, if one did.
+    """
+    while True:
+        snapshot = seen or await hub.current(
+            scope, partial(leases.snapshot, scope=scope, run_id=run_id)
+        )
+        root = snapshot.root
+        if root.status not in EXECUTABLE or _node(snapshot.tree, run_id).status in ENDED:
+            return snapshot, None
+        if role and snapshot.free:
+            if not seen:
+                Cast(role).check(snapshot.tree)
+            lease = Lease.on(root, hub.database.new_owner(), hub.lease, snapshot.owner_may_live)
+            runner = Runner(hub, Cast(role), snapshot, lease)
+            if await runner.run():
+                snapshot.tree = runner.tree
+                return snapshot, runner.stage.model_error
+        else:
+            await _follow(hub, snapshot, run_id, to_execute=role is not None)
+        seen = None
+
+
+async def _follow(hub: Hub, snapshot: Snapshot, run_id: str, to_execute: bool) -> None:
+    def look(tx: Tx) -> tuple[int, bool]:
+        root = rows.root(tx, None, run_id)
+        child_ended = run_id != root.id and rows.run(tx, None, run_id).status is not None
+        free = to_execute and runs.is_free(tx, root)
+        return root.seq, root.status not in EXECUTABLE or child_ended or free
+
+    with hub.watcher.watching(Watch(snapshot.root.id, snapshot.root.seq)) as watch:
+        while True:
+            watch.seq, over = await hub.current(snapshot.root.scope, look)
+            if over:
+                return
+            watch.ticks = _LOOK_EVERY
+            await watch.signal.wait()
+
+
+def conclude(snapshot: Snapshot, run_id: str, cause: Exception | None) -> RunResult:
+    """The result of a run at rest, or the error that says why it has none."""
+    tree = snapshot.tree
+    run = _node(tree, run_id)
+    moved = next((r for r in reversed(run.lineage) if r.status in ENDED), tree.root).moved
+    if moved.status == "completed":
+        turns = [] if run.parent else snapshot.earlier.turns
+        total = sum((turn.usage for turn in turns), run.usage)
+        return RunResult(run_id, run.output or "", run.usage, history(run, turns, None), total)
+    if moved.status == "waiting":
+        waiting = [_request(tree, snapshot.root.scope, node) for node in tree.waiting]
+        raise UserInputRequired(tree.id, waiting)
+    if moved.status == "cancelled":
+        raise RunCancelled(f"Run {run_id} was cancelled. Submit a new one.", run_id=run_id)
+    if moved.error is None:
+        raise RunStopped(f"Run {run_id} was stopped. Call proceed() to go on.", run_id=run_id)
+    fix = "proceed(extend=...)" if "budget" in moved.error else "proceed()"
+    message = f"Run {run_id} failed. {moved.error['message']} To go on, call {fix}."
+    kind = _FAILURES.get(moved.error["code"], RunFailed)
+    raise kind(message, run_id=run_id) from cause if kind is ModelError else None
+
+
+def _node(tree: Tree, run_id: str) -> RunNode:
+    return tree.runs.get(run_id) or tree.root
+
+
+def _request(tree: Tree, scope: str, node: RequestNode) -> Request:
+    opened = node.opened
+    return Request(
+        id=opened.request,
+        kind=opened.kind,
+        state="waiting",
+        revision=1,
+        scope=scope,
+        run_id=opened.run or tree.id,
+        root_run_id=tree.id,
+        created_at=moment(node.at),
+        expires_at=moment(opened.expires_at),
+        **opened.body,
+    )
+
+
+class Feed:
+    """A tree's events after a cursor. They come from the journal: no gap, and no repeat."""
+
+    def __init__(self, hub: Hub, scope: Scope, run_id: str, after: int) -> None:
+        self._hub, self._scope, self._run_id, self._after = hub, scope, run_id, after
+        self._tree: Tree | None = None
+        self._unread: deque[Event] = deque()
+        self._at_rest = False
+
+    async def read(self) -> list[Event]:
+        """The events stored since the last read."""
+        seq = self._tree.seq if self._tree else 0
+
+        def tail(tx: Tx) -> tuple[rows.Root, list[tuple[Entry, int]]]:
+            root = rows.root(tx, self._scope, self._run_id)
+            return root, journal.read(tx, root, seq)
+
+        root, entries = await self._hub.current(self._scope, tail)
+        tree = self._tree = self._tree or Tree(root.id)
+        self._at_rest = root.status not in EXECUTABLE
+        with rows.intact(f"journal of run {root.id}"):
+            events = [fold_event(tree, entry, at) for entry, at in entries]
+        return [event for event in events if event.seq > self._after]
+
+    @asynccontextmanager
+    async def following(self) -> AsyncIterator[AsyncIterator[Event]]:
+        """Iterate until the tree is at rest."""
+        self._unread.extend(await self.read())
+        assert self._tree
+        with self._hub.watcher.watching(Watch(self._tree.id, self._tree.seq)) as self._watch:
+            yield self
+
+    def __aiter__(self) -> "Feed":
+        return self
+
+    async def __anext__(self) -> Event:
+        while not self._unread:
+            if self._at_rest:
+                raise StopAsyncIteration
+            assert self._tree
+            self._watch.seq, self._watch.ticks = self._tree.seq, _LOOK_EVERY
+            await self._watch.signal.wait()
+            self._unread.extend(await self.read())
+        return self._unread.popleft()

@@ -1,0 +1,98 @@
+"""What a store and its scoped views share: a database, its watcher, and what is executing."""
+
+import logging
+import os
+import threading
+import weakref
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+import anyio
+
+from purra_interaction.errors import StorageError
+from purra_interaction.runtime.bridge import finished
+from purra_interaction.runtime.watcher import Watcher
+from purra_interaction.storage import steering
+from purra_interaction.storage.database import Database, Operation
+from purra_interaction.storage.query import Tx
+from purra_interaction.storage.rows import Scope
+
+T = TypeVar("T")
+log = logging.getLogger("purra_interaction")
+log.addHandler(logging.NullHandler())
+
+
+class Hub:
+    def __init__(self, database: Database, lease: int) -> None:
+        self.database = database
+        self.lease = lease
+        self.watcher = database.listener = Watcher(database)
+        self._forget()
+        _HUBS.add(self)
+        weakref.finalize(self, database.dismiss).atexit = False
+
+    def _forget(self) -> None:
+        self._executions: set[Future[None]] = set()
+        self._mutex = threading.Lock()
+        self.watcher.reset()
+
+    async def write(self, operation: Operation[T]) -> T:
+        return await finished(self.database.write(operation))
+
+    async def read(self, operation: Operation[T]) -> T:
+        return await finished(self.database.read(operation))
+
+    async def current(self, scope: Scope, operation: Operation[T]) -> T:
+        """Read, after storing the expiries and deadlines that have come. So they need no worker."""
+        tried: set[tuple[str | None, str]] = set()
+        due: list[tuple[str | None, str]] = []
+
+        def attempt(tx: Tx) -> list[T]:
+            due[:] = (item for item in steering.due(tx, scope) if item not in tried)
+            return [] if due else [operation(tx)]
+
+        while not (found := await self.read(attempt)):
+            tried.update(due)
+            writes = [self.database.write(partial(steering.lapse, root_id=r, id=i)) for r, i in due]
+            for write in writes:
+                try:
+                    await finished(write)
+                except StorageError as error:  # one damaged run must not hide the others
+                    log.warning("Could not store an expiry: %s", error)
+        return found[0]
+
+    @contextmanager
+    def executing(self) -> Iterator[None]:
+        done: Future[None] = Future()
+        with self._mutex:
+            self._executions.add(done)
+        try:
+            yield
+        finally:
+            with self._mutex:
+                self._executions.discard(done)
+            done.set_result(None)
+
+    async def close(self) -> None:
+        while active := self._any_execution():
+            await finished(active)
+        with anyio.CancelScope(shield=True):
+            await anyio.to_thread.run_sync(self.database.close)
+
+    def _any_execution(self) -> Future[None] | None:
+        with self._mutex:
+            return next(iter(self._executions), None)
+
+
+_HUBS: "weakref.WeakSet[Hub]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for hub in _HUBS:
+        hub._forget()
+
+
+os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,200 @@
+"""An agent as the runner sees it, and the agents that play the runs of one tree."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from purra_interaction.domain import limits
+from purra_interaction.domain.decide import Review
+from purra_interaction.domain.entries import Begun
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.requests import Grant
+from purra_interaction.domain.runs import Definition, Mode, Preset
+from purra_interaction.domain.tree import CallNode, Draft, RunNode, Tree
+from purra_interaction.errors import AgentMismatch, InvalidArgument, ToolNotFound
+from purra_interaction.runtime.builtin_tools import (
+    PLANNING,
+    CompleteStep,
+    SubmitPlan,
+    one_parameter,
+    sole_argument,
+)
+from purra_interaction.runtime.model import Model
+from purra_interaction.runtime.tools import ActingTool, Tool
+
+
+@dataclass(eq=False)
+class Role:
+    model: Model
+    preset: Preset
+    instructions: str
+    tools: Sequence[Tool]
+    deps: Any
+    mode: Mode
+    approve_plans: bool
+    parallel_tools: bool
+    request_timeout: int | None
+    max_reply_tokens: int | None
+    _tools: dict[str, dict[str, Tool]] = field(default_factory=dict, init=False)
+    _definitions: dict[str, Definition] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.tools_in(self.mode)
+        if any(role.preset == self.preset for role in self.descendants()):
+            raise InvalidArgument(
+                f"Agent {self.preset} has itself among its children. Give each its own preset."
+            )
+
+    def descendants(self) -> Iterator["Role"]:
+        seen: set[Role] = set()
+        todo = [self]
+        while todo:
+            children = {
+                tool.role for tool in todo.pop().tools if isinstance(tool, AgentTool)
+            } - seen
+            yield from children
+            seen |= children
+            todo += children
+
+    def tools_in(self, mode: str) -> dict[str, Tool]:
+        """A mode's tools never change during a run: signed reasoning is bound to that list."""
+        if mode not in self._tools:
+            planning = [SubmitPlan(self.approve_plans), CompleteStep()] if mode in PLANNING else []
+            tools: dict[str, Tool] = {}
+            for tool in (*self.tools, *planning):
+                if tool.name in tools:
+                    raise InvalidArgument(
+                        f"Agent {self.preset} has two tools named {tool.name}. Rename one."
+                    )
+                tools[tool.name] = tool
+            self._tools[mode] = tools
+        return self._tools[mode]
+
+    def definition(self, mode: str) -> Definition:
+        if mode not in self._definitions:
+            instructions = "\n\n".join(filter(None, (self.instructions, PLANNING.get(mode))))
+            specs = tuple(tool.spec for tool in self.tools_in(mode).values())
+            self._definitions[mode] = Definition(instructions, specs)
+        return self._definitions[mode]
+
+    def begin(self, prompt: str, mode: str) -> Begun:
+        preset = [self.preset.id, self.preset.revision]
+        return Begun(preset, self.definition(mode).id, limits.check_text("prompt", prompt), mode)
+
+    @property
+    def makes_deps(self) -> bool:
+        # Not `callable`: a client or a session factory may be callable, and still be the value.
+        return inspect.isroutine(self.deps) or isinstance(self.deps, partial)
+
+
+class AgentTool(Tool):
+    def __init__(self, role: Role, name: str, description: str) -> None:
+        task = {"type": "string", "description": "The whole task: the agent sees nothing else."}
+        super().__init__(name, description, one_parameter("task", task))
+        self.role = role
+
+    def review(self, arguments: Json) -> Review:
+        task = sole_argument(arguments, "task")
+        if not isinstance(task, str) or not task.strip():
+            raise ValueError("task must be a string that is not blank")
+        return Review("agent", arguments, child=self.role.begin(task, self.role.mode))
+
+
+class Cast:
+    """Today's agents and grants, as `decide` asks about them."""
+
+    def __init__(self, lead: Role) -> None:
+        self._lead = lead
+        self.grants: Sequence[Grant] = ()
+
+    def role(self, run: RunNode) -> Role:
+        if run.parent is None:
+            return self._lead
+        tool = self.tool(run.parent)
+        assert isinstance(tool, AgentTool)
+        return tool.role
+
+    def tool(self, call: CallNode) -> Tool | None:
+        return self.role(call.run).tools_in(call.run.begun.mode).get(call.name)
+
+    def review(self, call: CallNode) -> Review | str:
+        tool = self.tool(call)
+        if tool is None:
+            return f"There is no tool named {call.name[:100]!r}. {self._offer(call.run)}"
+        try:
+            arguments = call.message.parsed() if call.arguments is None else call.arguments
+        except ValueError as error:
+            return f"Not run: the arguments must be one JSON object, but {error}."
+        try:
+            limits.check_depth("arguments", arguments)
+            return tool.review(arguments)
+        except Exception as error:
+            return f"Not run: invalid arguments for {call.name}: {error}"
+
+    def grant(self, call: CallNode) -> str | None:
+        wanted = (call.run.begun.preset[0], call.name)
+        return next((g.id for g in self.grants if (g.preset_id, g.tool) == wanted), None)
+
+    def needs_grants(self, tree: Tree) -> bool:
+        """Whether a grant could decide a call now. They are read afresh for each decision."""
+        fresh = (c for c in tree.calls.values() if not (c.started or c.request) and c.run.live)
+        return any(isinstance(t, ActingTool) and t.policy.grantable for t in map(self.tool, fresh))
+
+    def new_definitions(self, draft: Draft) -> list[Definition]:
+        begun = [draft.tree.runs[entry.run] for entry in draft.entries if isinstance(entry, Begun)]
+        return [self.role(run).definition(run.begun.mode) for run in begun]
+
+    def check(self, tree: Tree) -> None:
+        """Raise unless these agents can continue the tree. Parents come before their children."""
+        for run in tree.runs.values():
+            if not run.live:
+                continue
+            began, offered = Preset(*run.begun.preset), self.role(run).preset
+            if began != offered:
+                waits = ", ".join(call.name for call in run.calls if call.result is None)
+                raise AgentMismatch(
+                    f"Run {tree.run_id(run)} began under preset {began}, not {offered}"
+                    + (f", and waits on {waits}. {self._offer(run)}" if waits else ".")
+                    + f" Resume it with an agent of preset {began}, or cancel it."
+                )
+            for call in run.calls:
+                if call.result is None and call.arguments is not None:
+                    self._check_call(tree, call)
+
+    def _check_call(self, tree: Tree, call: CallNode) -> None:
+        tool, run = self.tool(call), call.run
+        waits = f"Run {tree.run_id(run)} waits on the tool {call.name}"
+        if tool is None:
+            raise ToolNotFound(
+                f"{waits}, which this agent lacks. {self._offer(run)} "
+                "Put it back, or cancel the run."
+            )
+        review = self.review(call)
+        if isinstance(review, str):
+            # A person's edit passed the schema, but may fail a validator: the model is told that.
+            if call.edited and not call.started:
+                return
+            fault = f"no longer takes the stored arguments ({review.removeprefix('Not run: ')})"
+        elif call.started and (review.kind == "agent") != bool(call.child):
+            fault = "is now another kind of tool"
+        elif (
+            (review.gated or call.approved) and not call.edited and (names := _drift(call, review))
+        ):
+            fault = f"would now run with values for {names} that nobody was shown"
+        else:
+            return
+        raise AgentMismatch(
+            f"{waits}, which {fault}. {self._offer(run)} Restore it, or cancel the run."
+        )
+
+    def _offer(self, run: RunNode) -> str:
+        return (
+            f"The tools on offer: {', '.join(self.role(run).tools_in(run.begun.mode)) or 'none'}."
+        )
+
+
+def _drift(call: CallNode, review: Review) -> str:
+    shown = call.arguments or {}
+    return ", ".join(n for n, value in review.arguments.items() if shown.get(n, ...) != value)

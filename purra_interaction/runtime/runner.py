@@ -1,0 +1,153 @@
+"""The executor of one run tree: decide, commit, act, and again.
+
+Each commit must follow directly on the journal that its draft was folded from. If anyone else
+has appended, or the commit's outcome is unknown, the runner reloads the tree and decides afresh.
+Work keeps its outcome until the journal shows it, so that loses nothing and repeats nothing.
+"""
+
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+
+import anyio
+import anyio.abc
+
+from purra_interaction.domain import spending, steering
+from purra_interaction.domain.decide import decide
+from purra_interaction.domain.tree import Draft, RunNode
+from purra_interaction.errors import StorageError
+from purra_interaction.runtime.bridge import background, finished
+from purra_interaction.runtime.hub import Hub, log
+from purra_interaction.runtime.model_work import ModelWork
+from purra_interaction.runtime.roles import Cast
+from purra_interaction.runtime.tool_work import ToolWork
+from purra_interaction.runtime.watcher import Watch
+from purra_interaction.runtime.work import Stage, Work
+from purra_interaction.storage import grants, leases
+from purra_interaction.storage.leases import Lease, Snapshot
+
+_RETRY_PAUSES = (0.02, 0.1, 0.4, 1.5)  # seconds, while storage fails
+
+
+class _Displaced(Exception):
+    """The tree is no longer ours to execute."""
+
+
+class Runner:
+    def __init__(self, hub: Hub, cast: Cast, snapshot: Snapshot, lease: Lease) -> None:
+        """The cast has been checked against the snapshot, and the lease fits it."""
+        self.hub, self.cast, self.tree, self.lease = hub, cast, snapshot.tree, lease
+        self.watch = Watch(lease.root_id, snapshot.tree.seq)
+        self.stage = Stage(cast, self.watch, snapshot)
+        self.work: dict[int, Work] = {}
+        self.draining = False
+        self.writing: Future[bool] | None = None
+
+    def drain(self) -> None:
+        """Start nothing more, and hand the tree back when what is in flight has ended."""
+        self.draining = True
+        self.watch.signal.set()
+
+    async def run(self) -> bool:
+        """Execute until the tree leaves `running`. False if someone else took or steered it."""
+        hub, watch = self.hub, self.watch
+        watch.keep_alive(partial(leases.renew, lease=self.lease), hub.lease, hub.database.now())
+        with hub.executing(), hub.watcher.watching(watch):
+            try:
+                async with background() as tasks:
+                    await self.drive(tasks)
+            except _Displaced:
+                return False
+            except BaseException:
+                with anyio.CancelScope(shield=True):
+                    await self.hand_back()
+                raise
+        return True
+
+    async def drive(self, tasks: anyio.abc.TaskGroup) -> None:
+        while True:
+            await self.step(lambda draft: decide(draft, self.cast, self.draining))
+            if self.tree.root.status != "running":
+                return
+            self.launch(tasks)
+            self.watch.alarm = spending.alarm(self.tree)
+            await self.watch.signal.wait()
+
+    def launch(self, tasks: anyio.abc.TaskGroup) -> None:
+        """Make the tasks match what the stored tree has in flight."""
+        tree = self.tree
+        for ticket in self.work.keys() - tree.in_flight.keys():
+            self.work.pop(ticket).cancel()
+        for ticket, node in tree.in_flight.items():
+            if ticket not in self.work:
+                if isinstance(node, RunNode):
+                    self.work[ticket] = ModelWork(self.stage, node)
+                else:
+                    self.work[ticket] = ToolWork(self.stage, tree, node)
+                tasks.start_soon(self.work[ticket].run)
+
+    async def step(self, change: Callable[[Draft], None]) -> None:
+        """Store what the work has reported, and the change that follows from it."""
+        pauses = iter(_RETRY_PAUSES)
+        while True:
+            try:
+                if await self.try_step(change):
+                    return
+            except StorageError as error:
+                if (pause := next(pauses, None)) is None:
+                    raise
+                log.warning("Run %s will try again: %s", self.tree.id, error)
+                await anyio.sleep(pause)
+            self.watch.changed = True
+
+    async def try_step(self, change: Callable[[Draft], None]) -> bool:
+        if self.watch.changed:
+            await self.reload()
+        tree, lease = self.tree, self.lease
+        draft = Draft(tree, self.hub.database.now())
+        if tree.root.moved.fence != lease.fence:
+            steering.take(draft, lease.fence, lease.last_owner_may_live, lease.deaths)
+        for ticket, work in self.work.items():
+            if ticket in tree.in_flight:
+                work.report(draft)
+        if self.cast.needs_grants(tree):
+            self.cast.grants = await self.hub.read(partial(grants.standing, scope=self.stage.scope))
+        if tree.root.status == "running":
+            change(draft)
+        return not draft.entries or await self.commit(draft)
+
+    async def commit(self, draft: Draft) -> bool:
+        self.watch.seq = draft.tree.seq
+        definitions = self.cast.new_definitions(draft)
+        self.writing = self.hub.database.write(
+            lambda tx: leases.commit(tx, self.lease, draft, definitions)
+        )
+        if not await finished(self.writing):
+            return False
+        self.lease.held, self.watch.owner = True, self.lease.owner
+        return True
+
+    async def reload(self) -> None:
+        self.watch.changed = False
+        snapshot = await self.hub.read(lambda tx: leases.snapshot(tx, None, self.tree.id))
+        if not self.lease.fits(snapshot):
+            raise _Displaced
+        self.cast.check(snapshot.tree)
+        self.tree, self.watch.seq = snapshot.tree, snapshot.tree.seq
+
+    async def hand_back(self) -> None:
+        """Leave the tree `ready`. If that fails too, the next executor recovers it as a crash."""
+        try:
+            if self.writing:  # it may be the claim, and still be on its way
+                with suppress(StorageError):
+                    await finished(self.writing)
+            await self.reload()
+            if self.lease.held:
+                await self.step(steering.hand_back)
+        except _Displaced:
+            pass
+        except Exception as error:
+            log.warning("Run %s could not be handed back: %s", self.tree.id, error)
+            with suppress(StorageError):
+                await self.hub.write(partial(leases.release, lease=self.lease))

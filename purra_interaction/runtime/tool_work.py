@@ -1,0 +1,132 @@
+"""One attempt at a tool call: from its stored start to a result, a question or a doubt."""
+
+import json
+import traceback
+from collections.abc import Iterator
+from copy import deepcopy
+
+import anyio
+import anyio.lowlevel
+from pydantic_core import to_jsonable_python
+
+from purra_interaction.domain import decide, limits, steering
+from purra_interaction.domain import entries as e
+from purra_interaction.domain.questions import Ask
+from purra_interaction.domain.times import span
+from purra_interaction.domain.tree import CallNode, Draft, Tree
+from purra_interaction.errors import OutcomeUnknown, UserInputRequired
+from purra_interaction.runtime.hub import log
+from purra_interaction.runtime.tools import ActingTool, ToolContext
+from purra_interaction.runtime.work import Stage, Work
+
+_ERROR_LENGTH = 10_000
+_NESTED_PAUSE = (
+    "A run inside this tool paused for a person, and a tool cannot wait for that. "
+    "Its developer should give the inner agent to this one with `as_tool`."
+)
+
+
+class ToolWork(Work):
+    def __init__(self, stage: Stage, tree: Tree, call: CallNode) -> None:
+        super().__init__(stage, call.ticket)
+        tool = stage.cast.tool(call)
+        assert isinstance(tool, ActingTool)
+        self._tool, self._tree, self._call = tool, tree, call
+        self._outcome: e.Entry = self._cut("unstarted")
+
+    def report(self, draft: Draft) -> None:
+        if self.ended:
+            draft.add(self._outcome)
+
+    async def perform(self) -> None:
+        tool = self._tool
+        try:
+            context = await self._context()
+            await anyio.lowlevel.checkpoint_if_cancelled()
+        except Exception as error:
+            log.exception("The deps of the tool %s could not be made", tool.name)
+            self._outcome = self._error(f"Not run: it could not be set up. {_describe(error)}")
+            return
+        self._outcome = self._cut("handback", tool.uses_thread)  # stands if we are cancelled
+        try:
+            with anyio.move_on_after(tool.policy.seconds):
+                value = await tool.act(self._call.arguments or {}, context)
+                self._outcome = self._returned(value)
+                return
+            self._outcome = self._cut("timeout", tool.uses_thread)
+        except (Exception, SystemExit) as error:
+            self._outcome = self._raised(error)
+
+    async def _context(self) -> ToolContext:
+        stage, call = self.stage, self._call
+        known = self._tree.run_id(call.run), stage.scope, steering.idempotency_key(self._tree, call)
+        if not self._tool.uses_context:
+            return ToolContext(*known)
+        context, answers, state = deepcopy((stage.context, call.answers or {}, call.state))
+        deps = await stage.deps(stage.cast.role(call.run))
+        return ToolContext(*known, context, deps, call.outcome, answers, state)
+
+    def _returned(self, value: object) -> e.Entry:
+        call = self._call
+        try:
+            if not isinstance(value, Ask):
+                return decide.result(call, content(value), is_error=False)
+            questions = [question.to_json() for question in value.questions]
+            expires_in = span("expires_in", value.expires_in)
+            return e.Asked(call.id, questions, deepcopy(value.state), expires_in, run=call.run.key)
+        except Exception as error:
+            log.warning("The result of the tool %s cannot be stored: %s", call.name, error)
+            return self._error(
+                f"The tool ran, result unavailable: {error}. Do not repeat the call."
+            )
+
+    def _raised(self, error: BaseException) -> e.Entry:
+        log.warning("The tool %s raised", self._tool.name, exc_info=error)
+        errors = list(_leaves(error))
+        for leaf in errors:
+            if isinstance(leaf, OutcomeUnknown | TimeoutError):
+                cause: e.Cause = "unknown" if isinstance(leaf, OutcomeUnknown) else "timeout"
+                return self._cut(cause, message=_describe(leaf)[:500])
+        if any(isinstance(leaf, UserInputRequired) for leaf in errors):
+            return self._error(_NESTED_PAUSE)
+        return self._error("; ".join(map(_describe, errors)))
+
+    def _error(self, message: str) -> e.Entry:
+        return decide.result(self._call, message[:_ERROR_LENGTH], is_error=True)
+
+    def _cut(self, cause: e.Cause, may_be_running: bool = False, message: str = "") -> e.Cut:
+        return e.Cut(self._call.id, cause, may_be_running, message, run=self._call.run.key)
+
+
+def content(value: object) -> str:
+    """A result as the text that is stored, and that the model sees whether or not it pauses."""
+    if type(value) is not str:
+        limits.check_depth("result", value)
+        try:
+            value = _json(value)
+        except TypeError:  # a key that the json module does not take, such as a date
+            value = _json(_plain(value))
+    return limits.check_text("result", value)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=_plain)
+
+
+def _plain(value: object) -> object:
+    try:
+        return to_jsonable_python(value)
+    except UnicodeDecodeError:
+        return to_jsonable_python(value, bytes_mode="base64")
+
+
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _leaves(inner)
+    else:
+        yield error
+
+
+def _describe(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()

@@ -1,0 +1,74 @@
+"""What the rest of the library needs from a database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from typing import Protocol, TypeVar
+
+import sqlalchemy as sa
+
+from purra_interaction.storage.lanes import Lane
+from purra_interaction.storage.query import Tx
+
+T = TypeVar("T")
+Operation = Callable[[Tx], T]
+
+
+class Listener(Protocol):
+    """Told of commits, on a storage thread. These are hints: a listener must also poll."""
+
+    listening: bool
+
+    def committed(self, tx: Tx) -> None:
+        """An operation of this process is on disk."""
+
+    def changed(self) -> None:
+        """Another process may have committed something."""
+
+
+class Database(ABC):
+    """Runs each operation atomically, off the caller's thread. Only `StorageError` escapes it,
+    besides what the operation itself raises."""
+
+    name: str  # safe to show
+    listener: Listener | None = None
+    readers: Lane
+    writers: Lane
+
+    def read(self, operation: Operation[T]) -> Future[T]:
+        """Run the operation on one consistent snapshot."""
+        return self.readers.submit(operation)
+
+    def write(self, operation: Operation[T]) -> Future[T]:
+        """Run the operation. When the future resolves, what it wrote is on disk."""
+        return self.writers.submit(operation)
+
+    @abstractmethod
+    def now(self) -> int:
+        """The time that leases and expiries are measured by."""
+
+    @abstractmethod
+    def listen(self) -> None:
+        """Look out for other processes' commits while the listener is `listening`."""
+
+    @abstractmethod
+    def new_owner(self) -> str:
+        """A name for the holder of one lease."""
+
+    @abstractmethod
+    def migration(self) -> AbstractContextManager[sa.Connection]:
+        """One transaction in which to migrate, with every other writer shut out."""
+
+    def is_dead(self, owner: str) -> bool:
+        """Whether the owner's process is known to have exited."""
+        return False
+
+    def dismiss(self) -> None:
+        """Close without waiting. Safe in a finalizer."""
+        self.readers.dismiss()
+        self.writers.dismiss()
+
+    def close(self) -> None:
+        self.readers.close()
+        self.writers.close()

@@ -1,0 +1,119 @@
+"""Leases: who executes a tree, and the fenced commit by which they write to it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from purra_interaction.domain.history import Earlier
+from purra_interaction.domain.runs import Definition
+from purra_interaction.domain.tree import Draft, Tree
+from purra_interaction.storage import journal, rows, runs, tables
+from purra_interaction.storage.query import Query, Tx, among, param, spread, update
+from purra_interaction.storage.rows import Root, Scope
+
+_c = tables.runs.c
+_held = (_c.owner == param("holder"),)
+_RENEW = Query[None](update(tables.runs, "id", "runnable_at").where(*_held))
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """A tree, and all that executing it needs, as one transaction saw them."""
+
+    root: Root
+    tree: Tree
+    earlier: Earlier
+    definitions: dict[str, Definition]
+    free: bool
+    owner_may_live: bool
+
+
+@dataclass(slots=True)
+class Lease:
+    """The right to execute a tree, held or about to be claimed."""
+
+    root_id: str
+    owner: str
+    length: int
+    fence: int  # the tree's fence under this lease: one more than it had before
+    deaths: int  # executors in a row that died on the tree
+    last_owner_may_live: bool
+    held: bool = False
+
+    @classmethod
+    def on(cls, root: Root, owner: str, length: int, last_owner_may_live: bool) -> "Lease":
+        deaths = root.strikes + (root.owner is not None)
+        return cls(root.id, owner, length, root.fence + 1, deaths, last_owner_may_live)
+
+    def fits(self, snapshot: Snapshot) -> bool:
+        """Whether the lease is held, which it notes, or can still be claimed."""
+        root = snapshot.root
+        if (root.owner, root.fence) == (self.owner, self.fence):
+            self.held = True
+            return True
+        return snapshot.free and root.fence == self.fence - 1
+
+
+def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
+    root = rows.root(tx, scope, run_id)
+    tree = journal.load(tx, root)
+    earlier = Earlier([journal.load(tx, turn).root for turn in runs.earlier_turns(tx, root)])
+    used = {run.begun.definition for run in tree.runs.values() if run.live}
+    definitions = {id: runs.definition(tx, id) for id in used}
+    may_live = not (root.owner and tx.is_dead(root.owner))
+    return Snapshot(root, tree, earlier, definitions, runs.is_free(tx, root), may_live)
+
+
+def commit(tx: Tx, lease: Lease, draft: Draft, definitions: Iterable[Definition]) -> bool:
+    """Store the draft, unless the lease is lost or someone else has appended since it was read.
+
+    The first commit of a lease that is not held yet also claims it, which saves a disk flush.
+    """
+    root = rows.root(tx, None, lease.root_id, lock=True)
+    if root.seq != draft.tree.seq - len(draft.entries):
+        return False
+    if root.fence == lease.fence - 1 and runs.is_free(tx, root):
+        root = claimed(tx, root, lease)
+    if (root.owner, root.fence) != (lease.owner, lease.fence):
+        return False
+    for definition in definitions:
+        runs.define(tx, definition)
+    journal.append(tx, root, draft.entries, draft.now, draft.tree)
+    return True
+
+
+def claimed(tx: Tx, root: Root, lease: Lease) -> Root:
+    return root._replace(
+        owner=lease.owner,
+        fence=lease.fence,
+        runnable_at=tx.now + lease.length,
+        strikes=lease.deaths,
+    )
+
+
+def renew(tx: Tx, lease: Lease) -> None:
+    _RENEW.run(tx, which=lease.root_id, holder=lease.owner, runnable_at=tx.now + lease.length)
+
+
+def release(tx: Tx, lease: Lease) -> None:
+    """Give the lease up without a word in the journal. The next executor recovers the tree."""
+    _RELEASE.run(tx, which=lease.root_id, holder=lease.owner, owner=None, runnable_at=tx.now)
+    tx.woke = True
+
+
+_RELEASE = Query[None](update(tables.runs, "id", "owner", "runnable_at").where(*_held))
+
+
+def marks(tx: Tx, root_ids: Sequence[str]) -> dict[str, tuple[int, str | None]]:
+    """Each tree's journal length and owner: what changes when anything happens to it."""
+    found: dict[str, tuple[int, str | None]] = {}
+    for start in range(0, len(root_ids), 32):
+        some = [*root_ids[start : start + 32], *[""] * 32][:32]
+        found |= {id: (seq, owner) for id, seq, owner in _MARKS.all(tx, **spread(some))}
+    return found
+
+
+_MARKS = Query[tuple[str, int, str | None]](
+    sa.select(_c.id, _c.seq, _c.owner).where(among(_c.id, 32))
+)

@@ -1,0 +1,124 @@
+"""Statements that are built with SQLAlchemy, compiled once, and run on the driver.
+
+Going through a SQLAlchemy connection costs several times what SQLite spends on a statement.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
+from typing import Any, Generic, TypeVar
+
+import sqlalchemy as sa
+
+from purra_interaction.storage.tables import AnyText
+
+Row = TypeVar("Row")
+param = sa.bindparam
+
+
+class Tx:
+    """One operation's view of a transaction."""
+
+    def __init__(
+        self, cursor: Any, dialect: sa.Dialect, now: int, is_dead: Callable[[str], bool]
+    ) -> None:
+        self.cursor = cursor
+        self.dialect = dialect
+        self.now = now
+        self.is_dead = is_dead  # whether a lease's owner is known to have exited
+        self.touched: dict[str, int] = {}  # root id -> its journal's new length
+        self.woke = False  # whether a run became ready
+
+
+class _Compiled:
+    def __init__(self, statement: Any, dialect: sa.Dialect, suffix: str) -> None:
+        compiled = statement.compile(dialect=dialect)
+        self.sql = f"{compiled}{suffix}"
+        binds = {name: bind for bind, name in compiled.bind_names.items()}
+        self.constants = {name: bind.value for name, bind in binds.items() if not bind.required}
+        self.escaped = [name for name, bind in binds.items() if isinstance(bind.type, AnyText)]
+        columns = statement.exported_columns
+        self.unescaped = [i for i, col in enumerate(columns) if isinstance(col.type, AnyText)]
+
+    def bind(self, values: dict[str, Any]) -> dict[str, Any]:
+        for name in self.escaped:
+            values[name] = AnyText.escape(values[name])
+        return self.constants | values if self.constants else values
+
+    def load(self, row: Sequence[Any]) -> Sequence[Any]:
+        values = list(row)
+        for index in self.unescaped:
+            values[index] = AnyText.unescape(values[index])
+        return values
+
+
+class Query(Generic[Row]):
+    """A statement, and the type that its rows become."""
+
+    def __init__(
+        self,
+        statement: Any,
+        row: Callable[..., Row] = lambda *values: values,  # type: ignore[assignment]
+        suffix: str = "",
+    ) -> None:
+        self._statement, self._row, self._suffix = statement, row, suffix
+        self._compiled: dict[str, _Compiled] = {}
+
+    def _for(self, tx: Tx) -> _Compiled:
+        name = tx.dialect.name
+        if name not in self._compiled:
+            self._compiled[name] = _Compiled(self._statement, tx.dialect, self._suffix)
+        return self._compiled[name]
+
+    def run(self, tx: Tx, /, **values: Any) -> int:
+        """Execute, and return how many rows changed."""
+        compiled = self._for(tx)
+        return int(tx.cursor.execute(compiled.sql, compiled.bind(values)).rowcount)
+
+    def run_many(self, tx: Tx, rows: Iterable[dict[str, Any]]) -> None:
+        compiled = self._for(tx)
+        tx.cursor.executemany(compiled.sql, [compiled.bind(values) for values in rows])
+
+    def all(self, tx: Tx, /, **values: Any) -> list[Row]:
+        compiled = self._for(tx)
+        rows = tx.cursor.execute(compiled.sql, compiled.bind(values)).fetchall()
+        return [
+            self._row(*row) for row in (map(compiled.load, rows) if compiled.unescaped else rows)
+        ]
+
+    def first(self, tx: Tx, /, **values: Any) -> Row | None:
+        return next(iter(self.all(tx, **values)), None)
+
+
+def select(table: sa.Table, row: Any) -> sa.Select[Any]:
+    """Select the columns that a named tuple has fields for."""
+    return sa.select(*(table.c[name] for name in row._fields))
+
+
+def insert(table: sa.Table, *columns: str) -> sa.Insert:
+    names = columns or [name for name in table.c.keys() if name != "num"]  # noqa: SIM118
+    return table.insert().inline().values({name: param(name) for name in names})
+
+
+def update(table: sa.Table, by: str, *columns: str) -> sa.Update:
+    """Set the columns to the parameters of their names, where `by` equals the parameter `which`."""
+    return (
+        table.update().where(table.c[by] == param("which")).values({c: param(c) for c in columns})
+    )
+
+
+def scalar(value: Any) -> Any:
+    return value
+
+
+def among(column: Any, count: int) -> Any:
+    """`column IN (...)`, to be given the parameters that `spread` makes."""
+    return column.in_([param(name, type_=column.type) for name in _names(count)])
+
+
+def spread(values: Sequence[object]) -> dict[str, Any]:
+    return dict(zip(_names(len(values)), values, strict=True))
+
+
+@cache
+def _names(count: int) -> list[str]:
+    return [f"v{index}" for index in range(count)]

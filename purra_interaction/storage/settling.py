@@ -1,0 +1,71 @@
+"""Settling and cancelling a request. These compete with its expiry under the root's lock."""
+
+from purra_interaction.domain import settling, steering
+from purra_interaction.domain.entries import Entry, Moved, Settled
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.requests import Request
+from purra_interaction.domain.settling import Settlement
+from purra_interaction.domain.tree import Draft
+from purra_interaction.errors import RequestClosed
+from purra_interaction.storage import grants, journal, requests, rows, runs
+from purra_interaction.storage.query import Tx
+from purra_interaction.storage.rows import RequestRow, Root, Scope
+from purra_interaction.storage.steering import catch_up, steer
+
+
+def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Request:
+    root, row = lock(tx, scope, request_id)
+    request = rows.request_view(row)
+    settled = settling.settle(request, row.settled(), settlement, lambda n: _schema(tx, row, n))
+    if settled is None:
+        return request
+    if root is None:
+        requests.settle(tx, settled, tx.now)
+    elif request.budget:
+        steer(tx, root, lambda draft: _extend(draft, settled))
+    else:
+        # Nothing here depends on the transcript, so however long that is, it is not read.
+        new: list[Entry] = [settled]
+        if root.status == "waiting" and len(requests.waiting(tx, root.id)) == 1:
+            new.append(Moved("ready"))
+        journal.append(tx, root, new, tx.now, tree=None)
+    if request.call and settled.decision.get("remember") == "always":
+        grants.add(tx, request.scope, request.agent_path[-1], request.call.name, settled.by)
+    return rows.request_view(rows.request(tx, scope, request_id))
+
+
+def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
+    root, row = lock(tx, scope, request_id)
+    if row.state == "cancelled" or (root and root.status == "cancelled"):
+        return rows.request_view(row)
+    if row.state in ("resumed", "expired"):
+        fix = f" To cancel its run {row.run_id}, use run.cancel()." if row.run_id else ""
+        raise RequestClosed(f"Request {row.id} is no longer pending: it is {row.state}.{fix}")
+    if root is None:
+        requests.move(tx, row.id, "cancelled")
+    else:
+        steer(tx, root, lambda draft: steering.cancel(draft, draft.tree.root, by))
+    return rows.request_view(rows.request(tx, scope, request_id))
+
+
+def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow]:
+    """Lock the request's tree, if it has one, and return the request as time has left it."""
+    root_id = rows.request(tx, scope, request_id).root_id
+    if root_id:
+        root = catch_up(tx, rows.root(tx, scope, root_id, lock=True))
+        return root, rows.request(tx, scope, request_id)
+    row = rows.request(tx, scope, request_id, lock=True)
+    if row.state == "waiting" and row.expires_at is not None and row.expires_at <= tx.now:
+        requests.move(tx, row.id, "expired")
+        row = rows.request(tx, scope, request_id)
+    return None, row
+
+
+def _extend(draft: Draft, settled: Settled) -> None:
+    draft.add(settled)
+    steering.wake(draft)
+
+
+def _schema(tx: Tx, row: RequestRow, tool: str) -> Json:
+    definition = runs.definition(tx, rows.run(tx, None, str(row.run_id)).definition)
+    return next((spec.parameters for spec in definition.tools if spec.name == tool), {})

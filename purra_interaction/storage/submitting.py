@@ -1,0 +1,74 @@
+"""Storing a new run, once."""
+
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from purra_interaction.domain.entries import Begun
+from purra_interaction.domain.jsontext import digest
+from purra_interaction.domain.runs import Definition
+from purra_interaction.domain.transitions import ENDED
+from purra_interaction.domain.tree import Tree
+from purra_interaction.errors import ConversationBusy, IdempotencyConflict
+from purra_interaction.storage import journal, requests, runs, steering
+from purra_interaction.storage.query import Query, Tx, insert, param
+from purra_interaction.storage.tables import keys
+
+_KEEP_KEY = Query[None](insert(keys))
+_KEY = Query[tuple[str, str]](
+    sa.select(keys.c.digest, keys.c.run_id).where(
+        keys.c.scope == param("scope"), keys.c.key == param("key")
+    )
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    run_id: str
+    scope: str
+    at: int
+    begun: Begun
+    definition: Definition
+    key: str | None
+    conversation: str | None
+
+
+def submit(tx: Tx, new: Submission) -> str:
+    """Return the run's id: that of an earlier run, if the key has been used."""
+    if new.key is not None and (earlier := _use_key(tx, new, new.key)):
+        return earlier
+    turn = None if new.conversation is None else _next_turn(tx, new.scope, new.conversation)
+    runs.define(tx, new.definition)
+    root = runs.insert_root(tx, new.run_id, new.scope, new.begun, new.at, new.conversation, turn)
+    tree = Tree(new.run_id)
+    tree.apply(new.begun, new.at)
+    journal.append(tx, root, [new.begun], new.at, tree)
+    tx.woke = True
+    return new.run_id
+
+
+def _use_key(tx: Tx, new: Submission, key: str) -> str | None:
+    prompt = digest(new.begun.prompt)
+    earlier = _KEY.first(tx, scope=new.scope, key=key)
+    if earlier is None:
+        _KEEP_KEY.run(tx, scope=new.scope, key=key, digest=prompt, run_id=new.run_id)
+        return None
+    if earlier[0] != prompt:
+        raise IdempotencyConflict(
+            f"The key {key!r} already started run {earlier[1]} with another prompt. Use a new key."
+        )
+    return earlier[1]
+
+
+def _next_turn(tx: Tx, scope: str, conversation: str) -> int:
+    last = runs.lock_last_turn(tx, scope, conversation)
+    if last is None:
+        return 1
+    last = steering.catch_up(tx, last)
+    if last.status not in ENDED:
+        waiting = ", ".join(row.id for row in requests.waiting(tx, last.id))
+        state = f"waits for {waiting}. Settle that" if waiting else f"is {last.status}. Let it end"
+        raise ConversationBusy(
+            f"Conversation {conversation!r} is busy: run {last.id} {state}, or cancel the run."
+        )
+    return (last.turn or 0) + 1

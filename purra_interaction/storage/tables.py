@@ -1,0 +1,171 @@
+"""The declared schema. The migrations must equal it.
+
+The journal is the truth about a run tree. Rows in `runs` and `requests` hold its current state
+for indexed look-up, and change in the same transaction. Times are microseconds since 1970.
+Payloads are JSON in text columns, because PostgreSQL's jsonb refuses NUL and reorders keys.
+"""
+
+import json
+from typing import Any
+
+import sqlalchemy as sa
+
+from purra_interaction.domain.jsontext import dumps
+from purra_interaction.domain.transitions import REQUEST, RUN, VERBS
+
+
+class AnyText(sa.TypeDecorator[str]):
+    """Text that may hold NUL or lone surrogates: the inside of a JSON string."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    @staticmethod
+    def escape(text: str | None) -> str | None:
+        return text and dumps(text)[1:-1]
+
+    @staticmethod
+    def unescape(text: str | None) -> str | None:
+        return json.loads(f'"{text}"') if text and "\\" in text else text
+
+
+def _serial() -> sa.Column[int]:
+    return sa.Column("num", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
+
+
+def _required(name: str, kind: Any, *constraints: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, *constraints, nullable=False)
+
+
+def _one_of(column: str, values: Any, name: str) -> sa.CheckConstraint:
+    return sa.CheckConstraint(f"{column} IN ({', '.join(map(repr, values))})", name=name)
+
+
+def _partial(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
+    only = sa.text(where)
+    return sa.Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
+
+
+metadata = sa.MetaData()
+
+definitions = sa.Table(
+    "purra_definitions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _required("body", sa.Text),
+)
+
+runs = sa.Table(
+    "purra_runs",
+    metadata,
+    _serial(),
+    _required("id", sa.Text),
+    sa.Column("root", sa.BigInteger, sa.ForeignKey("purra_runs.num")),  # null on a root
+    sa.Column("parent_id", sa.Text),
+    _required("scope", AnyText),
+    _required("preset_id", AnyText),
+    _required("preset_revision", AnyText),
+    _required("definition", sa.Text, sa.ForeignKey("purra_definitions.id")),
+    _required("title", AnyText),
+    sa.Column("conversation", AnyText),
+    sa.Column("turn", sa.Integer),
+    sa.Column("status", sa.Text),  # null on a child that has not ended
+    _required("summary", sa.Text),
+    _required("seq", sa.Integer),
+    _required("fence", sa.Integer),
+    sa.Column("owner", sa.Text),
+    sa.Column("runnable_at", sa.BigInteger),  # when it became ready, or when its lease lapses
+    _required("strikes", sa.Integer),  # executors that died on it since it last made progress
+    sa.Column("blocked", AnyText),  # why a worker could not continue it
+    sa.Column("skipped_by", sa.Text),  # the workers that could not
+    sa.Column("due_at", sa.BigInteger),  # the deadline, until the run ends
+    _required("created_at", sa.BigInteger),
+    sa.Column("ended_at", sa.BigInteger),
+    _one_of("status", RUN, "purra_runs_status"),
+    sa.CheckConstraint(
+        "root IS NOT NULL OR (status IN ('ready', 'running')) = (runnable_at IS NOT NULL)",
+        name="purra_runs_runnable",
+    ),
+    sa.CheckConstraint("owner IS NULL OR runnable_at IS NOT NULL", name="purra_runs_leased"),
+    sa.Index("purra_runs_by_id", "id", unique=True),
+    _partial("purra_runs_by_status", "status", "num", where="root IS NULL"),
+    _partial("purra_runs_by_scope", "scope", "status", "num", where="root IS NULL"),
+    _partial("purra_runs_by_root", "root", where="root IS NOT NULL"),
+    _partial("purra_runs_by_runnable", "runnable_at", where="runnable_at IS NOT NULL"),
+    _partial("purra_runs_by_due", "due_at", where="due_at IS NOT NULL"),
+    _partial(
+        "purra_runs_by_turn",
+        *("scope", "conversation", "turn"),
+        where="conversation IS NOT NULL",
+        unique=True,
+    ),
+    _partial(
+        "purra_runs_one_live_turn",
+        *("scope", "conversation"),
+        where="conversation IS NOT NULL AND ended_at IS NULL",
+        unique=True,
+    ),
+)
+
+journal = sa.Table(
+    "purra_journal",
+    metadata,
+    sa.Column("root", sa.BigInteger, sa.ForeignKey("purra_runs.num"), primary_key=True),
+    sa.Column("seq", sa.Integer, primary_key=True),
+    _required("at", sa.BigInteger),
+    _required("tag", sa.Text),
+    _required("version", sa.SmallInteger),
+    _required("body", sa.Text),
+)
+
+requests = sa.Table(
+    "purra_requests",
+    metadata,
+    _serial(),
+    _required("id", sa.Text),
+    sa.Column("root_id", sa.Text, sa.ForeignKey("purra_runs.id")),  # null with no run behind it
+    sa.Column("run_id", sa.Text),
+    _required("scope", AnyText),
+    _required("kind", sa.Text),
+    _required("state", sa.Text),
+    _required("revision", sa.Integer),
+    _required("body", sa.Text),
+    sa.Column("settlement", sa.Text),
+    _required("created_at", sa.BigInteger),
+    sa.Column("settled_at", sa.BigInteger),
+    sa.Column("expires_at", sa.BigInteger),
+    sa.Column("due_at", sa.BigInteger),  # the expiry, while the request waits
+    _one_of("kind", VERBS, "purra_requests_kind"),
+    _one_of("state", REQUEST, "purra_requests_state"),
+    sa.CheckConstraint(
+        "state = 'cancelled' OR (state IN ('waiting', 'expired')) = (settlement IS NULL)",
+        name="purra_requests_settled",
+    ),
+    sa.Index("purra_requests_by_id", "id", unique=True),
+    sa.Index("purra_requests_by_root", "root_id", "state"),
+    sa.Index("purra_requests_by_state", "state", "num"),
+    sa.Index("purra_requests_by_scope", "scope", "state", "num"),
+    _partial("purra_requests_by_due", "due_at", where="due_at IS NOT NULL"),
+)
+
+# No foreign key: a key outlives its run, so that a redelivery after a prune starts nothing.
+keys = sa.Table(
+    "purra_keys",
+    metadata,
+    sa.Column("scope", AnyText, primary_key=True),
+    sa.Column("key", AnyText, primary_key=True),
+    _required("digest", sa.Text),
+    _required("run_id", sa.Text),
+)
+
+grants = sa.Table(
+    "purra_grants",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _required("scope", AnyText),
+    _required("preset_id", AnyText),
+    _required("tool", AnyText),
+    sa.Column("granted_by", AnyText),
+    _required("created_at", sa.BigInteger),
+    sa.Index("purra_grants_by_tool", "scope", "preset_id", "tool", unique=True),
+)
