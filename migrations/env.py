@@ -1,11 +1,14 @@
 """Runs the migrations on the library's connection, or on one of its own for the alembic command."""
 
 import os
+from contextlib import closing
 from typing import Literal
 
 import sqlalchemy as sa
 from alembic import context
+from alembic.util import CommandError
 
+from purra_interaction.errors import PurraError
 from purra_interaction.storage.locations import open_database
 from purra_interaction.storage.migrate import VERSION_TABLE
 from purra_interaction.storage.tables import AnyText, metadata
@@ -32,13 +35,22 @@ def migrate(connection: sa.Connection) -> None:
     context.run_migrations()
 
 
-if connection := context.config.attributes.get("connection"):
-    migrate(connection)
-else:
+def migrate_for_the_command() -> None:
+    if context.is_offline_mode():
+        raise CommandError("--sql is not supported: a migration must hold the write lock.")
     location = (
         context.get_x_argument(as_dictionary=True).get("db")
         or os.environ.get("PURRA_DB")
         or context.config.get_main_option("sqlalchemy.url", "purra.db")
     )
-    with open_database(location).migration() as connection:
-        migrate(connection)
+    try:
+        with closing(open_database(location)) as database, database.migration() as connection:
+            migrate(connection)
+    except PurraError as error:
+        raise CommandError(str(error)) from error  # which Alembic prints with no traceback
+
+
+if given := context.config.attributes.get("connection"):
+    migrate(given)
+else:
+    migrate_for_the_command()

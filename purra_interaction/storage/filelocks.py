@@ -11,12 +11,14 @@ from pathlib import Path
 
 from purra_interaction.domain.ids import new_id
 
+_QUEUE_WAIT = 0.25  # seconds
+
 
 class FileLocks:
     """The lock files in the folder beside a database."""
 
     def __init__(self, database: Path) -> None:
-        self._folder = database.with_name(f"{database.name}-locks")
+        self._folder = Path(f"{database}-locks")
         self._files: dict[str, int] = {}
         self._forget()
         _ALL.add(self)
@@ -40,7 +42,8 @@ class FileLocks:
             raise TimeoutError
         try:
             queue, write = self._open("queue"), self._open("write")
-            _wait_for(queue, end)
+            with suppress(TimeoutError):  # whoever is next may be frozen
+                _wait_for(queue, min(end, time.monotonic() + _QUEUE_WAIT))
             try:
                 _wait_for(write, end)
             finally:
@@ -106,8 +109,9 @@ def _wait_for(file: int, end: float) -> None:
 
 
 def _close(files: dict[str, int]) -> None:
-    while files:
-        os.close(files.popitem()[1])
+    with suppress(KeyError):  # two threads may close at once
+        while True:
+            os.close(files.popitem()[1])
 
 
 _ALL: "weakref.WeakSet[FileLocks]" = weakref.WeakSet()

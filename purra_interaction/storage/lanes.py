@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -43,7 +43,8 @@ class Lane:
         self._unfinished: set[Future[Any]] = set()
         self._mutex = threading.Lock()
         self._closed = False
-        _LANES.add(self)
+        with _registry:
+            _LANES.add(self)
 
     def submit(self, operation: Callable[[Tx], T]) -> Future[T]:
         future: Future[T] = Future()
@@ -51,7 +52,9 @@ class Lane:
             if self._closed:
                 raise StorageError("The store is closed. Open a new one.")
             if len(self._threads) < self._most:
-                self._unfinished = {f for f in self._unfinished if not f.done()} | {future}
+                # A finished future must not be kept: its error's traceback holds the store.
+                self._unfinished.add(future)
+                future.add_done_callback(self._unfinished.discard)
                 if len(self._threads) < len(self._unfinished):
                     self._start()
             self._queue.put(Job(operation, future))
@@ -76,8 +79,8 @@ class Lane:
 
     def _start(self) -> None:
         thread = threading.Thread(target=self._work, name=self._name, daemon=True)
-        self._threads.append(thread)
         thread.start()
+        self._threads.append(thread)
 
     def _drain(self) -> None:
         for _ in self._threads:
@@ -113,24 +116,27 @@ class Lane:
 # without the locks, so even a new connection there would be unprotected. Lanes therefore finish
 # their work and close before a fork, and start again, on both sides, when next used.
 _LANES: "weakref.WeakSet[Lane]" = weakref.WeakSet()
+_registry = threading.Lock()
 _forking = threading.local()
 
 
 def _before_fork() -> None:
-    _forking.lanes = sorted(_LANES, key=id)
-    for lane in _forking.lanes:
-        lane._mutex.acquire()
+    held = _forking.held = ExitStack()
+    held.enter_context(_registry)  # or another thread could open a new store meanwhile
+    for lane in list(_LANES):
+        held.enter_context(lane._mutex)
         lane._drain()
 
 
 def _after_fork() -> None:
-    while _forking.lanes:
-        _forking.lanes.pop()._mutex.release()
+    _forking.held.close()
 
 
 @atexit.register
 def _close_all() -> None:
-    for lane in list(_LANES):
+    with _registry:
+        lanes = list(_LANES)
+    for lane in lanes:
         lane.close()
 
 

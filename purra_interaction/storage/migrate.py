@@ -26,12 +26,16 @@ def is_behind(found: str | None, database: str, create: bool) -> bool:
             f"{database} is not a purra database. "
             "Check its name, or add the tables with `purra db upgrade`."
         )
+    refuse_newer(found, database)
+    return found != REVISIONS[-1]
+
+
+def refuse_newer(found: str | None, database: str) -> None:
     if found is not None and found not in REVISIONS:
         raise StorageError(
             f"{database} has schema {found!r}, which is newer than this release's "
             f"{REVISIONS[-1]!r}. Upgrade purra-interaction."
         )
-    return found != REVISIONS[-1]
 
 
 def scripts() -> Path:
@@ -52,5 +56,5 @@ def upgrade(connection: sa.Connection) -> None:
     with _alembic:
         try:
             command.upgrade(config, "head")
-        except CommandError as error:  # a newer release got there first
-            raise StorageError(f"Cannot migrate: {error}. Upgrade purra-interaction.") from error
+        except CommandError as error:  # the scripts are missing
+            raise StorageError(f"Cannot migrate: {error}. Reinstall purra-interaction.") from error

@@ -1,8 +1,8 @@
 """SQLite: one writer thread that commits whatever is queued together, and a few readers."""
 
 import itertools
+import os
 import sqlite3
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -17,6 +17,7 @@ from purra_interaction.storage.database import Database
 from purra_interaction.storage.filelocks import FileLocks
 from purra_interaction.storage.lanes import Job, Lane
 from purra_interaction.storage.query import Tx
+from purra_interaction.storage.tables import metadata
 
 LOCK_WAIT = 30.0  # seconds
 POLL = 0.02  # seconds between looks for other processes' commits, while anyone listens
@@ -25,6 +26,7 @@ _DIALECT = sqlite.dialect(paramstyle="named")
 _FIXES = {
     "SQLITE_BUSY": "Another program is writing to it. Close that program, and try again.",
     "SQLITE_CANTOPEN": "Check that its folder exists, and that you may write there.",
+    "SQLITE_CONSTRAINT": "This is a bug in purra-interaction. Please report it.",
     "SQLITE_CORRUPT": "It is damaged. Restore a backup.",
     "SQLITE_FULL": "Free some disk space, and try again.",
     "SQLITE_IOERR": "Check the disk and its free space, and try again.",
@@ -36,14 +38,13 @@ _FIXES = {
 class SqliteDatabase(Database):
     def __init__(self, path: Path, clock: Callable[[], int], create: bool) -> None:
         self.name = str(path)
-        self.path = path.resolve()  # so that every name of the file shares one lock
+        self.path = Path(os.path.realpath(path))  # so that every name of the file shares one lock
         self.locks = FileLocks(self.path)
         self.readers = Lane("purra-reader", lambda: _Reader(self), threads=4, batch=1)
         self.writers = Lane("purra-writer", lambda: _Writer(self), threads=1, batch=256)
         self._clock, self._create = clock, create
         self._owners = itertools.count(1)
-        self._checked = False
-        self._checking = threading.Lock()
+        self._file: os.stat_result | None = None  # known once the schema is up to date
 
     def now(self) -> int:
         return self._clock()
@@ -63,62 +64,43 @@ class SqliteDatabase(Database):
         self.locks.close()
 
     def connect(self) -> sqlite3.Connection:
-        """A connection to a database that has today's schema."""
-        with self._checking:
-            if not self._checked:
-                self._bring_up_to_date()
-                self._checked = True
+        """A connection to a database that has been brought up to date."""
+        if self._file is None:
+            self._bring_up_to_date()
+            self._file = self.path.stat()
         connection = self._open("rw")
         connection.execute("PRAGMA foreign_keys=ON")
         return connection
 
-    def _open(self, mode: str) -> sqlite3.Connection:
-        uri = f"{self.path.as_uri()}?mode={mode}"
-        connection = sqlite3.connect(uri, LOCK_WAIT, isolation_level=None, uri=True)
-        connection.execute("PRAGMA synchronous=FULL")
-        connection.execute("PRAGMA fullfsync=ON")  # macOS flushes only with this
-        return connection
-
     def disconnect(self, connection: sqlite3.Connection) -> None:
-        # The last connection to close checkpoints. If the lock cannot be had, its holder has a
-        # connection open, so this one is not the last.
+        # The last connection to close checkpoints the log. If the lock cannot be had, its holder
+        # has a connection open, so this one is not the last.
         with ExitStack() as held:
             with suppress(OSError):
-                held.enter_context(self.locks.writing(timeout=1))
+                if Path(f"{self.path}-wal").exists():
+                    held.enter_context(self.locks.writing(timeout=1))
             connection.close()
 
-    def _bring_up_to_date(self) -> None:
-        if not self._create and not self.path.exists():
-            raise StorageError(
-                f"There is no database at {self.name}. "
-                "Check the path, or create one with `purra db upgrade`."
-            )
-        connection = self._open("rwc")
-        try:
-            query = "SELECT 1 FROM sqlite_master WHERE name = ?"
-            ours = connection.execute(query, [migrate.VERSION_TABLE]).fetchall()
-            version = migrate.stored_version(connection) if ours else None
-            logged = connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
-        finally:
-            self.disconnect(connection)
-        if migrate.is_behind(version, self.name, self._create) or not logged:
-            with self.migration() as wrapped:
-                migrate.upgrade(wrapped)
+    def check_unchanged(self, connection: sqlite3.Connection) -> None:
+        """SQLite would go on writing to a deleted file, or to one that a newer release migrated."""
+        if not (self._file and os.path.samestat(self._file, self.path.stat())):
+            raise self._unusable("it was replaced while in use", "Restart this program.")
+        migrate.refuse_newer(migrate.stored_version(connection), self.name)
 
     @contextmanager
     def migration(self) -> Iterator[sa.Connection]:
-        # Foreign keys are off, and checked at the end, because rebuilding a table would
-        # otherwise delete the rows that refer to it.
-        with self.locks.writing(LOCK_WAIT), closing(self._open("rwc")) as connection:
-            connection.execute("PRAGMA journal_mode=WAL").fetchall()
-            engine = sa.create_engine(
-                "sqlite://", creator=lambda: connection, poolclass=sa.StaticPool
-            )
-            with engine.begin() as wrapped:
-                connection.execute("BEGIN IMMEDIATE")
-                yield wrapped
-                if connection.execute("PRAGMA foreign_key_check").fetchall():
-                    raise StorageError(f"{self.name} has broken references. Restore a backup.")
+        with self.translating():
+            self._check_path()
+            with self.locks.writing(LOCK_WAIT), closing(self._open("rwc")) as connection:
+                migrate.refuse_newer(_version(connection), self.name)
+                connection.execute("PRAGMA journal_mode=WAL").fetchall()
+                engine = sa.create_engine(
+                    "sqlite://", creator=lambda: connection, poolclass=sa.StaticPool
+                )
+                with engine.begin() as wrapped:
+                    connection.execute("BEGIN IMMEDIATE")
+                    yield wrapped
+                    self._check_references(connection)
 
     @contextmanager
     def translating(self) -> Iterator[None]:
@@ -129,14 +111,76 @@ class SqliteDatabase(Database):
 
     def translate(self, error: Exception) -> StorageError:
         if isinstance(error, TimeoutError):
-            cause = f"its write lock has been held for {LOCK_WAIT:.0f} s"
-            fix = "Look for a frozen process that uses it."
-        elif isinstance(error, OSError):
-            cause, fix = str(error.strerror), "Check its folder's permissions and free space."
-        else:
-            family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
-            cause, fix = str(error), _FIXES.get(family, "Run `purra db check`.")
+            cause = f"its write lock has been held for {LOCK_WAIT:g} s"
+            return self._unusable(cause, "Look for a frozen process that uses it.")
+        if isinstance(error, OSError):
+            cause = f"{error.strerror} ({error.filename or self.path})"
+            return self._unusable(cause, "Check that path, its permissions and the free space.")
+        family = "_".join(getattr(error, "sqlite_errorname", "").split("_")[:2])
+        # The driver's message can quote a whole damaged value.
+        cause = "".join(c if c.isprintable() else " " for c in str(error)[:120])
+        return self._unusable(cause, _FIXES.get(family, "If it is damaged, restore a backup."))
+
+    def _unusable(self, cause: str, fix: str) -> StorageError:
         return StorageError(f"Cannot use the database {self.name}: {cause}. {fix}")
+
+    def _open(self, mode: str) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?mode={mode}"
+        connection = sqlite3.connect(uri, LOCK_WAIT, isolation_level=None, uri=True)
+        try:
+            connection.execute("PRAGMA synchronous=FULL")
+            connection.execute("PRAGMA fullfsync=ON")  # macOS flushes only with this
+        except BaseException:
+            connection.close()
+            raise
+        return connection
+
+    def _bring_up_to_date(self) -> None:
+        self._check_path()
+        connection = self._open("rwc")
+        try:
+            version = _version(connection)
+            logged = connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+        finally:
+            self.disconnect(connection)
+        if migrate.is_behind(version, self.name, self._create) or not logged:
+            with self.migration() as wrapped:
+                migrate.upgrade(wrapped)
+
+    def _check_path(self) -> None:
+        if sqlite3.sqlite_version_info < (3, 35):  # for RETURNING
+            cause = f"this Python has SQLite {sqlite3.sqlite_version}"
+            raise self._unusable(cause, "Use one with 3.35 or later.")
+        if not self.path.parent.is_dir():
+            raise self._unusable("its folder does not exist", "Check the path, or create it.")
+        if not self.path.exists():
+            if not self._create:
+                raise StorageError(
+                    f"There is no database at {self.name}. "
+                    "Check the path, or create one with `purra db upgrade`."
+                )
+        elif not self.path.is_file():
+            raise self._unusable("it is not a file", "Give the path of a file, not of a folder.")
+        elif not os.access(self.path, os.W_OK, effective_ids=True):
+            # SQLite would open it, and leave read-only -wal and -shm files that go on refusing
+            # writes after the database's own permissions have been put right.
+            raise self._unusable("it is read-only", _FIXES["SQLITE_READONLY"])
+
+    def _check_references(self, connection: sqlite3.Connection) -> None:
+        # Foreign keys are off in a migration, because rebuilding a table would otherwise delete
+        # the rows that refer to it. The application's own tables are not ours to judge.
+        for table in _tables(connection) & metadata.tables.keys():
+            if connection.execute(f"PRAGMA foreign_key_check({table})").fetchall():
+                raise self._unusable(f"{table} has broken references", "Restore a backup.")
+
+
+def _tables(connection: sqlite3.Connection) -> set[str]:
+    return {name for [name] in connection.execute("SELECT tbl_name FROM sqlite_master")}
+
+
+def _version(connection: sqlite3.Connection) -> str | None:
+    ours = migrate.VERSION_TABLE in _tables(connection)
+    return migrate.stored_version(connection) if ours else None
 
 
 class _Connection:
@@ -167,6 +211,7 @@ class _Reader(_Connection):
                 connection = self.opened()
                 connection.execute("BEGIN")
                 try:
+                    self.database.check_unchanged(connection)
                     result = job.operation(self.tx())
                 finally:
                     connection.rollback()
@@ -192,6 +237,7 @@ class _Writer(_Connection):
             # A plain BEGIN that reads and then writes fails at once if another process wrote.
             connection.execute("BEGIN IMMEDIATE")
             try:
+                self.database.check_unchanged(connection)
                 outcomes = [self._attempt(job, alone=len(jobs) == 1) for job in jobs]
                 commit(connection)
             except BaseException:
