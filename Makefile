@@ -1,0 +1,37 @@
+# Each target sets up what it needs in .venv. To choose the Python that .venv is made from:
+#   make test PYTHON=/path/to/python3.12
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python $(IS_RECENT) 2>/dev/null && echo $$python && exit; done; echo python3)
+
+.PHONY: demo test lint
+
+demo: .venv/.base
+	@$(BIN)/purra demo
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n auto
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/.base: pyproject.toml | $(BIN)/pip
+	$(INSTALL) .
+	@touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/pip
+	$(INSTALL) '.[dev]'
+	@touch $@ .venv/.base
+
+# pip is the last thing that venv makes, so an attempt that failed halfway is made again.
+$(BIN)/pip:
+	@"$(PYTHON)" $(IS_RECENT) 2>/dev/null || { \
+		echo "Python 3.11 or later is needed, and $(PYTHON) is $$("$(PYTHON)" -V 2>/dev/null || echo missing)." \
+			"Name one: make $(or $(MAKECMDGOALS),demo) PYTHON=/path/to/python3.11" >&2; exit 1; }
+	"$(PYTHON)" -m venv .venv

@@ -1,0 +1,93 @@
+"""The package as users get it: built, installed, and run away from the checkout."""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check")
+
+
+def run(*command, cwd):
+    # Git's variables, set when a hook runs the tests, would lead it back to the checkout.
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("PYTHON", "PURRA_", "GIT_"))
+    }
+    done = subprocess.run(
+        command, cwd=cwd, env=inherited, stdin=subprocess.DEVNULL, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def source(tmp_path):
+    """A copy of the working tree, so that what is tested need not have been committed."""
+    copy = tmp_path / "source"
+    for folder in ("purra_interaction", "migrations"):
+        shutil.copytree(ROOT / folder, copy / folder)
+    for file in ("pyproject.toml", "README.md", ".gitignore"):
+        shutil.copy(ROOT / file, copy)
+    return copy
+
+
+@pytest.fixture
+def wheel(source, tmp_path):
+    run(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=source)
+    [built] = tmp_path.glob("*.whl")
+    return built
+
+
+@pytest.fixture
+def git_url(source):
+    if not shutil.which("git"):
+        pytest.skip("git is not installed")
+    settings = ("user.name=Test", "user.email=test@example.com", "commit.gpgsign=false")
+    git = ("git", *(word for setting in settings for word in ("-c", setting)))
+    run(*git, "init", cwd=source)
+    run(*git, "add", ".", cwd=source)
+    run(*git, "commit", "--no-verify", "-m", "Everything", cwd=source)
+    return f"git+{source.as_uri()}"
+
+
+def borrowing_venv(folder):
+    """A venv that sees this one's packages, but not its editable install: Python does not read
+    the .pth files of a folder that a .pth file names."""
+    venv.create(folder, symlinks=True)
+    [packages] = folder.glob("lib/*/site-packages")
+    borrowed = {sysconfig.get_path("purelib"), sysconfig.get_path("platlib")}
+    (packages / "borrowed.pth").write_text("\n".join(borrowed))
+    return folder
+
+
+def test_the_wheel_holds_the_migrations_and_the_typing_marker(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        names = set(archive.namelist())
+    scripts = [path.relative_to(ROOT / "migrations") for path in ROOT.glob("migrations/**/*.py")]
+
+    assert len(scripts) >= 2
+    assert {f"purra_interaction/_migrations/{script}" for script in scripts} <= names
+    assert "purra_interaction/py.typed" in names
+    assert all(name.startswith("purra_interaction") for name in names)
+    assert not any(name.endswith(".pyc") for name in names)
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git_url"])
+def test_the_demo_runs_outside_the_checkout(origin, request, source, tmp_path):
+    home = borrowing_venv(tmp_path / "venv")
+    python, package = home / "bin" / "python", request.getfixturevalue(origin)
+    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", package, cwd=tmp_path)
+    shutil.rmtree(source)
+
+    found = run(python, "-c", "import purra_interaction as p; print(p.__file__)", cwd=tmp_path)
+    assert Path(found.strip()).is_relative_to(home)
+    assert "scripted" in run(home / "bin" / "purra", "demo", cwd=tmp_path).lower()
