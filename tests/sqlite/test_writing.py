@@ -21,7 +21,6 @@ from tests.sqlite.helpers import (
     refused,
     sql,
     start_together,
-    until,
 )
 
 
@@ -180,26 +179,20 @@ def test_the_wait_for_a_frozen_writer_is_bounded_and_its_death_frees_the_lock(
         finish(store, waiting.request_id)
 
 
-def write_one(line, db):
-    database = open_database(db)
-    database.write(insert(0)).result()
-    await_start(line)
-    database.write(insert(1)).result()
+def freeze_while_waiting(line, db):
+    # The wait for the lock is a loop with a sleep in it, so that is where to freeze.
+    time.sleep = lambda _: line.send("waiting") or signal.raise_signal(signal.SIGSTOP)
+    open_database(db).write(insert(1)).result()
 
 
 def test_a_process_frozen_while_it_waits_for_the_lock_shuts_nobody_out(db, database, spawn):
-    waiter = spawn(write_one, db)
-    assert waiter.hear() == "ready"
     with FileLocks(Path(db)).writing(PATIENCE):
-        waiter.line.send("go")
-        until(lambda: is_locked(db, "queue"))
-        os.kill(waiter.process.pid, signal.SIGSTOP)
+        assert spawn(freeze_while_waiting, db).hear() == "waiting"
+    assert is_locked(db, "queue")
 
     database.write(insert(2)).result()
 
-    os.kill(waiter.process.pid, signal.SIGCONT)
-    waiter.hear()
-    assert numbers(db) == [0, 1, 2]
+    assert numbers(db) == [2]
 
 
 def test_the_wait_for_an_outside_program_is_bounded(db, waiting, store, monkeypatch):
