@@ -114,7 +114,7 @@ class Agent:
                 limits.check_name(what, name)
         now, mode = hub.database.now(), _mode(mode or self._role.mode)
         begun = self._role.begin(prompt, mode)
-        begun.limits = limits_of(Budgets.model_validate(budgets or {}), now)
+        begun.limits = limits_of(budgets or Budgets(), now)
         begun.context = limits.check_json("context", context)
         definition = self._role.definition(mode)
         new = Submission(new_id("run"), scope, now, begun, definition, key, conversation)

@@ -6,7 +6,7 @@ with `max_active_time` in seconds and `deadline` as an instant.
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
@@ -43,6 +43,16 @@ class Budgets(BaseModel):
     deadline: timedelta | float | AwareDatetime | None = None
     on_exhausted: Literal["fail", "ask"] = "fail"
 
+    if not TYPE_CHECKING:
+
+        def __init__(self, **fields: Any) -> None:
+            try:
+                super().__init__(**fields)
+            except ValidationError as error:
+                fault = error.errors()[-1]
+                raise InvalidArgument(f"The budget {fault['loc'][0]}: {fault['msg']}.") from None
+            limits_of(self, now=0)
+
 
 Extension = Budgets | Mapping[str, Any] | Duration
 
@@ -74,11 +84,7 @@ def extension_of(extend: Extension, spent: str | None, now: int) -> Limits:
                 "No budget is spent, so name the one to extend: Budgets(max_model_calls=10)."
             )
         extend = {spent: extend}
-    try:
-        budgets = Budgets.model_validate(extend)
-    except ValidationError as error:
-        fault = error.errors()[0]
-        raise InvalidArgument(f"Cannot extend {fault['loc'][0]}: {fault['msg']}.") from None
+    budgets = extend if isinstance(extend, Budgets) else Budgets(**extend)
     given = budgets.model_fields_set - {"on_exhausted"}
     return {name: value for name, value in limits_of(budgets, now).items() if name in given}
 

@@ -58,6 +58,7 @@ class World(Protocol):
 
 def decide(draft: Draft, world: World, draining: bool = False) -> None:
     """While `draining`, start nothing, and hand the tree back once nothing is in flight."""
+    draft.tree.pass_time(draft.now)
     steering.lapse(draft)
     if draft.tree.root.status == "running":
         _Pass(draft, world, draining).decide()

@@ -137,12 +137,16 @@ class Tree:
         self.seq += 1
         # Anyone may settle or close a request, so those entries do not show an executor at work.
         # Nor does the silence before a take-over.
-        if not isinstance(entry, e.Settled | e.Closed):
-            taken = isinstance(entry, e.Moved) and entry.status == "running"
-            if self.runs and self.root.status == "running" and not taken:
-                self.active_time += max(0, at - self.at)
+        if isinstance(entry, e.Moved) and entry.status == "running":
             self.at = at
+        elif not isinstance(entry, e.Settled | e.Closed):
+            self.pass_time(at)
         getattr(self, f"_{entry.tag}")(entry)
+
+    def pass_time(self, now: int) -> None:
+        if self.runs and self.root.status == "running":
+            self.active_time += max(0, now - self.at)
+        self.at = now
 
     # Runs
 

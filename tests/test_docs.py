@@ -1,0 +1,53 @@
+"""The code in the README, the manual and the examples runs."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# A page's blocks run as one program, with `await` allowed at the top level as in a notebook.
+NOTEBOOK = """
+import ast, asyncio, sys
+ran = eval(compile(sys.stdin.read(), "page", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT))
+if ran:
+    asyncio.run(ran)
+"""
+
+# What each run of an example must print, in order.
+EXAMPLES = {
+    "ask_and_resume.py": ["Asked: Which day?", '{"answers":{"day":"2027-01-02"}}'],
+}
+
+
+def code_of(page):
+    """A block fenced as `py` is a fragment, or needs something outside, and is left out."""
+    return "\n".join(re.findall(r"^```python\n(.*?)^```", page.read_text(), re.S | re.M))
+
+
+def python(*words, cwd, stdin=""):
+    command = [sys.executable, *words]
+    done = subprocess.run(command, input=stdin, cwd=cwd, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
+def test_a_pages_code_runs(page, tmp_path):
+    python("-c", NOTEBOOK, cwd=tmp_path, stdin=code_of(page))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
+def test_an_example_runs(name, tmp_path):
+    for expected in EXAMPLES[name]:
+        assert expected in python(ROOT / "examples" / name, cwd=tmp_path)

@@ -1,0 +1,76 @@
+"""Opt-in: the whole flow against a real model on any compatible server.
+
+    PURRA_TEST_BASE_URL=http://127.0.0.1:8080/v1 pytest -s tests/test_real_model.py
+
+PURRA_TEST_MODEL names the model, and PURRA_TEST_API_KEY is its key, if it needs one.
+"""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+pytestmark = [
+    pytest.mark.skipif("PURRA_TEST_BASE_URL" not in os.environ, reason="set PURRA_TEST_BASE_URL"),
+    pytest.mark.timeout(900),
+]
+
+APP = '''
+import os
+from dataclasses import replace
+
+from purra_interaction import Agent, Preset, Reply, ToolCall, ToolResult, UserMessage, ask_user
+from purra_interaction.providers import OpenAIChat
+
+QUESTION = {"id": "city", "prompt": "Which city?", "choices": ["Oslo", "Lima"]}
+EXAMPLE = [
+    UserMessage("Book a hotel. Ask me which city: Oslo or Lima."),
+    Reply(calls=[ToolCall("ask_user", {"questions": [QUESTION]}, "example01")]),
+    ToolResult("example01", "ask_user", '{"answers":{"city":"Lima"}}'),
+    Reply("You chose Lima."),
+]
+
+
+class Coached(OpenAIChat):
+    """A very small model fills a nested schema only after it has seen that done."""
+
+    async def reply(self, request):
+        return await super().reply(replace(request, messages=[*EXAMPLE, *request.messages]))
+
+
+name = os.environ.get("PURRA_TEST_MODEL", "local")
+settings = {
+    "base_url": os.environ["PURRA_TEST_BASE_URL"],
+    "api_key": os.environ.get("PURRA_TEST_API_KEY", "none"),
+    "options": {"temperature": 0},
+}
+model = Coached(name, **settings)
+agent = Agent(model, Preset("real", "1"), tools=[ask_user], max_reply_tokens=200)
+'''
+
+
+@pytest.fixture
+def purra(tmp_path, db):
+    (tmp_path / "app.py").write_text(APP)
+
+    def run(*words, status=0):
+        command = [sys.executable, "-m", "purra_interaction", *words, "--db", db]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        print(f"$ purra {' '.join(words)}\n{done.stdout}{done.stderr}[exit {done.returncode}]")
+        assert done.returncode == status
+        return done.stdout
+
+    return run
+
+
+def test_a_real_model_asks_and_uses_the_answer(purra):
+    prompt = "Deploy the app. Ask me which environment: staging or production."
+    purra("run", "app.py:agent", prompt, status=5)
+    purra("list")
+    [request] = json.loads(purra("list", "--json"))
+    for _ in range(2):
+        purra("answer", request["id"], f"{request['questions'][0]['id']}=staging")
+    assert "staging" in purra("resume", "app.py:agent", request["id"]).lower()
+    purra("log", request["run_id"])

@@ -1,0 +1,240 @@
+"""What a tool is given, and what the model hears of it."""
+
+import enum
+import json
+import socket
+import threading
+from datetime import UTC, date, datetime
+from decimal import Decimal
+from typing import Annotated, Literal
+
+import anyio
+import pytest
+from pydantic import AfterValidator, BaseModel, Field, SecretStr
+
+from purra_interaction import Agent, InvalidArgument, Preset, Reply, ToolCall, ToolContext, tool
+from tests.support import ON_BOTH_LOOPS, PRESET, Script, ask, call, make_agent, paused, resumed
+
+pytestmark = ON_BOTH_LOOPS
+
+
+class Colour(enum.Enum):
+    RED = "red"
+
+
+class Address(BaseModel):
+    city: str
+    floor: int = 0
+
+
+async def outcome_of(store, the_tool, arguments=None):
+    model = Script(ToolCall(the_tool.name, {} if arguments is None else arguments), "Done")
+    assert (await make_agent(store, model, the_tool).run("Go")).output == "Done"
+    return model.results[0]
+
+
+async def test_the_schema_comes_from_the_signature_and_the_docstring():
+    @tool
+    def ship(
+        ctx: ToolContext,
+        json: str,
+        speed: Literal["slow", "fast"] = "slow",
+        n: int = Field(1, gt=0),
+    ):
+        """Ship a parcel.
+
+        Args:
+            json: The label.
+        """
+        return json
+
+    assert (ship.spec.description, ship(None, "still callable")) == (
+        "Ship a parcel.",
+        "still callable",
+    )
+    assert ship.spec.parameters == {
+        "type": "object",
+        "additionalProperties": False,
+        "required": ["json"],
+        "properties": {
+            "json": {"type": "string", "description": "The label."},
+            "speed": {"type": "string", "enum": ["slow", "fast"], "default": "slow"},
+            "n": {"type": "integer", "exclusiveMinimum": 0, "default": 1},
+        },
+    }
+
+
+async def test_arguments_arrive_as_their_types(store):
+    got = []
+
+    @tool
+    def send(to: Address, on: date, price: Decimal, colour: Colour = Colour.RED, note: str = None):  # noqa: RUF013
+        got.extend([to, on, price, colour, note])
+
+    await outcome_of(store, send, '{"to": {"city": "Oslo"}, "on": "2026-12-25", "price": "1.10"}')
+    assert got == [Address(city="Oslo"), date(2026, 12, 25), Decimal("1.10"), Colour.RED, None]
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        '{"n": 1',
+        "null",
+        "[1]",
+        '{"n": NaN}',
+        '{"n": 1, "n": 2}',
+        '{"n": ' + "[" * 5000 + "]" * 5000 + "}",
+        {"n": float("inf")},
+        {"n": "NaN"},
+        {"n": 1, "other": 2},
+        {},
+        [1],
+    ],
+    ids=lambda arguments: str(arguments)[:20],
+)
+async def test_bad_arguments_never_reach_the_tool(store, arguments):
+    @tool
+    def count(n: float):
+        pytest.fail("It ran")
+
+    result = await outcome_of(store, count, arguments)
+    assert result.is_error and result.content.startswith("Not run")
+
+
+@pytest.mark.parametrize(
+    "kind", [SecretStr, Annotated[str, AfterValidator(lambda text: text + "!")]]
+)
+async def test_an_argument_that_storing_would_change_is_refused(store, kind):
+    @tool
+    def use(value: kind):
+        pytest.fail("It ran")
+
+    assert "value would change" in (await outcome_of(store, use, {"value": "x"})).content
+
+
+async def test_an_unknown_tool_is_answered_with_those_on_offer(store):
+    model = Script(call("teleport"), "Done")
+    await make_agent(store, model).run("Go")
+    assert model.results[0].is_error and "ask_user" in model.results[0].content
+
+
+@pytest.mark.parametrize(
+    "error", [KeyError("why"), SystemExit("why"), ExceptionGroup("g", [OSError("why")])]
+)
+async def test_an_exception_is_an_error_result(store, error):
+    @tool
+    async def fail():
+        raise error
+
+    result = await outcome_of(store, fail)
+    assert result.is_error and "why" in result.content
+
+
+@pytest.mark.parametrize(
+    ("value", "content"),
+    [
+        (Colour.RED, '"red"'),
+        (datetime(2026, 12, 25, tzinfo=UTC), '"2026-12-25T00:00:00Z"'),
+        (Decimal("1.10"), '"1.10"'),
+        (b"text", '"text"'),
+        (b"\xff\x00", '"_wA="'),
+        ({date(2026, 12, 25): {1}}, '{"2026-12-25": [1]}'),
+        (Address(city="是"), '{"city": "是", "floor": 0}'),
+        (None, "null"),
+    ],
+    ids=repr,
+)
+async def test_a_result_reads_the_same_before_and_after_a_pause(store, value, content):
+    model = Script(call("give"), ask(), "Done")
+    agent = make_agent(store, model, tool(name="give")(lambda: value))
+    pause = await paused(agent.run("Go"))
+    before = model.results[0]
+    await store.answer(pause.request_id, answers={"env": "x"})
+    await resumed(store, agent, pause.request_id)
+    assert model.results[0] == before
+    assert (before.content, before.is_error) == (content, False)
+
+
+async def test_a_result_that_cannot_be_stored_is_named(store):
+    loop = []
+    loop += [loop, loop]
+    with socket.socket() as client:
+        for value, name in [
+            ({"client": client}, "socket"),
+            ("x" * 9_000_000, "limit"),
+            (loop, "deep"),
+        ]:
+            result = await outcome_of(store, tool(name="give")(lambda: value))  # noqa: B023
+            assert "ran, result unavailable" in result.content and name in result.content
+
+
+async def test_calls_run_together_and_are_answered_in_call_order(store):
+    barrier = threading.Barrier(50, timeout=30)
+
+    @tool
+    def meet(n: int) -> int:
+        barrier.wait()
+        return n
+
+    model = Script([call("meet", n=n) for n in range(50)], "Done")
+    await make_agent(store, model, meet).run("Go")
+    assert [result.content for result in model.results] == [str(n) for n in range(50)]
+
+
+async def test_a_run_pauses_only_when_the_rest_of_its_round_is_done(store):
+    @tool
+    async def slow() -> str:
+        assert len(await store.list_pending()) == 1
+        await anyio.wait_all_tasks_blocked()
+        return "slow"
+
+    run = await make_agent(store, Script([ask(), call("slow")]), slow).submit("Go")
+    await paused(run.result())
+    assert [e.content for e in await run.events() if e.type == "tool_finished"] == ["slow"]
+
+
+async def test_the_calls_of_a_reply_that_was_cut_off_do_not_run(store):
+    model = Script(Reply(calls=[call("act")], incomplete=True), "Done")
+    await make_agent(store, model, tool(name="act")(lambda: pytest.fail("It ran"))).run("Go")
+    assert "cut off" in model.results[0].content
+
+
+async def test_a_tool_gets_its_context_and_deps_that_are_never_stored(reopen):
+    @tool
+    def whoami(ctx: ToolContext) -> list:
+        assert ctx.deps == "secret for acme 7"
+        return [ctx.run_id, ctx.scope, ctx.context.pop("user"), ctx.idempotency_key]
+
+    def deps(scope, context):
+        return f"secret for {scope} {context['user']}"
+
+    model = Script(call("whoami"), call("whoami"), "Done")
+    run = await make_agent(reopen(scope="acme"), model, whoami, deps=deps).submit(
+        "Go", context={"user": 7}
+    )
+    await run.result()
+    first, second = (json.loads(result.content) for result in model.results)
+    assert first[:3] == second[:3] == [run.id, "acme", 7]
+    assert first[3] != second[3]
+    assert "secret" not in repr(await run.events())
+
+
+async def test_a_run_that_pauses_inside_a_tool_points_to_as_tool(store):
+    inner = make_agent(store, Script(ask()), preset=Preset("inner", "1"))
+    result = await outcome_of(store, tool(name="nest")(lambda: inner.sync.run("Go")))
+    assert result.is_error and "as_tool" in result.content
+
+
+async def test_what_cannot_be_a_tool_is_refused_when_it_is_defined():
+    def variadic(*names: str): ...
+    def live(client: socket.socket): ...
+    def generator():
+        yield
+
+    for function in (variadic, live, generator, lambda: None):
+        with pytest.raises(InvalidArgument):
+            tool(function)
+    with pytest.raises(InvalidArgument, match="@tool"):
+        Agent(Script(), PRESET, tools=[live])
+    with pytest.raises(InvalidArgument, match="risk"):
+        tool(risk="severe")
