@@ -126,7 +126,7 @@ class SqliteDatabase(Database):
 
     def _open(self, mode: str) -> sqlite3.Connection:
         uri = f"{self.path.as_uri()}?mode={mode}"
-        connection = sqlite3.connect(uri, LOCK_WAIT, isolation_level=None, uri=True)
+        connection = sqlite3.connect(uri, timeout=LOCK_WAIT, isolation_level=None, uri=True)
         try:
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA fullfsync=ON")  # macOS flushes only with this
@@ -192,9 +192,12 @@ class _Connection:
         self.connection = self.connection or self.database.connect()
         return self.connection
 
-    def tx(self) -> Tx:
-        database = self.database
-        return Tx(self.opened().cursor(), _DIALECT, database.now(), database.is_dead)
+    def run(self, job: Job) -> tuple[Tx, Any]:
+        # A cursor left amid its rows keeps its snapshot past a rollback, and an error's
+        # traceback keeps the cursor.
+        with closing(self.opened().cursor()) as cursor:
+            tx = Tx(cursor, _DIALECT, self.database.now(), self.database.is_dead)
+            return tx, job.operation(tx)
 
     def patience(self) -> float | None:
         return None
@@ -212,7 +215,7 @@ class _Reader(_Connection):
                 connection.execute("BEGIN")
                 try:
                     self.database.check_unchanged(connection)
-                    result = job.operation(self.tx())
+                    _, result = self.run(job)
                 finally:
                     connection.rollback()
             job.future.set_result(result)
@@ -253,19 +256,19 @@ class _Writer(_Connection):
 
     def _attempt(self, job: Job, alone: bool) -> tuple[Tx | None, Any]:
         """Run one operation, so that its failure undoes nothing else in the transaction."""
-        tx = self.tx()
         if alone:
-            return tx, job.operation(tx)
-        tx.cursor.execute("SAVEPOINT operation")
+            return self.run(job)
+        connection = self.opened()
+        connection.execute("SAVEPOINT operation")
         try:
-            outcome: tuple[Tx | None, Any] = tx, job.operation(tx)
+            outcome: tuple[Tx | None, Any] = self.run(job)
         except Exception as error:
-            if not self.opened().in_transaction:
+            if not connection.in_transaction:
                 raise  # SQLite gave up the whole transaction, as it may on a full disk
-            tx.cursor.execute("ROLLBACK TO operation")
+            connection.execute("ROLLBACK TO operation")
             ours = self.database.translate(error) if isinstance(error, sqlite3.Error) else error
             outcome = None, ours
-        tx.cursor.execute("RELEASE operation")
+        connection.execute("RELEASE operation")
         return outcome
 
     def _look_for_others(self) -> None:

@@ -7,6 +7,8 @@ import time
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pytest
+
 from purra_interaction import open_store
 from purra_interaction.storage import sqlite
 from purra_interaction.storage.filelocks import FileLocks
@@ -126,6 +128,18 @@ def test_a_read_sees_one_snapshot_and_does_not_wait_for_the_writer(database):
     assert database.read(around_a_write).result() == ([(0,)], None, [(0,)])
     with writer_busy(database):
         assert database.read(count).result(PATIENCE) == [(1,)]
+
+
+@pytest.mark.parametrize("kind", ["read", "write"])
+def test_an_operation_that_fails_amid_its_rows_leaves_no_old_snapshot_behind(db, database, kind):
+    use = getattr(database, kind)
+    database.write(insert(1, 2, 3)).result()
+
+    failed = use(lambda tx: tx.cursor.execute("SELECT n FROM numbers").fetchone()[0] / 0)
+    assert isinstance(failed.exception(), ZeroDivisionError)
+    sql(db, "INSERT INTO numbers VALUES (4)")
+
+    assert use(query("SELECT count(*) FROM numbers")).result() == [(4,)]
 
 
 def test_the_lock_is_held_in_a_commit_a_migration_and_a_close(db, monkeypatch):
