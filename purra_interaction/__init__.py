@@ -4,6 +4,7 @@ from purra_interaction.api.agent import Agent
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.api.stores import SqliteClarification, open_store
+from purra_interaction.api.worker import Worker
 from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.events import (
     BudgetWarning,
@@ -127,6 +128,7 @@ __all__ = [
     "UserInputRequired",
     "UserMessage",
     "WaitTimeout",
+    "Worker",
     "WrongRequestKind",
     "ask_user",
     "open_store",

@@ -11,7 +11,7 @@ from purra_interaction.domain.budgets import Extension
 from purra_interaction.domain.events import Event
 from purra_interaction.domain.limits import check_by
 from purra_interaction.domain.runs import RunInfo, RunResult
-from purra_interaction.domain.times import SECOND, Duration, span
+from purra_interaction.domain.times import Duration, seconds
 from purra_interaction.domain.transitions import EXECUTABLE
 from purra_interaction.errors import WaitTimeout
 from purra_interaction.runtime.bridge import background
@@ -60,12 +60,12 @@ class Run:
 
     async def wait(self, timeout: Duration | None = None) -> RunResult:
         """Like `result`, but never executes the run. Raises `WaitTimeout` after `timeout`."""
-        seconds = None if timeout is None else span("timeout", timeout) / SECOND
-        with anyio.move_on_after(seconds):
+        patience = seconds("timeout", timeout)
+        with anyio.move_on_after(patience):
             snapshot, _ = await come_to_rest(self._hub, self._scope, self.id, None)
             return conclude(snapshot, self.id, None)
         if (await self.info()).status in EXECUTABLE:
-            raise WaitTimeout(f"Run {self.id} is not done after {seconds} s. Is a worker running?")
+            raise WaitTimeout(f"Run {self.id} is not done after {patience} s. Is a worker running?")
         return await self.wait()
 
     @asynccontextmanager

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
 
-from purra_interaction.domain.times import SECOND, Duration, instant, moment, span
+from purra_interaction.domain.times import Duration, instant, moment, seconds, span
 from purra_interaction.errors import InvalidArgument
 
 Limits = dict[str, Any]
@@ -60,7 +60,7 @@ Extension = Budgets | Mapping[str, Any] | Duration
 def limits_of(budgets: Budgets, now: int) -> Limits:
     limits = {name: value for name, value in budgets.__dict__.items() if value is not None}
     if budgets.max_active_time is not None:
-        limits["max_active_time"] = span("max_active_time", budgets.max_active_time) / SECOND
+        limits["max_active_time"] = seconds("max_active_time", budgets.max_active_time)
     if isinstance(budgets.deadline, datetime):
         limits["deadline"] = instant(budgets.deadline)
     elif budgets.deadline is not None:

@@ -43,3 +43,7 @@ def span(what: str, duration: Duration | None) -> int | None:
             f"`{what}` must be a timedelta or seconds, from 0 to 200 years, not {duration!r}."
         )
     return round(seconds * SECOND)
+
+
+def seconds(what: str, duration: Duration | None) -> float | None:
+    return None if duration is None else span(what, duration) / SECOND

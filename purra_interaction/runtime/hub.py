@@ -29,6 +29,7 @@ class Hub:
     def __init__(self, database: Database, lease: int) -> None:
         self.database = database
         self.lease = lease
+        self.closed = False
         self.watcher = database.listener = Watcher(database)
         self._forget()
         _HUBS.add(self)
@@ -77,6 +78,7 @@ class Hub:
             done.set_result(None)
 
     async def close(self) -> None:
+        self.closed = True  # workers claim no more, or this could wait for ever
         while active := self._any_execution():
             await finished(active)
         with anyio.CancelScope(shield=True):

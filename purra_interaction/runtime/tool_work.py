@@ -12,7 +12,7 @@ from pydantic_core import to_jsonable_python
 from purra_interaction.domain import decide, limits, steering
 from purra_interaction.domain import entries as e
 from purra_interaction.domain.questions import Ask
-from purra_interaction.domain.times import span
+from purra_interaction.domain.times import seconds, span
 from purra_interaction.domain.tree import CallNode, Draft, Tree
 from purra_interaction.errors import OutcomeUnknown, UserInputRequired
 from purra_interaction.runtime.hub import log
@@ -49,7 +49,7 @@ class ToolWork(Work):
             return
         self._outcome = self._cut("handback", tool.uses_thread)  # stands if we are cancelled
         try:
-            with anyio.move_on_after(tool.policy.seconds):
+            with anyio.move_on_after(seconds("timeout", tool.policy.timeout)):
                 value = await tool.act(self._call.arguments or {}, context)
                 self._outcome = self._returned(value)
                 return

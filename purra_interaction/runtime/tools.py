@@ -11,7 +11,7 @@ from purra_interaction.domain.decide import Review
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import ToolSpec
 from purra_interaction.domain.requests import Remember, Risk
-from purra_interaction.domain.times import SECOND, Duration, span
+from purra_interaction.domain.times import Duration, span
 from purra_interaction.domain.tree import AskOutcome
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import call, is_async
@@ -82,10 +82,6 @@ class Policy:
         if not isinstance(rule, bool | None) and (not callable(rule) or is_async(rule)):
             raise InvalidArgument("`needs_approval` must be a bool, or a sync function of a dict.")
         span("timeout", self.timeout)
-
-    @property
-    def seconds(self) -> float | None:
-        return None if self.timeout is None else span("timeout", self.timeout) / SECOND
 
     @property
     def grantable(self) -> bool:

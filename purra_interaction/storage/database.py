@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Protocol, TypeVar
 
 import sqlalchemy as sa
@@ -59,6 +60,14 @@ class Database(ABC):
     @abstractmethod
     def migration(self) -> AbstractContextManager[sa.Connection]:
         """One transaction in which to migrate, with every other writer shut out."""
+
+    @abstractmethod
+    def integrity(self, tx: Tx) -> list[str]:
+        """What the database itself finds wrong with its files."""
+
+    @abstractmethod
+    def backup(self, target: Path) -> None:
+        """Write a consistent copy to a new file, blocking."""
 
     def is_dead(self, owner: str) -> bool:
         """Whether the owner's process is known to have exited."""

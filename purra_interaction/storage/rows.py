@@ -23,6 +23,10 @@ from purra_interaction.storage.tables import requests, runs
 Scope = str | None  # None is every scope
 
 
+class Damaged(StorageError):
+    """Something stored cannot be read, and trying again will not help."""
+
+
 class Root(NamedTuple):
     """The part of a root's row that guards its tree. Every writer locks it first."""
 
@@ -124,7 +128,7 @@ def intact(what: str) -> Iterator[None]:
     try:
         yield
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise StorageError(f"The stored {what} is damaged. Restore a backup.") from error
+        raise Damaged(f"The stored {what} is damaged. Restore a backup.") from error
 
 
 def request_view(row: RequestRow) -> Request:

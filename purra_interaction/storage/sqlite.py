@@ -13,6 +13,7 @@ from sqlalchemy.dialects import sqlite
 
 from purra_interaction.errors import StorageError
 from purra_interaction.storage import migrate
+from purra_interaction.storage.backups import write_backup
 from purra_interaction.storage.database import Database
 from purra_interaction.storage.filelocks import FileLocks
 from purra_interaction.storage.lanes import Job, Lane
@@ -58,6 +59,22 @@ class SqliteDatabase(Database):
 
     def is_dead(self, owner: str) -> bool:
         return self.locks.is_dead(owner.partition(":")[0])
+
+    def integrity(self, tx: Tx) -> list[str]:
+        faults = [line for [line] in tx.cursor.execute("PRAGMA integrity_check") if line != "ok"]
+        for table in metadata.tables:
+            if tx.cursor.execute(f"PRAGMA foreign_key_check({table})").fetchall():
+                faults.append(f"{table} has rows that refer to nothing.")
+        return faults
+
+    def backup(self, target: Path) -> None:
+        # VACUUM INTO only reads the database, so it needs no write lock and holds up no worker.
+        with self.translating():
+            connection = self.connect()
+        try:
+            write_backup(connection, target, like=self.path)
+        finally:
+            self.disconnect(connection)
 
     def close(self) -> None:
         super().close()

@@ -28,10 +28,11 @@ _EXPIRING = Query[tuple[int]](
 def steer(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: None) -> Root:
     """Apply a change to a locked tree, after whatever time has already decided."""
     draft = Draft(journal.load(tx, root), tx.now)
-    if root.status == "running" and root.owner and runs.is_free(tx, root):
+    if root.status == "running" and runs.is_free(tx, root):
         # Close the lost executor's books first, so that its silence does not count as work.
-        steering.take(draft, 0, not tx.is_dead(root.owner), root.strikes + 1)
-        root = root._replace(owner=None, runnable_at=tx.now, strikes=root.strikes + 1)
+        deaths = root.strikes + (root.owner is not None)
+        steering.take(draft, 0, not (root.owner and tx.is_dead(root.owner)), deaths)
+        root = root._replace(owner=None, runnable_at=tx.now, strikes=deaths)
     steering.lapse(draft)
     change(draft)
     return journal.append(tx, root, draft.entries, draft.now, draft.tree)

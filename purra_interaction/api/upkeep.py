@@ -1,0 +1,58 @@
+"""Checking, copying and pruning a database, a page at a time so that workers can go on."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import anyio
+
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.domain.times import Duration, span
+from purra_interaction.storage import checking, pruning, runs
+
+Progress = Callable[[int, int], None]  # runs looked at, of how many
+
+
+def _silent(done: int, total: int) -> None:
+    pass
+
+
+async def check(store: ClarificationStore, progress: Progress = _silent) -> list[str]:
+    """What is wrong with the database, a line each."""
+    hub = store._hub
+    problems = await hub.read(hub.database.integrity)
+    if problems:
+        return problems
+    total, done, after = await hub.read(runs.count_roots), 0, 0
+    while True:
+        roots, found = await hub.read(partial(checking.check_page, scope=store._scope, after=after))
+        if not roots:
+            return problems
+        problems += found
+        done, after = done + len(roots), roots[-1].num
+        progress(done, max(done, total))
+
+
+async def prune(
+    store: ClarificationStore,
+    older_than: Duration,
+    dry_run: bool = False,
+    progress: Progress = _silent,
+) -> int:
+    """Delete the run trees that ended at least this long ago, and return how many."""
+    hub = store._hub
+    total, done, after, pruned = await hub.read(runs.count_roots), 0, 0, 0
+    before = hub.database.now() - span("older_than", older_than)
+    page = partial(pruning.prune_page, scope=store._scope, before=before, dry_run=dry_run)
+    while True:
+        roots, count = await hub.write(partial(page, after=after))
+        if not roots:
+            return pruned
+        done, after, pruned = done + len(roots), roots[-1].num, pruned + count
+        progress(done, max(done, total))
+
+
+async def backup(store: ClarificationStore, target: Path) -> None:
+    """Write a consistent copy of the whole database to a new file."""
+    await store._hub.read(lambda tx: None)
+    await anyio.to_thread.run_sync(store._hub.database.backup, target)
