@@ -1,0 +1,68 @@
+"""Finding the agent that an APP argument names."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+
+from purra_interaction.api.agent import Agent
+from purra_interaction.errors import InvalidArgument
+
+
+def load_agent(spec: str) -> Agent:
+    source, _, name = spec.rpartition(":")
+    if not source or not name:
+        raise InvalidArgument(f"{spec!r} names no agent. Write module:agent or file.py:agent.")
+    module = _import(source)
+    found: object = module
+    try:
+        for part in name.split("."):
+            found = getattr(found, part)
+    except AttributeError:
+        raise InvalidArgument(f"{source} has no {name!r}. {_offer(source, module)}") from None
+    if not isinstance(found, Agent):
+        kind = type(found).__name__
+        raise InvalidArgument(f"{spec} is of type {kind}, not Agent. {_offer(source, module)}")
+    return found
+
+
+def _import(source: str) -> ModuleType:
+    is_file = source.endswith(".py") or "/" in source
+    path = Path(source).absolute()
+    if is_file and not (path.is_file() and path.suffix == ".py"):
+        raise InvalidArgument(f"There is no Python file {source}. Check the path.")
+    # As `python file.py` and `python -m module` do, so that the app finds its neighbours.
+    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
+    try:
+        return _import_file(path) if is_file else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        if isinstance(error, ModuleNotFoundError) and f"{source}.".startswith(f"{error.name}."):
+            raise InvalidArgument(
+                f"There is no module {source}. Run this from its folder, or name its .py file."
+            ) from None
+        fault = f"{type(error).__name__}: {str(error).rstrip('.')}{_place(error, source)}"
+        raise InvalidArgument(f"Importing {source} raised {fault}. Fix that first.") from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    name = f"purra_app_{path.stem}" if path.stem in sys.modules else path.stem
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    # Dataclasses and type hints look their module up by name.
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _place(error: BaseException, source: str) -> str:
+    """The line of the app's own file that failed. A SyntaxError names its own."""
+    file = Path(source).name if source.endswith(".py") else source.replace(".", "/") + ".py"
+    own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.endswith(f"/{file}")]
+    return f" (line {own[-1].lineno})" if own else ""
+
+
+def _offer(source: str, module: ModuleType) -> str:
+    specs = [f"{source}:{name}" for name, item in vars(module).items() if isinstance(item, Agent)]
+    return f"Use {' or '.join(specs)}." if specs else "Assign an Agent to a top-level name there."

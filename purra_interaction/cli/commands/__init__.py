@@ -1,0 +1,1 @@
+"""The commands, by subject. Each takes an `Invocation`, then its own arguments."""

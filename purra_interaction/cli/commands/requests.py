@@ -1,0 +1,59 @@
+"""Looking at requests: list and show."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.cli import hints, lookups
+from purra_interaction.cli.invocation import Invocation, is_run, name_of, resolve
+from purra_interaction.cli.options import AnyId
+from purra_interaction.cli.terminal import tell
+from purra_interaction.cli.views.requests import request_page, request_table
+from purra_interaction.cli.views.runs import run_page
+from purra_interaction.domain.requests import public
+from purra_interaction.domain.transitions import RequestKind
+
+
+def list_requests(
+    cli: Invocation,
+    state: Annotated[
+        Literal["waiting", "ready", "resuming"] | None,
+        typer.Option(help="Only these. A ready request is settled, but not yet resumed."),
+    ] = None,
+    kind: Annotated[RequestKind | None, typer.Option(help="Only this kind.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The oldest N.")] = None,
+) -> None:
+    """List pending requests, oldest first."""
+    store = cli.open()
+    requests, more = lookups.collect(partial(store.sync.list_pending, state, kind), limit)
+    cli.show(public(requests), lambda: request_table(requests) if requests else [])
+    if more:
+        tell("There are more. Leave out --limit to see them all.")
+    if not requests:
+        which = "matching" if state or kind or cli.scope else "pending"
+        cli.advise(f"No {which} requests in {name_of(store)}.")
+
+
+def show(cli: Invocation, id: AnyId) -> None:
+    """Show a request with its context, or a run."""
+    store = cli.open()
+    id = resolve(store, id, "request", "run")
+    (_show_run if is_run(id) else _show_request)(cli, store, id)
+
+
+def _show_request(cli: Invocation, store: ClarificationStore, id: str) -> None:
+    request = store.sync.get(id)
+    cli.show(public(request), lambda: request_page(request, lookups.events_behind(store, request)))
+    if request.state == "waiting" and request.kind == "question":
+        cli.advise("", *hints.to_settle(cli, [request]))
+    elif request.state == "ready" and (steps := hints.to_go_on(cli, store, request.root_run_id)):
+        cli.advise("", *steps)
+
+
+def _show_run(cli: Invocation, store: ClarificationStore, id: str) -> None:
+    info = lookups.run_info(store, id)
+    cli.show(public(info), lambda: run_page(info))
+    if steps := hints.to_go_on(cli, store, info.root_run_id):
+        cli.advise("", *steps)

@@ -1,0 +1,123 @@
+"""Settling requests: answer, deny and cancel."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.cli import hints, lookups
+from purra_interaction.cli.answers import gather
+from purra_interaction.cli.invocation import Invocation, is_run, resolve
+from purra_interaction.cli.layout import fields, hanging
+from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, person
+from purra_interaction.cli.prompts import ask_all
+from purra_interaction.cli.reading import STDIN, typed_text
+from purra_interaction.cli.terminal import is_terminal, tell
+from purra_interaction.cli.views.requests import context, decision_text
+from purra_interaction.cli.views.words import call_text, clipped
+from purra_interaction.domain.requests import Request, public
+from purra_interaction.errors import Conflict, RequestClosed
+
+
+def answer(
+    cli: Invocation,
+    id: RequestId,
+    pairs: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME=VALUE", help="A question's id and its answer."),
+    ] = None,
+    file: Annotated[
+        str | None, typer.Option(metavar="PATH", help="A JSON object of answers; - for stdin.")
+    ] = None,
+    key: Key = None,
+    revision: Revision = None,
+    by: By = None,
+) -> None:
+    """Answer a request's questions.
+
+    With no answers given, it prompts on a terminal, and otherwise reads JSON from stdin.
+    Giving the same answers twice is harmless.
+    """
+    store = cli.open()
+    request = store.sync.get(resolve(store, id, "request"))
+    asks = request.state == "waiting" and request.kind == "question"
+    if request.kind != "question":
+        answers = {}  # the store refuses it, and says which verb fits
+    elif pairs or file is not None:
+        answers = gather(request.questions, pairs or [], file)
+    elif is_terminal(sys.stdin):
+        answers = _prompt(store, request) if asks else {}
+    else:
+        answers = gather(request.questions, [], STDIN)
+    settled = store.sync.answer(
+        request.id, answers=answers, key=key, revision=revision, by=person(by)
+    )
+    report(cli, store, request, settled)
+
+
+def deny(
+    cli: Invocation,
+    id: RequestId,
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why. The model is told.")
+    ] = None,
+    key: Key = None,
+    revision: Revision = None,
+    by: By = None,
+) -> None:
+    """Decline a question, or refuse a call or an extension."""
+    store = cli.open()
+    request = store.sync.get(resolve(store, id, "request"))
+    reason = reason and typed_text("--reason", reason)
+    settled = store.sync.deny(request.id, reason=reason, key=key, revision=revision, by=person(by))
+    report(cli, store, request, settled)
+
+
+def cancel(cli: Invocation, id: AnyId, by: By = None) -> None:
+    """Cancel a run, or a request and its run, for good."""
+    store = cli.open()
+    id = resolve(store, id, "request", "run")
+    run_id = (_cancel_run if is_run(id) else _cancel_request)(cli, store, id, person(by))
+    for call in lookups.run_info(store, run_id).uncertain_calls if run_id else ():
+        tell(*hanging("May have had its effect: ", call_text(call.name, call.arguments)))
+
+
+def report(cli: Invocation, store: ClarificationStore, before: Request, after: Request) -> None:
+    """Print how a request was settled, and what comes next."""
+    assert after.decision
+    decision = clipped(decision_text(after.decision, after.settled_by, after.answers), 1000)
+    already = "already " if before.decision else ""
+    cli.show(public(after), lambda: hanging(f"{after.id} ", already + decision))
+    if not cli.json:
+        cli.advise(*hints.to_go_on(cli, store, after.root_run_id))
+
+
+def _prompt(store: ClarificationStore, request: Request) -> dict[str, object]:
+    tell(
+        *fields([("Request", request.id), *context(request, lookups.events_behind(store, request))])
+    )
+    return ask_all(request.questions)
+
+
+def _cancel_run(cli: Invocation, store: ClarificationStore, id: str, by: str) -> str:
+    info = store.sync.get_run(id).sync.cancel(by=by)
+    if info.status != "cancelled":
+        raise Conflict(f"Run {id} has already {info.status}, so there is nothing to cancel.")
+    cli.show(public(info), lambda: [f"{id} cancelled"])
+    return id
+
+
+def _cancel_request(cli: Invocation, store: ClarificationStore, id: str, by: str) -> str | None:
+    try:
+        request = store.sync.cancel(id, by=by)
+    except RequestClosed:
+        request = store.sync.get(id)
+        run_id = request.root_run_id
+        fix = f" To cancel its run: {cli.hint('cancel', run_id)}" if run_id else ""
+        raise RequestClosed(f"Request {id} is {request.state}, so not pending.{fix}") from None
+    run_id = request.root_run_id
+    ended = run_id and lookups.run_info(store, run_id).status == "cancelled"
+    lines = [f"{id} {request.state}", *([f"{run_id} cancelled"] if ended else [])]
+    cli.show(public(request), lambda: lines)
+    return run_id

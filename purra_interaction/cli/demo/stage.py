@@ -1,0 +1,99 @@
+"""Where the demo's scenes play: a scratch folder, a database and real `purra` processes."""
+
+import os
+import secrets
+import shlex
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+
+from purra_interaction.cli import exits, lookups
+from purra_interaction.cli.invocation import DEFAULT_DB, Invocation, name_of
+from purra_interaction.cli.layout import hanging
+from purra_interaction.cli.terminal import Heading, columns, is_terminal, one_line, say
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.requests import Request
+from purra_interaction.errors import PurraError
+
+APP = "release.py:agent"
+
+
+class Stage:
+    def __init__(self, cli: Invocation) -> None:
+        self.interactive = is_terminal(sys.stdin) and is_terminal(sys.stdout) and not cli.json
+        self.steps: list[Json] = []
+        self._quiet = cli.json
+        self._folder = Path(cli.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="purra-")))
+        (self._folder / "release.py").write_bytes((files(__package__) / "release.py").read_bytes())
+
+        # In someone's own database, a fresh scope keeps the demo apart from their data.
+        self.kept = cli.db is not None
+        scope = f"demo-{secrets.token_hex(3)}" if self.kept and cli.scope is None else cli.scope
+        db = cli.db if self.kept else str(self._folder / DEFAULT_DB)
+        self.cli = replace(cli, db=db, scope=scope)
+        self.store = self.cli.open(create=True)
+        self.store.sync.list_runs(limit=1)  # a bad --db fails here, before the first scene
+
+        self._options = ["--db", os.path.abspath(name_of(self.store))] if self.kept else []
+        self._options += ["--scope", scope] if scope else []
+        self._runs: list[str] = []
+        cli.cleanup.callback(self._cancel_unfinished)
+
+    def title(self, text: str) -> None:
+        self._say("", Heading(text))
+
+    def narrate(self, text: str) -> None:
+        self._say("", *hanging("", text))
+
+    def start(self, prompt: str, *options: str) -> str:
+        """Run the agent up to its first pause, and return the run's id."""
+        printed = self.purra("run", APP, prompt, *options, expect=exits.WAITING)
+        self._runs.append(next(word for word in printed.split() if word.startswith("run_")))
+        return self._runs[-1]
+
+    def waiting(self, run_id: str) -> Request:
+        return lookups.waiting_requests(self.store, lookups.run_events(self.store, run_id))[0]
+
+    def purra(self, *arguments: str, expect: int = exits.DONE, prompts: bool = False) -> str:
+        """Show a command, run it in a new process, and show and return what it prints."""
+        words = [*arguments, *self._options]
+        self._say("", Heading(f"  $ purra {shlex.join(words)}"))
+        done = subprocess.run(
+            [sys.executable, "-m", "purra_interaction", *words],
+            cwd=self._folder,
+            env=self._environment(),
+            stdin=None if prompts else subprocess.DEVNULL,
+            stdout=None if prompts else subprocess.PIPE,
+            stderr=None if prompts else subprocess.STDOUT,
+            text=True,
+            errors="replace",
+        )
+        printed = done.stdout or ""
+        self._say(*(f"  {line}".rstrip() for line in printed.splitlines()))
+        self.steps.append({"command": words, "status": done.returncode, "output": printed})
+        if prompts and done.returncode in (exits.INTERRUPTED, exits.USAGE):
+            raise KeyboardInterrupt  # the person left the prompts
+        if done.returncode != expect:
+            raise PurraError(
+                f"The demo stopped: `purra {words[0]}` exited with {done.returncode}. "
+                + one_line(printed)[-300:]
+            )
+        return printed
+
+    def _environment(self) -> dict[str, str]:
+        environment = {name: value for name, value in os.environ.items() if name != "PURRA_DB"}
+        path = [str(Path(sys.executable).parent), *os.get_exec_path()]  # so hints say `purra`
+        width = min(columns(), 100) - 2
+        return environment | {"PATH": os.pathsep.join(path), "COLUMNS": str(width)}
+
+    def _cancel_unfinished(self) -> None:
+        """The agent's file goes with the folder, so nothing could resume them."""
+        for run_id in self._runs:
+            self.store.sync.get_run(run_id).sync.cancel(by="purra demo")
+
+    def _say(self, *lines: str) -> None:
+        if not self._quiet:
+            say(*lines)

@@ -1,0 +1,30 @@
+"""Durations and deadlines as they are typed."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+
+from purra_interaction.domain.typed_text import shown
+from purra_interaction.errors import InvalidArgument
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_NUMBER = r"\d+(?:\.\d+)?"
+_PART = rf"({_NUMBER}) *([smhdw]) *"
+
+
+def seconds(option: str, text: str, otherwise: str = "") -> float:
+    plain = text.strip().lower()
+    if re.fullmatch(_NUMBER, plain):
+        return float(plain)
+    if re.fullmatch(f"(?:{_PART})+", plain):
+        return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, plain))
+    raise InvalidArgument(
+        f"{option} cannot be {shown(text)}. Give a duration such as 90s, 1h30m or 2d{otherwise}."
+    )
+
+
+def deadline(option: str, text: str) -> datetime | float:
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(text.strip())).tzinfo:
+            return moment
+    return seconds(option, text, ", or a time with its zone, such as 2030-12-25T18:00Z")

@@ -1,0 +1,130 @@
+"""What every command shares: --db, --scope and --json, the store, and hints that can be pasted."""
+
+import inspect
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack, chdir
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate
+
+import anyio
+import typer
+
+from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
+from purra_interaction.api.stores import open_store
+from purra_interaction.cli.terminal import say, say_json, tell
+from purra_interaction.domain.times import SECOND
+
+if TYPE_CHECKING:
+    from purra_interaction.storage.prefixes import Thing
+
+DEFAULT_DB = "purra.db"
+
+Command = Callable[Concatenate["Invocation", ...], int | None]
+
+
+@dataclass
+class Invocation:
+    """One use of a command. `db` and `scope` are what was typed, if anything."""
+
+    db: str | None
+    scope: str | None
+    json: bool
+    cleanup: ExitStack
+    cwd: Path = field(default_factory=Path.cwd)  # importing an agent may change directory
+    _db_in_hints: str | None = None
+
+    def open(
+        self, *, create: bool = False, like: ClarificationStore | None = None
+    ) -> ClarificationStore:
+        """The store, until the command ends. An agent's store, `like`, fills in what is unsaid."""
+        location = self.db if self.db is not None else os.environ.get("PURRA_DB") or None
+        scope: str | AllScopes = like.scope if like else ALL_SCOPES
+        with chdir(self.cwd):
+            store = open_store(
+                location if location is not None else self._location_of(like),
+                scope if self.scope is None else self.scope,
+                like._hub.lease / SECOND if like else 30,
+                create=create,
+            )
+        self.cleanup.callback(store.sync.close)
+        if location is not None or name_of(store) != DEFAULT_DB:
+            self._db_in_hints = name_of(store)
+        return store
+
+    def show(self, value: object, lines: Callable[[], Iterable[str]]) -> None:
+        """Print the result: `value` for --json, and otherwise `lines()`."""
+        if self.json:
+            say_json(value)
+        else:
+            say(*lines())
+
+    def advise(self, *lines: str) -> None:
+        """Tell a person what they might do next. A script that asks for JSON is spared it."""
+        if not self.json:
+            tell(*lines)
+
+    def hint(self, *words: str) -> str:
+        """A command line that reaches the database and scope in use."""
+        options = {"--db": self._db_in_hints, "--scope": self.scope}
+        given = [word for pair in options.items() if pair[1] is not None for word in pair]
+        return shlex.join([*_program(), *words, *map(str, given)])
+
+    def _location_of(self, store: ClarificationStore | None) -> str:
+        if store is None:
+            return DEFAULT_DB
+        path = getattr(store._hub.database, "path", None)
+        if path is None:
+            return name_of(store)
+        return str(path.relative_to(self.cwd) if path.is_relative_to(self.cwd) else path)
+
+
+def name_of(store: ClarificationStore) -> str:
+    return store._hub.database.name
+
+
+def resolve(store: ClarificationStore, typed: str, *things: "Thing") -> str:
+    """The one id that starts as typed."""
+    return anyio.run(store._resolve, typed, *things)
+
+
+def is_run(id: str) -> bool:
+    return id.startswith("run_")
+
+
+def command(function: Command) -> Callable[..., int | None]:
+    """For Typer: the function with the shared options in place of its `Invocation`."""
+
+    def invoke(
+        *,
+        db: Annotated[
+            str | None,
+            typer.Option("--db", metavar="PATH", help="The database. Else PURRA_DB, or purra.db."),
+        ] = None,
+        scope: Annotated[
+            str | None, typer.Option("--scope", metavar="NAME", help="Work in this scope only.")
+        ] = None,
+        json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+        **arguments: Any,
+    ) -> int | None:
+        with ExitStack() as cleanup:
+            return function(Invocation(db, scope, json, cleanup), **arguments)
+
+    _, *own = inspect.signature(function).parameters.values()
+    *shared, _ = inspect.signature(invoke).parameters.values()
+    vars(invoke)["__signature__"] = inspect.Signature([*own, *shared])
+    invoke.__doc__ = function.__doc__
+    return invoke
+
+
+def _program() -> list[str]:
+    """How to start this same program from the user's shell."""
+    started, on_path = Path(sys.argv[0]), shutil.which("purra")
+    ours = (started.resolve(), Path(sys.executable).with_name("purra").resolve())
+    if on_path and Path(on_path).resolve() in ours:
+        return ["purra"]
+    return [sys.argv[0]] if started.name == "purra" else [sys.executable, "-m", "purra_interaction"]

@@ -1,0 +1,53 @@
+"""Reads that take more than one call of the API."""
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.cli.invocation import is_run, resolve
+from purra_interaction.domain.events import Event, RequestEnded, RequestOpened, RequestSettled
+from purra_interaction.domain.requests import Request
+from purra_interaction.domain.runs import RunInfo
+from purra_interaction.errors import WrongRequestKind
+
+Listed = TypeVar("Listed", Request, RunInfo)
+
+PAGE = 500
+
+
+def collect(page: Callable[..., list[Listed]], limit: int | None) -> tuple[list[Listed], bool]:
+    """Everything, or the first `limit`, and whether there is more."""
+    found: list[Listed] = []
+    while limit is None or len(found) <= limit:
+        batch = page(limit=PAGE, after=found[-1].id if found else None)
+        found += batch
+        if len(batch) < PAGE:
+            break
+    return found[:limit], limit is not None and len(found) > limit
+
+
+def run_id_of(store: ClarificationStore, typed: str) -> str:
+    """The run that is named, or the root run of the request that is."""
+    id = resolve(store, typed, "request", "run")
+    run_id = id if is_run(id) else store.sync.get(id).root_run_id
+    if run_id is None:
+        raise WrongRequestKind(f"Request {id} has no run. The application that asked starts one.")
+    return run_id
+
+
+def run_info(store: ClarificationStore, run_id: str) -> RunInfo:
+    return store.sync.get_run(run_id).sync.info()
+
+
+def run_events(store: ClarificationStore, run_id: str) -> list[Event]:
+    return store.sync.get_run(run_id).sync.events()
+
+
+def waiting_requests(store: ClarificationStore, events: Sequence[Event]) -> list[Request]:
+    over = {e.request_id for e in events if isinstance(e, RequestSettled | RequestEnded)}
+    opened = [e.request_id for e in events if isinstance(e, RequestOpened)]
+    return [store.sync.get(id) for id in opened if id not in over]
+
+
+def events_behind(store: ClarificationStore, request: Request) -> list[Event]:
+    return run_events(store, request.root_run_id) if request.root_run_id else []

@@ -1,0 +1,80 @@
+"""The only way out to stdout and stderr. Whatever passes is text, never a terminal command."""
+
+import json
+import os
+import re
+import shutil
+import sys
+import unicodedata
+from typing import TextIO
+
+_UNLIMITED = sys.maxsize
+_UNUSUAL = re.compile(r"[^\n -~]")
+_UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_JOINERS = "\u200c\u200d"  # Persian and emoji are spelled with them
+
+
+class Heading(str):
+    """A line that a terminal shows in bold."""
+
+
+def say(*lines: str) -> None:
+    """Print results."""
+    _write(sys.stdout, lines)
+
+
+def tell(*lines: str, end: str = "\n") -> None:
+    """Print messages."""
+    _write(sys.stderr, lines, end)
+
+
+def say_json(value: object) -> None:
+    # As ASCII it is the same JSON in any locale, and holds nothing that `safe` would change.
+    say(json.dumps(value, indent=2))
+
+
+def safe(text: str) -> str:
+    """Spell out controls, invisible marks and whatever the locale cannot show. Keeps newlines."""
+    text = _UNUSUAL.sub(_spelled_out, text.replace("\r\n", "\n"))
+    encoding = getattr(sys.stdout, "encoding", None) or "ascii"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def one_line(text: str) -> str:
+    return re.sub(r"\n\s*", " ", safe(text).expandtabs(1)).strip()
+
+
+def is_terminal(stream: TextIO | None) -> bool:
+    return stream is not None and stream.isatty()
+
+
+def columns() -> int:
+    """How wide a line may be. In a pipe, lines stay whole for grep."""
+    if is_terminal(sys.stdout) or os.environ.get("COLUMNS"):
+        return shutil.get_terminal_size().columns
+    return _UNLIMITED
+
+
+def _spelled_out(found: re.Match[str]) -> str:
+    character = found[0]
+    if character in "\t" + _JOINERS or unicodedata.category(character) not in _UNSAFE_CATEGORIES:
+        return character
+    return character.encode("unicode_escape").decode()
+
+
+def _write(stream: TextIO | None, lines: tuple[str, ...], end: str = "\n") -> None:
+    if stream is None:
+        return
+    styled = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    try:
+        for line in lines:
+            bold = styled and isinstance(line, Heading)
+            stream.write(f"\x1b[1m{safe(line)}\x1b[0m{end}" if bold else safe(line) + end)
+        stream.flush()
+    except OSError as error:
+        # Otherwise the flush at exit fails again, and prints a warning.
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+        # A reader that has seen enough changes neither the work nor its exit status.
+        if not isinstance(error, BrokenPipeError):
+            raise

@@ -1,0 +1,1 @@
+"""Requests, runs and events as lines of text that are safe to print."""

@@ -1,0 +1,62 @@
+"""Runs: as rows, and in full."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from purra_interaction.cli.layout import fields, table
+from purra_interaction.cli.views import words
+from purra_interaction.domain.budgets import Budgets
+from purra_interaction.domain.runs import RunInfo, Step
+
+
+def run_table(runs: Sequence[RunInfo]) -> list[str]:
+    scoped = any(run.scope != "default" for run in runs)
+    rows = [
+        {
+            "ID": run.id,
+            "STATUS": run.status,
+            "AGE": words.age(run.created_at),
+            "TOKENS": f"{run.usage.total_tokens:,}",
+            **({"SCOPE": run.scope} if scoped else {}),
+            "AGENT": str(run.preset),
+            "PROMPT": run.title,
+        }
+        for run in runs
+    ]
+    return table(rows, elastic=("SCOPE", "AGENT", "PROMPT"))
+
+
+def run_page(run: RunInfo) -> list[str]:
+    uncertain = [words.call_text(call.name, call.arguments) for call in run.uncertain_calls]
+    return fields(
+        [
+            ("Run", run.id),
+            ("Status", run.status),
+            ("Reason", run.reason),
+            ("Scope", run.scope),
+            ("Agent", str(run.preset)),
+            ("Parent", run.parent_run_id),
+            ("Conversation", run.conversation),
+            ("Prompt", run.title),
+            ("Started", words.when(run.created_at)),
+            ("Ended", words.when(run.ended_at)),
+            ("Deadline", words.when(run.deadline)),
+            ("Usage", words.usage_text(run.usage)),
+            ("Active", f"{run.active_time.total_seconds():,.2f} s"),
+            ("Budgets", _budgets_text(run.budgets)),
+            ("Plan", plan_text(run.plan)),
+            ("Uncertain", "\n".join(uncertain)),
+        ]
+    )
+
+
+def plan_text(steps: Sequence[Step]) -> str:
+    return "\n".join(f"[{'x' if s.done else ' '}] {n}. {s.text}" for n, s in enumerate(steps, 1))
+
+
+def _budgets_text(budgets: Budgets) -> str:
+    return ", ".join(
+        f"{name}={limit.total_seconds():g}s" if isinstance(limit, timedelta) else f"{name}={limit}"
+        for name, limit in budgets
+        if name.startswith("max_") and limit is not None
+    )

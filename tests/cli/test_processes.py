@@ -1,0 +1,92 @@
+"""What only real processes can show."""
+
+import os
+import shlex
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from tests.cli.helpers import PURRA, spawn
+
+
+def test_a_run_goes_through_two_questions_with_each_step_in_its_own_process(db, purra):
+    def step(*arguments):
+        return spawn(*arguments, "--json", PURRA_DB=db)
+
+    started = step("run", "app.py:agent", "Ship it", "--deadline", "2d")
+    assert started.status == 5
+    [before] = purra("runs", "--json").json
+    [first] = step("list").json
+    assert [first] == started.json["requests"]
+
+    once, twice = (step("answer", first["id"], "env=staging") for _ in range(2))
+    assert once.status == twice.status == 0
+    assert once.json == twice.json
+
+    paused = step("resume", "app.py:agent", first["id"])
+    assert paused.status == 5
+    [second] = paused.json["requests"]
+    assert step("answer", second["id"], "go=y").status == 0
+    finished = step("resume", "app:agent", second["id"])
+
+    assert finished.status == 0
+    assert (
+        finished.json["output"] == 'prepared {"answers":{"env":"staging"}} {"answers":{"go":true}}'
+    )
+    [after] = purra("runs", "--json").json
+    assert after["deadline"] == before["deadline"] is not None
+    spent = {"input_tokens": 40, "output_tokens": 20, "model_calls": 4, "tool_calls": 3}
+    assert after["usage"] == {**spent, "estimated": False}
+    calls = Path("calls.txt").read_text().splitlines()
+    assert calls == ["model 0", "prepare", "model 1", "model 2", "model 3"]
+
+
+def test_a_hint_can_be_pasted_into_a_shell(bare):
+    paused = bare("run", "app.py:agent", "Ship it", "--db", "it's mine.db", "--scope", "a b")
+    hint = paused.err.partition("Answer it: ")[2].splitlines()[0]
+    assert subprocess.run(f"{hint} env=x", shell=True, capture_output=True).returncode == 0
+    resume = shlex.split(paused.err.partition("Then: ")[2])
+    assert "go: Now?" in bare(*resume[resume.index("resume") :]).out
+
+
+def test_an_ascii_locale_neither_crashes_nor_garbles_an_answer(db, store, question):
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = spawn("answer", question.id, "env=生产", "--db", db, **locale)
+    assert done.status == 0 and r"\u751f\u4ea7" in done.out
+    assert store.sync.get(question.id).answers == {"env": "生产"}
+
+
+def test_a_closed_pipe_changes_neither_the_work_nor_the_status(db):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [*PURRA, "run", "app.py:agent", "Ship it", "--db", db]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert done.returncode == 5
+    assert "Answer it" in done.stderr and "Broken" not in done.stderr
+
+
+def test_ctrl_c_hands_the_run_back_and_says_how_to_go_on(db, purra):
+    Path("slow.py").write_text(
+        "import anyio\n"
+        "from app import *\n"
+        "async def hang(request):\n"
+        "    print('thinking', flush=True)\n"
+        "    await anyio.sleep_forever()\n"
+        "agent = Agent(FunctionModel(hang), Preset('slow', '1'))\n"
+    )
+    command = [*PURRA, "run", "slow.py:agent", "Think", "--db", db]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        assert process.stderr.readline() == "thinking\n"
+        process.send_signal(signal.SIGINT)
+        assert "resume slow.py:agent run_" in process.stderr.read()
+    assert process.returncode == 130
+    assert purra("runs", "--json").json[0]["status"] == "ready"
+
+
+def test_listing_loads_nothing_that_it_does_not_use(db, question):
+    code = "import sys, purra_interaction.cli as cli; cli.main(sys.argv[1:]); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code, "list", "--db", db], text=True)
+    assert question.id in loaded
+    assert not {"rich", "alembic", "readline", "purra_interaction.cli.demo"} & set(loaded.split())

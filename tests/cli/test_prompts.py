@@ -1,0 +1,52 @@
+import pytest
+
+from tests.cli.helpers import Terminal, pause_on
+from tests.support import call
+
+QUESTIONS = [
+    {"id": "env", "prompt": "Where?\x1b[2J", "choices": ["staging", "production"]},
+    {"id": "count", "prompt": "How many?", "type": "integer", "default": 2},
+    {"id": "size", "prompt": "What size?", "choices": ["2", "1"]},
+    {"id": "zones", "prompt": "Which zones?", "type": "multi", "choices": ["a", "b", "c"]},
+    {"id": "note", "prompt": "A note?", "required": False},
+    {"id": "tag", "prompt": "A tag?", "required": False, "default": "v2"},
+]
+
+
+@pytest.fixture
+def form(store):
+    return pause_on(store, call("ask_user", questions=QUESTIONS))
+
+
+def test_prompts_show_defaults_and_ask_again_after_a_bad_answer(db, store, form):
+    with Terminal("answer", form.id, "--db", db) as terminal:
+        first = terminal.reply("moon\n")
+        assert "Ship it" in first and "2) production" in first and "\x1b[2J" not in first
+        assert "'moon' is not a choice" in terminal.reply("\n")
+        assert "needs an answer" in terminal.reply("2\n")
+        assert terminal.reply("\n").endswith("[2] ")
+        for keys in ("1\n", "1, 3\n", "\n", "-\n"):
+            terminal.reply(keys)
+        terminal.expect("answered by ada")
+        assert terminal.process.wait() == 0
+    chosen = {"env": "production", "count": 2, "size": "1", "zones": ["a", "c"]}
+    assert store.sync.get(form.id).answers == {**chosen, "note": None, "tag": None}
+
+
+def test_ctrl_c_at_a_prompt_changes_nothing(db, store, form):
+    with Terminal("answer", form.id, "--db", db) as terminal:
+        terminal.reply("staging\n")
+        terminal.expect("[2] > ")
+        terminal.interrupt()
+        terminal.expect("Nothing was changed.")
+        assert terminal.process.wait() == 130
+    assert store.sync.get(form.id) == form
+
+
+def test_the_end_of_input_at_a_prompt_changes_nothing(db, store, form):
+    with Terminal("answer", form.id, "--db", db) as terminal:
+        terminal.reply("staging\n")
+        terminal.reply("\x04")
+        terminal.expect("Nothing was changed.")
+        assert terminal.process.wait() == 2
+    assert store.sync.get(form.id) == form

@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import pytest
+
+from purra_interaction.cli.app import COMMANDS, DB_COMMANDS
+from tests.cli.helpers import pause_on
+from tests.support import ask
+
+NAMES = [*COMMANDS, *(f"db {name}" for name in DB_COMMANDS)]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_command_takes_the_shared_options_and_is_in_the_manual(bare, name):
+    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    assert f"| `{name}" in manual
+    options = [word for word in bare(*name.split(), "--help").out.split() if word.startswith("--")]
+    assert {"--db", "--scope", "--json"} <= set(options)
+    assert [option for option in options if option.strip(",.:") not in manual] == []
+
+
+def test_no_arguments_show_the_help(bare):
+    assert bare() == bare("--help") and "demo" in bare().out
+    assert bare("--version").out.startswith("purra 0.")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["lsit"], "'list'"),
+        (["show"], "purra show --help"),
+        (["list", "--kind", "odd"], "question"),
+        (["list", "--limit", "0"], "--limit"),
+        (["list", "--scope", ""], "scope"),
+        (["list", "--db", ""], "Give a path"),
+        (["--db", "x.db", "list"], "after the command"),
+    ],
+)
+def test_bad_usage_gets_one_line(bare, arguments, cause):
+    assert cause in bare(*arguments).refusal(2)
+
+
+def test_an_unknown_or_ambiguous_id_is_refused(purra, store, question):
+    pause_on(store, ask())
+    assert "no request or run" in purra("show", "nope").refusal(3)
+    assert "Type more" in purra("cancel", "req_").refusal(2)
+
+
+def test_a_missing_database_is_not_created_by_looking(bare):
+    assert "no database at purra.db" in bare("list").refusal(1)
+    assert not list(Path().glob("purra.db*"))
+    assert bare("db", "upgrade").status == bare("db", "upgrade").status == 0
+    assert bare("list", "--json").json == []
+
+
+def test_a_file_that_is_no_database_is_left_alone(bare):
+    Path("notes.txt").write_text("precious " * 100)
+    for command in (["list"], ["db", "upgrade"], ["demo"]):
+        assert "not a database" in bare(*command, "--db", "notes.txt").refusal(1)
+    assert Path("notes.txt").read_text() == "precious " * 100
