@@ -7,13 +7,17 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python $(IS_RECENT) 2>/dev/null && echo $$python && exit; done; echo python3)
 
-.PHONY: demo test lint
+.PHONY: demo test lint soak
 
 demo: .venv/.base
 	@$(BIN)/purra demo
 
 test: .venv/.dev
 	$(BIN)/python -m pytest -n auto
+
+# For other sizes: make soak SOAK="--kills 2000 --runs 3000 --seed 7"
+soak: .venv/.dev
+	$(BIN)/python -m tests.soak $(SOAK)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
