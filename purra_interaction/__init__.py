@@ -5,6 +5,7 @@ from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.api.stores import SqliteClarification, open_store
 from purra_interaction.api.worker import Worker
+from purra_interaction.api.workflow import ClarificationSnapshot, ClarificationWorkflow
 from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.events import (
     BudgetWarning,
@@ -73,7 +74,9 @@ __all__ = [
     "BudgetWarning",
     "Budgets",
     "Call",
+    "ClarificationSnapshot",
     "ClarificationStore",
+    "ClarificationWorkflow",
     "Conflict",
     "ConversationBusy",
     "DeadlineExceeded",

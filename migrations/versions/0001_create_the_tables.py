@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 from alembic import op
+from alembic.util import CommandError
 
 revision = "0001"
 down_revision = None
@@ -27,14 +28,14 @@ def upgrade() -> None:
     op.create_index(
         "purra_grants_by_tool", "purra_grants", ["scope", "preset_id", "tool"], unique=True
     )
-
     op.create_table(
         "purra_keys",
         sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
         sa.Column("key", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
-        sa.Column("run_id", sa.Text(), nullable=False),
-        sa.PrimaryKeyConstraint("scope", "key"),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "kind", "key"),
     )
     op.create_table(
         "purra_runs",
@@ -133,7 +134,6 @@ def upgrade() -> None:
         sqlite_where=sa.text("conversation IS NOT NULL AND ended_at IS NULL"),
         postgresql_where=sa.text("conversation IS NOT NULL AND ended_at IS NULL"),
     )
-
     op.create_table(
         "purra_journal",
         sa.Column("root", sa.BigInteger(), nullable=False),
@@ -162,6 +162,7 @@ def upgrade() -> None:
         sa.Column("settlement", sa.Text(), nullable=True),
         sa.Column("created_at", sa.BigInteger(), nullable=False),
         sa.Column("settled_at", sa.BigInteger(), nullable=True),
+        sa.Column("changed_at", sa.BigInteger(), nullable=False),
         sa.Column("expires_at", sa.BigInteger(), nullable=True),
         sa.Column("due_at", sa.BigInteger(), nullable=True),
         sa.CheckConstraint(
@@ -192,3 +193,19 @@ def upgrade() -> None:
     op.create_index("purra_requests_by_root", "purra_requests", ["root_id", "state"])
     op.create_index("purra_requests_by_scope", "purra_requests", ["scope", "state", "num"])
     op.create_index("purra_requests_by_state", "purra_requests", ["state", "num"])
+    op.create_table(
+        "purra_asks",
+        sa.Column("request_id", sa.Text(), nullable=False),
+        sa.Column("owner", sa.Text(), nullable=True),
+        sa.Column("held_until", sa.BigInteger(), nullable=True),
+        sa.Column("checkpoint", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["request_id"],
+            ["purra_requests.id"],
+        ),
+        sa.PrimaryKeyConstraint("request_id"),
+    )
+
+
+def downgrade() -> None:
+    raise CommandError("There are no downgrades. Restore a backup.")

@@ -2,7 +2,7 @@
 
 import copy
 import enum
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Final, Self, TypeVar
 
 from purra_interaction.api.blocking import Blocking, blocking
@@ -10,6 +10,7 @@ from purra_interaction.api.run import Run
 from purra_interaction.domain import limits
 from purra_interaction.domain.budgets import Extension
 from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.questions import Ask, Question
 from purra_interaction.domain.requests import Grant, Outcome, Remember, Request, public
 from purra_interaction.domain.runs import RunInfo
 from purra_interaction.domain.settling import Settlement
@@ -27,7 +28,7 @@ from purra_interaction.runtime.builtin_tools import ask_user
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.roles import Cast
 from purra_interaction.runtime.tools import Tool
-from purra_interaction.storage import grants, leases, prefixes, requests, rows, runs, settling
+from purra_interaction.storage import asks, grants, leases, prefixes, requests, rows, runs, settling
 from purra_interaction.storage.database import Database, Operation
 from purra_interaction.storage.query import Tx
 
@@ -135,6 +136,28 @@ class ClarificationStore:
         """The request as a JSON-safe dict. It holds no checkpoint, key or tool state."""
         view: Json = public(request)
         return view
+
+    async def ask(
+        self,
+        questions: Question | Sequence[Question | Mapping[str, object]],
+        *,
+        key: str | None = None,
+        checkpoint: object = None,
+        expires_in: Duration | None = None,
+    ) -> Request:
+        """Put questions in the inbox with no run behind them. `ClarificationWorkflow` goes on.
+
+        Args:
+            key: Unique in the scope. The same key, questions and checkpoint return the same
+                request, as it now stands.
+            checkpoint: The application's own JSON. Only `submit` is ever shown it.
+        """
+        scope, wait = self._one_scope(), span("expires_in", expires_in)
+        asked = [question.to_json() for question in Ask(questions).questions]
+        kept = limits.check_json("checkpoint", checkpoint)
+        if key is not None:
+            limits.check_name("key", key)
+        return await self._hub.write(lambda tx: asks.ask(tx, scope, asked, kept, key, wait))
 
     async def answer(
         self,
@@ -279,6 +302,7 @@ class SyncStore(Blocking):
     close = aclose = blocking(ClarificationStore.aclose)
     get = blocking(ClarificationStore.get)
     list_pending = blocking(ClarificationStore.list_pending)
+    ask = blocking(ClarificationStore.ask)
     answer = blocking(ClarificationStore.answer)
     approve = blocking(ClarificationStore.approve)
     deny = blocking(ClarificationStore.deny)

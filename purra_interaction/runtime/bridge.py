@@ -4,7 +4,6 @@ import inspect
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
-from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -52,8 +51,11 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     if is_async(function):
         return await function(*args, **kwargs)
     # Its own limiter, so that it never queues behind other calls while its timeout runs.
-    result = await anyio.to_thread.run_sync(
-        partial(function, *args, **kwargs), abandon_on_cancel=True, limiter=anyio.CapacityLimiter(1)
+    # The list is for trio, which refuses a thread that returns a coroutine.
+    [result] = await anyio.to_thread.run_sync(
+        lambda: [function(*args, **kwargs)],
+        abandon_on_cancel=True,
+        limiter=anyio.CapacityLimiter(1),
     )
     return await result if inspect.isawaitable(result) else result
 

@@ -44,6 +44,7 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> N
         settlement=None,
         created_at=at,
         settled_at=None,
+        changed_at=at,
         expires_at=opened.expires_at,
         due_at=opened.expires_at,
     )
@@ -54,14 +55,14 @@ def settle(tx: Tx, settled: e.Settled, at: int) -> None:
 
 
 def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None:
-    if not _move(state, *values).run(tx, which=request_id, **values):
+    if not _move(state, *values).run(tx, which=request_id, changed_at=tx.now, **values):
         raise RuntimeError(f"Request {request_id} cannot become {state}.")
 
 
 @cache
 def _move(state: RequestState, *columns: str) -> Query[None]:
     sources = [_c.state == old for old, targets in REQUEST.items() if state in targets]
-    statement = update(requests, "id", *columns).where(sa.or_(*sources))
+    statement = update(requests, "id", "changed_at", *columns).where(sa.or_(*sources))
     return Query(statement.values(state=state, revision=_c.revision + 1, due_at=sa.null()))
 
 

@@ -7,7 +7,7 @@ from purra_interaction.domain.requests import Request
 from purra_interaction.domain.settling import Settlement
 from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import RequestClosed
-from purra_interaction.storage import grants, journal, requests, rows, runs
+from purra_interaction.storage import asks, grants, journal, requests, rows, runs
 from purra_interaction.storage.query import Tx
 from purra_interaction.storage.rows import RequestRow, Root, Scope
 from purra_interaction.storage.steering import catch_up, steer
@@ -42,6 +42,7 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
         fix = f" To cancel its run {row.run_id}, use run.cancel()." if row.run_id else ""
         raise RequestClosed(f"Request {row.id} is no longer pending: it is {row.state}.{fix}")
     if root is None:
+        asks.refuse_held(tx, row.id)
         requests.move(tx, row.id, "cancelled")
     else:
         steer(tx, root, lambda draft: steering.cancel(draft, draft.tree.root, by))
@@ -54,11 +55,7 @@ def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow
     if root_id:
         root = catch_up(tx, rows.root(tx, scope, root_id, lock=True))
         return root, rows.request(tx, scope, request_id)
-    row = rows.request(tx, scope, request_id, lock=True)
-    if row.state == "waiting" and row.expires_at is not None and row.expires_at <= tx.now:
-        requests.move(tx, row.id, "expired")
-        row = rows.request(tx, scope, request_id)
-    return None, row
+    return None, asks.lock(tx, scope, request_id)
 
 
 def _extend(draft: Draft, settled: Settled) -> None:

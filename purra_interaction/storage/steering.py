@@ -9,7 +9,7 @@ from purra_interaction.domain import steering
 from purra_interaction.domain.budgets import Extension
 from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import Conflict
-from purra_interaction.storage import journal, requests, rows, runs, tables
+from purra_interaction.storage import asks, journal, rows, runs, tables
 from purra_interaction.storage.query import Query, Tx, param
 from purra_interaction.storage.rows import Root, Scope
 
@@ -71,8 +71,8 @@ def lapse(tx: Tx, root_id: str | None, id: str) -> None:
     """Apply one item of `due`."""
     if root_id:
         catch_up(tx, rows.root(tx, None, root_id, lock=True))
-    elif rows.request(tx, None, id, lock=True).state == "waiting":
-        requests.move(tx, id, "expired")
+    else:
+        asks.lock(tx, None, id)
 
 
 @cache

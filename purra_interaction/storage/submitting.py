@@ -2,24 +2,14 @@
 
 from dataclasses import dataclass
 
-import sqlalchemy as sa
-
 from purra_interaction.domain.entries import Begun
 from purra_interaction.domain.jsontext import digest
 from purra_interaction.domain.runs import Definition
 from purra_interaction.domain.transitions import ENDED
 from purra_interaction.domain.tree import Tree
-from purra_interaction.errors import ConversationBusy, IdempotencyConflict
-from purra_interaction.storage import journal, requests, runs, steering
-from purra_interaction.storage.query import Query, Tx, insert, param
-from purra_interaction.storage.tables import keys
-
-_KEEP_KEY = Query[None](insert(keys))
-_KEY = Query[tuple[str, str]](
-    sa.select(keys.c.digest, keys.c.run_id).where(
-        keys.c.scope == param("scope"), keys.c.key == param("key")
-    )
-)
+from purra_interaction.errors import ConversationBusy
+from purra_interaction.storage import journal, keys, requests, runs, steering
+from purra_interaction.storage.query import Tx
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,8 +25,10 @@ class Submission:
 
 def submit(tx: Tx, new: Submission) -> str:
     """Return the run's id: that of an earlier run, if the key has been used."""
-    if new.key is not None and (earlier := _use_key(tx, new, new.key)):
-        return earlier
+    if new.key is not None:
+        run_id = keys.use(tx, new.scope, "run", new.key, digest(new.begun.prompt), new.run_id)
+        if run_id != new.run_id:
+            return run_id
     turn = None if new.conversation is None else _next_turn(tx, new.scope, new.conversation)
     runs.define(tx, new.definition)
     root = runs.insert_root(tx, new.run_id, new.scope, new.begun, new.at, new.conversation, turn)
@@ -45,19 +37,6 @@ def submit(tx: Tx, new: Submission) -> str:
     journal.append(tx, root, [new.begun], new.at, tree)
     tx.woke = True
     return new.run_id
-
-
-def _use_key(tx: Tx, new: Submission, key: str) -> str | None:
-    prompt = digest(new.begun.prompt)
-    earlier = _KEY.first(tx, scope=new.scope, key=key)
-    if earlier is None:
-        _KEEP_KEY.run(tx, scope=new.scope, key=key, digest=prompt, run_id=new.run_id)
-        return None
-    if earlier[0] != prompt:
-        raise IdempotencyConflict(
-            f"The key {key!r} already started run {earlier[1]} with another prompt. Use a new key."
-        )
-    return earlier[1]
 
 
 def _next_turn(tx: Tx, scope: str, conversation: str) -> int:

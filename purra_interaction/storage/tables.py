@@ -124,7 +124,7 @@ requests = sa.Table(
     _serial(),
     _required("id", sa.Text),
     sa.Column("root_id", sa.Text, sa.ForeignKey("purra_runs.id")),  # null with no run behind it
-    sa.Column("run_id", sa.Text),
+    sa.Column("run_id", AnyText),  # with no run behind it, the id of the one that it led to
     _required("scope", AnyText),
     _required("kind", sa.Text),
     _required("state", sa.Text),
@@ -133,6 +133,7 @@ requests = sa.Table(
     sa.Column("settlement", sa.Text),
     _required("created_at", sa.BigInteger),
     sa.Column("settled_at", sa.BigInteger),
+    _required("changed_at", sa.BigInteger),
     sa.Column("expires_at", sa.BigInteger),
     sa.Column("due_at", sa.BigInteger),  # the expiry, while the request waits
     _one_of("kind", VERBS, "purra_requests_kind"),
@@ -148,14 +149,25 @@ requests = sa.Table(
     _partial("purra_requests_by_due", "due_at", where="due_at IS NOT NULL"),
 )
 
-# No foreign key: a key outlives its run, so that a redelivery after a prune starts nothing.
+# The private part of a request that has no run behind it.
+asks = sa.Table(
+    "purra_asks",
+    metadata,
+    sa.Column("request_id", sa.Text, sa.ForeignKey("purra_requests.id"), primary_key=True),
+    sa.Column("owner", sa.Text),  # who last claimed it
+    sa.Column("held_until", sa.BigInteger),
+    _required("checkpoint", sa.Text),
+)
+
+# No foreign key: a key outlives what it made, so that a redelivery after a prune starts nothing.
 keys = sa.Table(
     "purra_keys",
     metadata,
     sa.Column("scope", AnyText, primary_key=True),
+    sa.Column("kind", sa.Text, primary_key=True),
     sa.Column("key", AnyText, primary_key=True),
     _required("digest", sa.Text),
-    _required("run_id", sa.Text),
+    _required("id", sa.Text),
 )
 
 grants = sa.Table(

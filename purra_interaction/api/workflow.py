@@ -1,0 +1,98 @@
+"""Continuing from a question that was asked before any run existed."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import anyio
+
+from purra_interaction.api.blocking import Blocking, blocking
+from purra_interaction.api.run import Run
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.limits import check_name
+from purra_interaction.domain.requests import Request
+from purra_interaction.errors import StorageError
+from purra_interaction.runtime.bridge import call, is_async
+from purra_interaction.runtime.watcher import Watch
+from purra_interaction.storage import asks
+
+
+@dataclass(frozen=True, slots=True)
+class ClarificationSnapshot:
+    """What `submit` is given: the answers, the application's checkpoint, and the request."""
+
+    answers: Json
+    checkpoint: Any
+    request: Request
+
+
+Submit = Callable[[ClarificationSnapshot, str], Run | str | Awaitable[Run | str]]
+Find = Callable[[str], Run | str | Awaitable[Run | str | None] | None]
+
+
+class ClarificationWorkflow:
+    """Turns an answered `store.ask` into one run, of an `Agent` or of any other system."""
+
+    def __init__(self, store: ClarificationStore) -> None:
+        self._store = store
+
+    @property
+    def sync(self) -> "SyncWorkflow":
+        """The same method, blocking."""
+        return SyncWorkflow(self)
+
+    async def resume(
+        self, id: str, *, submit: Submit, revision: int | None = None, find: Find | None = None
+    ) -> str:
+        """Call `submit` for an answered request, and return its run's id, as every repeat does.
+
+        Args:
+            submit: Starts the run, given a snapshot and a continuation key that is the same on
+                every attempt. It returns the run or its id. Sync or async.
+            revision: If given, that of the answered request.
+            find: From the key to the run that an earlier `submit` started, or None if it
+                started none. It is called only if such a `submit` was cut short or raised.
+
+        Raises:
+            Conflict: It has no answer yet, or another caller is resuming it.
+            RequestClosed: It was declined, has expired or was cancelled.
+            SubmitUncertain: `find` is needed.
+        """
+        hub, scope = self._store._hub, self._store._scope
+        owner, watch = hub.database.new_owner(), Watch()
+        renew = partial(asks.renew, id=id, owner=owner, length=hub.lease)
+        watch.keep_alive(renew, hub.lease, hub.database.now())
+        with hub.executing(), hub.watcher.watching(watch):
+            with anyio.CancelScope(shield=True):
+                claim = await hub.write(
+                    lambda tx: asks.claim(tx, scope, id, revision, owner, hub.lease, bool(find))
+                )
+            if isinstance(claim, str):
+                return claim
+            try:
+                run_id = await _start(claim, submit, find)
+                with anyio.CancelScope(shield=True):
+                    return await hub.write(lambda tx: asks.finish(tx, id, run_id))
+            except BaseException as error:
+                # A sync `submit` runs on when we are cancelled, so its claim is left to lapse.
+                if isinstance(error, Exception) or is_async(submit):
+                    with anyio.CancelScope(shield=True), suppress(StorageError):
+                        await hub.write(partial(asks.release, id=id, owner=owner))
+                raise
+
+
+class SyncWorkflow(Blocking):
+    resume = blocking(ClarificationWorkflow.resume)
+
+
+async def _start(claim: asks.Claim, submit: Submit, find: Find | None) -> str:
+    request = claim.request
+    key = f"continue-{request.id}"
+    run = await call(find, key) if claim.uncertain and find else None
+    if run is None:
+        snapshot = ClarificationSnapshot(request.answers or {}, claim.checkpoint, request)
+        run = await call(submit, snapshot, key)
+    return run.id if isinstance(run, Run) else check_name("run id from submit or find", run)
