@@ -110,6 +110,7 @@ async def test_parallel_questions_each_get_their_own_answer(store):
 
     await store.answer(third.id, answers={"region": "c"})
     await store.answer(second.id, answers={"env": "b"})
+    assert await store.list_runs(runnable=True) == []
     assert (await paused(resumed(store, agent, third.id))).requests == [first]
     await store.answer(first.id, answers={"env": "a"})
     await resumed(store, agent, first.id)
@@ -126,6 +127,28 @@ async def test_an_answer_given_while_the_round_still_runs_needs_no_pause(store, 
     model = Script([ask(), call("answer_it")], "Done")
     assert (await make_agent(store, model, answer_it).run("Go")).output == "Done"
     assert [result.content for result in model.results] == ['{"answers":{"env":"x"}}', "ready"]
+
+
+async def test_an_answered_tool_does_not_go_on_while_another_request_waits(store):
+    went_on = []
+
+    @tool
+    async def confirm(ctx: ToolContext) -> Ask | None:
+        return went_on.append(ctx.outcome) if ctx.outcome else Ask(Question("ok", "Sure?"))
+
+    @tool
+    async def answer_it() -> None:
+        while len(pending := await store.list_pending()) < 2:
+            await anyio.lowlevel.checkpoint()
+        await store.answer(pending[1].id, answers={"ok": "yes"})
+
+    model = Script([ask(), call("confirm"), call("answer_it")], "Done")
+    agent = make_agent(store, model, confirm, answer_it)
+    pause = await paused(agent.run("Go"))
+    assert went_on == []
+    await store.answer(pause.request_id, answers={"env": "x"})
+    await resumed(store, agent, pause.request_id)
+    assert went_on == ["answered"]
 
 
 async def test_a_redelivered_answer_leaves_the_next_question_waiting(store):

@@ -1,6 +1,7 @@
 """Budgets and the deadline belong to the run, whatever happens to it."""
 
-from datetime import datetime, timedelta
+import sys
+from datetime import datetime, timedelta, timezone
 
 import anyio
 import pytest
@@ -158,6 +159,13 @@ async def test_the_deadline_fails_a_waiting_run_with_nothing_running(store, cloc
         {"max_active_time": -1},
         {"deadline": float("nan")},
         {"deadline": datetime(2030, 1, 1)},
+        {"deadline": datetime.max.replace(tzinfo=timezone(timedelta(hours=-5)))},
+        {"deadline": datetime.min.replace(tzinfo=timezone(timedelta(hours=8)))},
+        {"deadline": 1_800_000_000.0},
+        {"deadline": "2030"},
+        {"deadline": True},
+        {"max_active_time": True},
+        {"max_total_tokens": 10**400},
         {"on_exhausted": "wait"},
         {"max_tokens": 1},
     ],
@@ -165,3 +173,38 @@ async def test_the_deadline_fails_a_waiting_run_with_nothing_running(store, cloc
 async def test_a_budget_that_makes_no_sense_is_refused(fields):
     with pytest.raises(InvalidArgument, match=next(iter(fields))):
         Budgets(**fields)
+
+
+async def test_no_extension_makes_a_run_unreadable(store):
+    vast = Budgets(max_active_time=timedelta(days=365 * 150), max_tool_calls=sys.maxsize)
+    run = await make_agent(store, Script("Done")).submit("Go", budgets=vast)
+    await run.stop()
+    await run.proceed(vast)
+    [info] = await store.list_runs()
+    assert info.budgets.max_active_time > vast.max_active_time
+    assert info.budgets.max_tool_calls == sys.maxsize
+    assert (await run.result()).output == "Done"
+
+
+async def test_proceeding_forgets_nothing_that_was_spent(store, clock):
+    def toil(request):
+        clock.advance(20)
+        return ask()
+
+    agent = make_agent(store, Script(toil, ask(), "Done"))
+    run = await agent.submit("Go", budgets=Budgets(max_requests=1))
+    await store.answer((await paused(run.result())).request_id, answers={"env": "x"})
+    for _ in range(2):
+        with pytest.raises(BudgetExceeded, match="max_requests"):
+            await run.result()
+        await run.proceed()
+    info = await run.info()
+    assert (info.active_time, info.usage) == (timedelta(seconds=20), Usage(20, 10, 2, 2))
+
+
+@pytest.mark.parametrize(("timeout", "state"), [(30, "expired"), (90, "cancelled")])
+async def test_the_earlier_of_expiry_and_deadline_closes_a_request(store, clock, timeout, state):
+    agent = make_agent(store, Script(ask()), request_timeout=timeout)
+    pause = await paused(agent.run("Go", budgets=Budgets(deadline=60)))
+    clock.advance(120)
+    assert (await store.get(pause.request_id)).state == state

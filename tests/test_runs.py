@@ -4,18 +4,24 @@ import anyio
 import pytest
 
 from purra_interaction import (
+    Agent,
+    AgentMismatch,
     IdempotencyConflict,
     InvalidArgument,
     LimitExceeded,
     ModelError,
+    Preset,
     Reply,
     RunCancelled,
+    StorageError,
     UserInputRequired,
     WaitTimeout,
+    ask_user,
+    open_store,
     tool,
 )
 from purra_interaction.testing import FunctionModel
-from tests.support import ON_BOTH_LOOPS, Script, ask, call, make_agent, paused, resumed
+from tests.support import ON_BOTH_LOOPS, PRESET, Script, ask, call, make_agent, paused, resumed
 
 pytestmark = ON_BOTH_LOOPS
 
@@ -199,3 +205,64 @@ async def test_the_blocking_wrappers_work_even_inside_an_event_loop(store):
         agent.sync.run("Go")
     request = store.sync.answer(pause.value.request_id, answers={"env": "x"})
     assert store.sync.resume(agent, request.id).sync.result().output == "Done"
+
+
+async def test_entering_a_store_opens_it_blocking_or_not(tmp_path):
+    missing = open_store(tmp_path / "missing.db", create=False)
+    with pytest.raises(StorageError):
+        async with missing:
+            pass
+    with pytest.raises(StorageError), missing.sync:
+        pass
+
+
+async def test_a_blocking_store_narrows_shows_and_closes(store):
+    pause = await paused(make_agent(store, Script(ask())).run("Go"))
+    with store.sync as blocking:
+        with blocking.scoped("default") as view:
+            [request] = view.list_pending()
+        assert blocking.public_view(blocking.get(request.id))["id"] == pause.request_id
+    with pytest.raises(StorageError, match="closed"):
+        await store.list_runs()
+
+
+async def test_an_argument_of_the_wrong_type_is_named(store):
+    agent = make_agent(store, Script())
+    for name, value in [("store", "purra.db"), ("store", store.sync), ("tools", ask_user)]:
+        with pytest.raises(InvalidArgument, match=name):
+            Agent(Script(), PRESET, **{name: value})
+    for name, value in [("store", "purra.db"), ("budgets", {"max_model_calls": 1})]:
+        with pytest.raises(InvalidArgument, match=name):
+            await agent.submit("Go", **{name: value})
+    assert await store.list_runs() == []
+    with pytest.raises(InvalidArgument, match="after"):
+        await (await agent.submit("Go")).events(after="3")
+
+
+async def test_an_answer_that_lands_as_a_wait_times_out_does_not_prolong_it(store, monkeypatch):
+    run = await make_agent(store, Script(ask())).submit("Go")
+    pause = await paused(run.result())
+
+    async def read_then_answer(*arguments, read=store._hub.current):
+        await anyio.lowlevel.checkpoint()
+        found = await read(*arguments)
+        await store.answer(pause.request_id, answers={"env": "x"})
+        return found
+
+    monkeypatch.setattr(store._hub, "current", read_then_answer)
+    with anyio.fail_after(10):
+        assert (await paused(run.wait(timeout=0))).requests == pause.requests
+
+
+async def test_another_preset_cannot_resume_a_run_and_uses_nothing_up(store):
+    model = Script(ask(), "Done")
+    agent = make_agent(store, model)
+    newer = make_agent(store, model, preset=Preset(PRESET.id, "2"))
+    pause = await paused(agent.run("Go"))
+    request = await store.answer(pause.request_id, answers={"env": "x"})
+    with pytest.raises(AgentMismatch):
+        await store.resume(newer, request.id)
+    with pytest.raises(AgentMismatch):
+        await (await store.get_run(pause.run_id, newer)).result()
+    assert (await store.get(request.id), len(model.requests)) == (request, 1)
+    assert (await resumed(store, agent, request.id)).output == "Done"

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from purra_interaction.api.blocking import Blocking, blocking
 from purra_interaction.api.run import Run
-from purra_interaction.api.store import ClarificationStore
+from purra_interaction.api.store import ClarificationStore, SyncStore
 from purra_interaction.domain import limits
 from purra_interaction.domain.budgets import Budgets, limits_of
 from purra_interaction.domain.ids import new_id
@@ -54,7 +54,9 @@ class Agent:
             raise InvalidArgument(
                 f'`preset` must be like Preset("assistant", "1"), not {preset!r}.'
             )
-        self.store = store
+        if not isinstance(tools, Iterable):
+            raise InvalidArgument(f"`tools` must be a list, such as [ask_user], not {tools!r}.")
+        self.store = _store(store)
         self._role = Role(
             model=_model(model),
             preset=preset,
@@ -105,9 +107,13 @@ class Agent:
             conversation: Runs that share it see the earlier ones' messages, one run at a time.
             store: Instead of the agent's, such as `store.scoped(tenant)`.
         """
-        store = store or self.store
+        store = _store(store) or self.store
         if store is None:
             raise InvalidArgument(f"Agent {self.preset} has no store. Pass store= to it, or here.")
+        if not isinstance(budgets, Budgets | None):
+            raise InvalidArgument(
+                f"`budgets` must be like Budgets(max_model_calls=10), not {budgets!r}."
+            )
         hub, scope = store._hub, store._one_scope()
         for what, name in (("key", key), ("conversation id", conversation)):
             if name is not None:
@@ -155,6 +161,17 @@ def _model(model: Model | str) -> Model:
     if not (hasattr(model, "name") and hasattr(model, "reply")):
         raise InvalidArgument(f"{model!r} is not a model: it needs `name` and `reply`.")
     return model
+
+
+def _store(store: object) -> ClarificationStore | None:
+    if isinstance(store, SyncStore):
+        raise InvalidArgument("`store` must be the store itself. Leave out its `.sync`.")
+    if not isinstance(store, ClarificationStore | None):
+        # By type alone, because a URL may hold a password.
+        raise InvalidArgument(
+            f'`store` must be like open_store("purra.db"), not {type(store).__name__}.'
+        )
+    return store
 
 
 def _tool(tool: object) -> Tool:

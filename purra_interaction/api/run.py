@@ -12,13 +12,13 @@ from purra_interaction.domain.events import Event
 from purra_interaction.domain.limits import check_by
 from purra_interaction.domain.runs import RunInfo, RunResult
 from purra_interaction.domain.times import Duration, seconds
-from purra_interaction.domain.transitions import EXECUTABLE
-from purra_interaction.errors import WaitTimeout
+from purra_interaction.domain.transitions import ENDED, EXECUTABLE
+from purra_interaction.errors import InvalidArgument, WaitTimeout
 from purra_interaction.runtime.bridge import background
 from purra_interaction.runtime.following import Feed, come_to_rest, conclude
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.roles import Role
-from purra_interaction.storage import rows, steering
+from purra_interaction.storage import leases, rows, steering
 from purra_interaction.storage.leases import Snapshot
 from purra_interaction.storage.query import Tx
 from purra_interaction.storage.rows import Scope
@@ -64,9 +64,12 @@ class Run:
         with anyio.move_on_after(patience):
             snapshot, _ = await come_to_rest(self._hub, self._scope, self.id, None)
             return conclude(snapshot, self.id, None)
-        if (await self.info()).status in EXECUTABLE:
+        # One read decides: an answer between two would make the run ready, with no timeout left.
+        snapshot = await self._hub.current(self._scope, self._snapshot)
+        run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
+        if snapshot.root.status in EXECUTABLE and run.status not in ENDED:
             raise WaitTimeout(f"Run {self.id} is not done after {patience} s. Is a worker running?")
-        return await self.wait()
+        return conclude(snapshot, self.id, None)
 
     @asynccontextmanager
     async def stream(self, after: int = 0) -> AsyncIterator[AsyncIterator[Event]]:
@@ -81,12 +84,12 @@ class Run:
     @asynccontextmanager
     async def watch(self, after: int = 0) -> AsyncIterator[AsyncIterator[Event]]:
         """Like `stream`, but never executes the run."""
-        async with Feed(self._hub, self._scope, self.id, after).following() as events:
+        async with self._feed(after).following() as events:
             yield events
 
     async def events(self, after: int = 0) -> list[Event]:
         """The tree's events so far whose `seq` is above `after`."""
-        return await Feed(self._hub, self._scope, self.id, after).read()
+        return await self._feed(after).read()
 
     async def info(self) -> RunInfo:
         """Its status, usage and budgets, and why it cannot go on, if it cannot."""
@@ -118,6 +121,14 @@ class Run:
     async def _execute(self) -> tuple[Snapshot, Exception | None]:
         seen = self._seen.pop() if self._seen else None
         return await come_to_rest(self._hub, self._scope, self.id, self._role, seen)
+
+    def _feed(self, after: int) -> Feed:
+        if type(after) is not int:
+            raise InvalidArgument(f"`after` must be an event's `seq`, an int, not {after!r}.")
+        return Feed(self._hub, self._scope, self.id, after)
+
+    def _snapshot(self, tx: Tx) -> Snapshot:
+        return leases.snapshot(tx, self._scope, self.id)
 
     def _info(self, tx: Tx) -> RunInfo:
         return rows.run_view(tx, rows.run(tx, self._scope, self.id))

@@ -313,8 +313,14 @@ class SyncStore(Blocking):
     list_runs = blocking(ClarificationStore.list_runs)
     grants = blocking(ClarificationStore.grants)
     revoke = blocking(ClarificationStore.revoke)
+    public_view = staticmethod(ClarificationStore.public_view)
+    _open = blocking(ClarificationStore.__aenter__)
+
+    def scoped(self, name: str) -> "SyncStore":
+        return SyncStore(self._target.scoped(name))
 
     def __enter__(self) -> Self:
+        self._open()
         return self
 
     def __exit__(self, *_: object) -> None:

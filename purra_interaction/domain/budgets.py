@@ -8,13 +8,17 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from purra_interaction.domain.times import Duration, instant, moment, seconds, span
+from purra_interaction.domain.times import LONGEST, Duration, instant, moment, seconds, span
 from purra_interaction.errors import InvalidArgument
 
 Limits = dict[str, Any]
-Count = Annotated[int, Field(ge=0, strict=True)]
+
+_LARGEST = 2**63 - 1
+_TIMESTAMP = 1e9  # as a duration, 31 years; as a Unix time, any day since 2001
+
+Count = Annotated[int, Field(ge=0, le=_LARGEST, strict=True)]
 
 
 class Budgets(BaseModel):
@@ -43,6 +47,16 @@ class Budgets(BaseModel):
     deadline: timedelta | float | AwareDatetime | None = None
     on_exhausted: Literal["fail", "ask"] = "fail"
 
+    @field_validator("max_active_time", "deadline", mode="before")
+    @classmethod
+    def _unmistakable(cls, value: object) -> object:
+        """Left alone, `True` would be one second, "2030" half an hour, and `time.time()` never."""
+        if isinstance(value, bool) or (isinstance(value, str) and value.strip().isdecimal()):
+            raise ValueError(f"give a timedelta or a number of seconds, not {value!r}")
+        if isinstance(value, int | float) and value > _TIMESTAMP:
+            raise ValueError("a number is seconds, not a Unix time; give a datetime or a timedelta")
+        return value
+
     if not TYPE_CHECKING:
 
         def __init__(self, **fields: Any) -> None:
@@ -50,7 +64,8 @@ class Budgets(BaseModel):
                 super().__init__(**fields)
             except ValidationError as error:
                 fault = error.errors()[-1]
-                raise InvalidArgument(f"The budget {fault['loc'][0]}: {fault['msg']}.") from None
+                cause = fault["msg"].removeprefix("Value error, ")
+                raise InvalidArgument(f"The budget {fault['loc'][0]}: {cause}.") from None
             limits_of(self, now=0)
 
 
@@ -63,6 +78,12 @@ def limits_of(budgets: Budgets, now: int) -> Limits:
         limits["max_active_time"] = seconds("max_active_time", budgets.max_active_time)
     if isinstance(budgets.deadline, datetime):
         limits["deadline"] = instant(budgets.deadline)
+        try:
+            moment(limits["deadline"])
+        except OverflowError:  # it could be stored, and never read back
+            raise InvalidArgument(
+                "The budget deadline must fall in the years 1 to 9999 in UTC. For none, pass None."
+            ) from None
     elif budgets.deadline is not None:
         limits["deadline"] = now + span("deadline", budgets.deadline)
     return limits
@@ -91,7 +112,10 @@ def extension_of(extend: Extension, spent: str | None, now: int) -> Limits:
 
 def extended(limits: Limits, extension: Limits) -> Limits:
     """A deadline is replaced. Any other budget grows, unless it had no limit."""
-    grown = {name: limits[name] + extension[name] for name in extension.keys() & limits.keys()}
+    grown = {}
+    for name in extension.keys() & limits.keys():
+        most = LONGEST - 1 if name == "max_active_time" else _LARGEST  # that `Budgets` can show
+        grown[name] = min(limits[name] + extension[name], most)
     if "deadline" in extension:
         grown["deadline"] = extension["deadline"]
     return limits | grown

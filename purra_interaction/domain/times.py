@@ -10,7 +10,7 @@ Duration = timedelta | float
 
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_LONGEST = timedelta(days=365 * 200).total_seconds()
+LONGEST = timedelta(days=365 * 200).total_seconds()
 
 
 def system_time() -> int:
@@ -38,7 +38,7 @@ def span(what: str, duration: Duration | None) -> int | None:
     if duration is None:
         return None
     seconds = duration.total_seconds() if isinstance(duration, timedelta) else duration
-    if type(seconds) is bool or not isinstance(seconds, int | float) or not 0 <= seconds < _LONGEST:
+    if type(seconds) is bool or not isinstance(seconds, int | float) or not 0 <= seconds < LONGEST:
         raise InvalidArgument(
             f"`{what}` must be a timedelta or seconds, from 0 to 200 years, not {duration!r}."
         )
