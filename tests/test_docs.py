@@ -1,6 +1,7 @@
 """The code in the README, the manual and the examples runs."""
 
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -18,9 +19,14 @@ if ran:
     asyncio.run(ran)
 """
 
-# What each run of an example must print, in order.
+# What each run of an example must print, in order. Those that run for ever have tests of their own.
+SERVICES = {"worker.py"}
 EXAMPLES = {
     "ask_and_resume.py": ["Asked: Which day?", '{"answers":{"day":"2027-01-02"}}'],
+    "restart_and_recover.py": [
+        "Paid 40",
+        "Reconciled as done.\nThe invoice is settled. Payments: 1",
+    ],
 }
 
 
@@ -47,7 +53,21 @@ def test_a_pages_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "examples").glob("*.py")))
+@pytest.mark.parametrize("name", sorted({p.name for p in ROOT.glob("examples/*.py")} - SERVICES))
 def test_an_example_runs(name, tmp_path):
     for expected in EXAMPLES[name]:
         assert expected in python(ROOT / "examples" / name, cwd=tmp_path)
+
+
+def test_the_example_worker_drains_on_sigterm(tmp_path):
+    command = [sys.executable, ROOT / "examples" / "worker.py"]
+    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, cwd=tmp_path, **output) as worker:
+        try:
+            assert any("Building" in line for line in worker.stdout)
+            worker.send_signal(signal.SIGTERM)
+            rest = worker.stdout.read()
+            assert worker.wait() == 0, rest
+        finally:
+            worker.kill()
+    assert "Built" in rest and "Stopping" in rest and "cutting short" not in rest

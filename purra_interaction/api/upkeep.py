@@ -8,6 +8,7 @@ import anyio
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.domain.times import Duration, span
+from purra_interaction.errors import InvalidArgument, StorageError
 from purra_interaction.storage import checking, pruning, runs
 
 Progress = Callable[[int, int], None]  # runs looked at, of how many
@@ -24,13 +25,18 @@ async def check(store: ClarificationStore, progress: Progress = _silent) -> list
     if problems:
         return problems
     total, done, after = await hub.read(runs.count_roots), 0, 0
-    while True:
-        roots, found = await hub.read(partial(checking.check_page, scope=store._scope, after=after))
-        if not roots:
-            return problems
-        problems += found
+    while roots := await hub.read(partial(runs.roots_after, num=after)):
+        for root in roots:
+            if store._scope not in (None, root.scope):
+                continue
+            try:  # each in a read of its own, so that one the driver cannot decode hides no other
+                faults = await hub.read(partial(checking.check_tree, root_id=root.id))
+                problems += (f"Run {root.id}: {fault}." for fault in faults)
+            except StorageError as error:
+                problems.append(f"Run {root.id}: {error}")
         done, after = done + len(roots), roots[-1].num
         progress(done, max(done, total))
+    return problems
 
 
 async def prune(
@@ -54,5 +60,7 @@ async def prune(
 
 async def backup(store: ClarificationStore, target: Path) -> None:
     """Write a consistent copy of the whole database to a new file."""
+    if store._scope is not None:
+        raise InvalidArgument("A backup holds every scope, so it cannot be made from one of them.")
     await store._hub.read(lambda tx: None)
     await anyio.to_thread.run_sync(store._hub.database.backup, target)

@@ -1,7 +1,11 @@
 """A worker: executes whatever is ready, for as long as it runs."""
 
+import math
+import threading
+import time
 from collections.abc import Iterable
 from concurrent.futures import Future
+from typing import NamedTuple
 
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.blocking import Blocking, blocking
@@ -13,6 +17,12 @@ from purra_interaction.errors import Conflict, InvalidArgument
 from purra_interaction.runtime.bridge import finished
 from purra_interaction.runtime.dispatcher import Dispatcher
 from purra_interaction.runtime.roles import Role
+
+
+class _Shift(NamedTuple):
+    dispatcher: Dispatcher
+    thread: int
+    done: Future[None]
 
 
 class Worker:
@@ -32,12 +42,14 @@ class Worker:
         store: ClarificationStore | None = None,
         concurrency: int = 16,
     ) -> None:
-        agents = [agents] if isinstance(agents, Agent) else list(agents)
+        agents = list(agents) if isinstance(agents, Iterable) else [agents]
         self._roles = _roles(agents)
+        if not isinstance(store, ClarificationStore | None):
+            raise InvalidArgument("`store` must be a store. Open one with open_store(...).")
         self._store = store or _common_store(agents)
         self._concurrency = check_count("concurrency", concurrency)
-        self._grace: float | None = None
-        self._running: tuple[Dispatcher, Future[None]] | None = None
+        self._stop_by: float | None = None
+        self._running: _Shift | None = None
 
     @property
     def sync(self) -> "SyncWorker":
@@ -52,15 +64,22 @@ class Worker:
         """Work until nothing is left that this worker can take up."""
         await self._run(until_idle=True)
 
-    async def stop(self, grace: Duration = 30) -> None:
+    async def stop(self, grace: Duration | None = 30) -> None:
         """Stop for good, from any thread, and return once every run has been handed back.
 
-        Tools and model calls that are running get `grace` to finish. Nothing new starts.
+        Tools and model calls that are running get `grace` to finish, or with None as long as they
+        take. Nothing new starts. A second call can shorten the grace.
         """
-        self._grace = seconds("grace", grace or 0)
+        if running := self._begin_to_stop(grace):
+            await finished(running.done)
+
+    def _begin_to_stop(self, grace: Duration | None) -> _Shift | None:
+        allowed = seconds("grace", grace)
+        stop_by = math.inf if allowed is None else time.monotonic() + allowed
+        self._stop_by = stop_by if self._stop_by is None else min(stop_by, self._stop_by)
         if running := self._running:
-            running[0].watch.signal.set_from_thread()
-            await finished(running[1])
+            running.dispatcher.begin_to_stop()
+        return running
 
     async def _run(self, until_idle: bool) -> None:
         if self._running:
@@ -68,9 +87,9 @@ class Worker:
                 "This worker is already running. Make another, or raise its concurrency."
             )
         hub, scope = self._store._hub, self._store._scope
-        dispatcher = Dispatcher(hub, scope, self._roles, self._concurrency, lambda: self._grace)
+        dispatcher = Dispatcher(hub, scope, self._roles, self._concurrency, lambda: self._stop_by)
         done: Future[None] = Future()
-        self._running = dispatcher, done
+        self._running = _Shift(dispatcher, threading.get_ident(), done)
         try:
             await dispatcher.run(until_idle)
         finally:
@@ -81,7 +100,12 @@ class Worker:
 class SyncWorker(Blocking):
     run = blocking(Worker.run)
     run_until_idle = blocking(Worker.run_until_idle)
-    stop = blocking(Worker.stop)
+
+    def stop(self, grace: Duration | None = 30) -> None:
+        """On the worker's own thread, as in a signal handler, it only begins the stop."""
+        running = self._target._begin_to_stop(grace)
+        if running and running.thread != threading.get_ident():
+            running.done.result()
 
 
 def _roles(agents: list[Agent]) -> dict[Preset, Role]:
@@ -89,6 +113,8 @@ def _roles(agents: list[Agent]) -> dict[Preset, Role]:
         raise InvalidArgument("A worker needs at least one agent.")
     roles: dict[Preset, Role] = {}
     for agent in agents:
+        if not isinstance(agent, Agent):
+            raise InvalidArgument(f"A worker takes agents, not a {type(agent).__name__}.")
         if roles.setdefault(agent.preset, agent._role) is not agent._role:
             raise InvalidArgument(f"Two agents have the preset {agent.preset}. Give each its own.")
     return roles

@@ -1,5 +1,6 @@
 """A worker's loop: claim what is runnable, up to a limit, and execute each tree in a task."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
@@ -15,7 +16,7 @@ from purra_interaction.runtime.hub import Hub, log
 from purra_interaction.runtime.roles import Cast, Role
 from purra_interaction.runtime.runner import Runner
 from purra_interaction.runtime.watcher import Watch
-from purra_interaction.storage import claims, leases
+from purra_interaction.storage import claims, leases, rows
 from purra_interaction.storage.leases import Lease, Snapshot
 from purra_interaction.storage.rows import Damaged, Scope
 
@@ -25,7 +26,7 @@ _BACK_OFF = 0.5  # seconds, after a storage fault
 
 
 class Dispatcher:
-    """`grace` returns None until the worker is to stop, and then the seconds that it may take."""
+    """`stop_by` returns None until the worker is to stop, and then when, by `time.monotonic`."""
 
     def __init__(
         self,
@@ -33,35 +34,49 @@ class Dispatcher:
         scope: Scope,
         roles: Mapping[Preset, Role],
         concurrency: int,
-        grace: Callable[[], float | None],
+        stop_by: Callable[[], float | None],
     ) -> None:
-        self.hub, self.roles, self.concurrency, self.grace = hub, roles, concurrency, grace
+        self.hub, self.roles, self.concurrency, self.stop_by = hub, roles, concurrency, stop_by
         self.me = claims.Claimant(new_id("worker"), scope, tuple({p.id for p in roles}))
         self.watch = Watch()
-        self.active = 0
+        self.active: set[str] = set()  # the trees that it has claimed
         self.runners: set[Runner] = set()
+        self.broken: dict[str, str] = {}  # trees that made a runner raise, and what it raised
         self.fault = ""  # the last that was logged, so that an outage is logged once
+
+    @property
+    def stopping(self) -> bool:
+        return self.stop_by() is not None or self.hub.closed
+
+    def begin_to_stop(self) -> None:
+        """Safe from any thread. The runners hear first: the loop may be waiting on storage."""
+        for runner in tuple(self.runners):
+            runner.draining = True
+        self.watch.signal.set_from_thread()
 
     async def run(self, until_idle: bool) -> None:
         await self.hub.read(lambda tx: None)  # a database that never worked is the caller's to fix
-        with self.hub.watcher.watching(self.watch):
+        log.info("Working for %s", ", ".join(map(str, self.roles)))
+        with self.hub.executing(), self.hub.watcher.watching(self.watch):
             async with background() as tasks:
-                while self.grace() is None and not self.hub.closed:
+                while not self.stopping:
                     was_idle = not self.active
                     if await self.fill(tasks) and until_idle and was_idle and not self.active:
                         return
                     self.watch.ticks = _LOOK_EVERY
                     await self.watch.signal.wait()
-                await self.drain(self.grace())
+                await self.drain()
 
     async def fill(self, tasks: anyio.abc.TaskGroup) -> bool:
         """Start what there is room for. False if storage failed."""
+        busy, room = frozenset(self.active), self.concurrency - len(self.active)
         try:
+            # Even with no room, since this is what applies expiries and deadlines.
             waiting = await self.hub.current(
-                self.me.scope, partial(claims.has_work, claimant=self.me)
+                self.me.scope, lambda tx: claims.has_work(tx, self.me, busy, room)
             )
-            for lease in await self.claim() if waiting and self.active < self.concurrency else ():
-                self.active += 1
+            for lease in await self.claim(busy, room) if waiting and not self.stopping else ():
+                self.active.add(lease.root_id)
                 tasks.start_soon(self.execute, lease)
         except StorageError as error:
             if self.fault != str(error):
@@ -69,36 +84,47 @@ class Dispatcher:
             self.fault = str(error)
             await anyio.sleep(_BACK_OFF)
             return False
+        if self.fault:
+            log.info("The database works again")
         self.fault = ""
         return True
 
-    async def claim(self) -> list[Lease]:
-        hub, room = self.hub, self.concurrency - self.active
+    async def claim(self, busy: frozenset[str], room: int) -> list[Lease]:
+        hub = self.hub
         owner = hub.database.new_owner()
         try:
             with anyio.CancelScope(shield=True):
                 found = await hub.write(
-                    lambda tx: claims.claim(tx, self.me, owner, hub.lease, room)
+                    lambda tx: claims.claim(tx, self.me, busy, room, owner, hub.lease)
                 )
         except BaseException:
-            hub.database.write(partial(claims.release_all, owner=owner))
+            with suppress(StorageError):
+                hub.database.write(partial(claims.release_all, owner=owner))
             raise
         return found
 
-    async def drain(self, grace: float | None) -> None:
-        log.info("Stopping, once %d runs have finished what they have started", self.active)
+    async def drain(self) -> None:
+        log.info("Stopping. Runs still executing: %d", len(self.active))
         for runner in self.runners:
             runner.drain()
-        with anyio.move_on_after(grace):
-            while self.active:
+        while self.active:
+            stop_by = self.stop_by()  # another stop may bring it forward
+            if stop_by is not None and stop_by <= time.monotonic():
+                log.warning("Out of time; cutting short: %s", ", ".join(sorted(self.active)))
+                return
+            with anyio.move_on_after(None if stop_by is None else stop_by - time.monotonic()):
                 await self.watch.signal.wait()
 
     async def execute(self, lease: Lease) -> None:
         """Never raises: no run's failure may end the worker."""
         run_id, released = lease.root_id, False
         try:
-            snapshot = await self.hub.read(lambda tx: leases.snapshot(tx, None, run_id))
-            if lease.fits(snapshot) and self.grace() is None:
+            if run_id in self.broken:
+                # Another worker's attempt cleared the mark. The two must not take turns for ever.
+                await self.skip(run_id, self.broken[run_id])
+                return
+            snapshot = await self.load(run_id)
+            if lease.fits(snapshot) and not self.stopping:
                 released = await self.run_tree(snapshot, lease)
         except NotFound:
             pass  # cancelled and pruned since the claim
@@ -108,8 +134,19 @@ class Dispatcher:
             if not released:
                 with anyio.CancelScope(shield=True), suppress(StorageError):
                     await self.hub.write(partial(leases.release, lease=lease))
-            self.active -= 1
+            self.active.discard(run_id)
             self.watch.signal.set()
+
+    async def load(self, run_id: str) -> Snapshot:
+        snapshot = partial(leases.snapshot, scope=None, run_id=run_id)
+        with suppress(StorageError):
+            return await self.hub.read(snapshot)
+        # The driver reports some damage as it does an outage. An outage fails this read too.
+        await self.hub.read(lambda tx: rows.root(tx, None, run_id))
+        try:
+            return await self.hub.read(snapshot)
+        except StorageError as error:
+            raise Damaged(str(error)) from error
 
     async def run_tree(self, snapshot: Snapshot, lease: Lease) -> bool:
         began = Preset(*snapshot.tree.root.begun.preset)
@@ -131,7 +168,7 @@ class Dispatcher:
             log.warning("Run %s failed: %s", lease.root_id, moved.error["message"])
         else:
             log.info("Run %s is %s", lease.root_id, moved.status)
-        return True
+        return moved.status != "running"
 
     async def set_aside(self, run_id: str, error: Exception) -> None:
         if isinstance(error, StorageError) and not isinstance(error, Damaged):
@@ -141,5 +178,10 @@ class Dispatcher:
         expected = isinstance(error, AgentMismatch | Damaged)
         reason = str(error) if expected else f"A worker could not execute it: {error!r}"
         log.error("Skipping run %s. %s", run_id, reason, exc_info=None if expected else error)
+        if not expected:
+            self.broken[run_id] = reason
+        await self.skip(run_id, reason)
+
+    async def skip(self, run_id: str, reason: str) -> None:
         with suppress(StorageError):
             await self.hub.write(lambda tx: claims.skip(tx, self.me, run_id, reason))

@@ -3,31 +3,35 @@
 import json
 from collections.abc import Iterator
 
+import sqlalchemy as sa
+
 from purra_interaction.domain import entries as e
 from purra_interaction.domain.history import summary
 from purra_interaction.domain.transitions import ENDED, RequestState
 from purra_interaction.domain.tree import Tree
-from purra_interaction.errors import StorageError
+from purra_interaction.errors import NotFound
 from purra_interaction.storage import journal, rows, runs, tables
 from purra_interaction.storage.query import Query, Tx, param, select
-from purra_interaction.storage.rows import RequestRow, Root, Scope
+from purra_interaction.storage.rows import RequestRow, Root, RunRow
 
-_REQUESTS = Query(
-    select(tables.requests, RequestRow).where(tables.requests.c.root_id == param("id")), RequestRow
+_runs, _requests = tables.runs, tables.requests
+_RUNS = Query(
+    select(_runs, RunRow).where((_runs.c.num == param("num")) | (_runs.c.root == param("num"))),
+    RunRow,
 )
+_of_root = _requests.c.root_id == param("id")
+_REQUESTS = Query(select(_requests, RequestRow).where(_of_root), RequestRow)
+_DUE = Query[tuple[str, int | None]](sa.select(_requests.c.id, _requests.c.due_at).where(_of_root))
 
 
-def check_page(tx: Tx, scope: Scope, after: int) -> tuple[list[Root], list[str]]:
-    """The next roots, and what is wrong with their trees."""
-    roots = runs.roots_after(tx, after)
-    problems: list[str] = []
-    for root in roots:
-        try:
-            if scope in (None, root.scope):
-                problems += (f"Run {root.id}: {fault}." for fault in _faults(tx, root))
-        except StorageError as error:
-            problems.append(f"Run {root.id}: {error}")
-    return roots, problems
+def check_tree(tx: Tx, root_id: str) -> list[str]:
+    """What is wrong with a tree. Raises `StorageError` if it cannot be read at all."""
+    try:
+        root = rows.root(tx, None, root_id)
+    except NotFound:
+        return []  # pruned since it was listed
+    with rows.intact(f"run {root_id}"):
+        return list(_faults(tx, root))
 
 
 def _faults(tx: Tx, root: Root) -> Iterator[str]:
@@ -43,14 +47,24 @@ def _faults(tx: Tx, root: Root) -> Iterator[str]:
         yield f"it is {status} with work in flight"
     if root.due_at != (None if status in ENDED else tree.limits.get("deadline")):
         yield "its row has the wrong deadline"
-    yield from _run_faults(tx, tree)
+    if root.turn and len(runs.earlier_turns(tx, root)) != root.turn - 1:
+        yield "earlier turns of its conversation are missing"
+    yield from _run_faults(tx, root, tree)
     yield from _request_faults(tx, root)
 
 
-def _run_faults(tx: Tx, tree: Tree) -> Iterator[str]:
+def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
+    found = {row.id: row for row in _RUNS.all(tx, num=root.num)}
     for run in tree.runs.values():
-        row = rows.run(tx, None, tree.run_id(run))
-        runs.definition(tx, row.definition)
+        if (row := found.pop(tree.run_id(run), None)) is None:
+            yield f"child {run.key} has no row"
+            continue
+        if runs.definition(tx, row.definition).id != run.begun.definition:
+            yield f"the definition of {row.id} is not the one that it began with"
+        if [row.preset_id, row.preset_revision] != list(run.begun.preset):
+            yield f"the preset of {row.id} differs from the journal"
+        if (row.ended_at is not None) != (run.status in ENDED):
+            yield f"the end time of {row.id} differs from the journal"
         rows.run_view(tx, row)
         # Active time is left out: an executor counts it between entries too.
         timeless = {"active_time": 0}
@@ -58,21 +72,33 @@ def _run_faults(tx: Tx, tree: Tree) -> Iterator[str]:
             yield f"the summary of {row.id} differs from the journal"
         if run.parent and row.status != (run.status if run.status in ENDED else None):
             yield f"the status of {row.id} differs from the journal"
+    for run_id in found:
+        yield f"child {run_id} is not in the journal"
 
 
 def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
     expected: dict[str, tuple[RequestState, int, e.Settled | None]] = {}
+    opened: dict[str, e.Opened] = {}
     for entry, _ in journal.read(tx, root):
         if isinstance(entry, e.Opened):
+            opened[entry.request] = entry
             expected[entry.request] = "waiting", 1, None
         elif isinstance(entry, e.Settled):
             expected[entry.request] = "ready", 2, entry
         elif isinstance(entry, e.Closed):
             _, revision, settled = expected[entry.request]
             expected[entry.request] = entry.state, revision + 1, settled
+    due = dict(_DUE.all(tx, id=root.id))
     for row in _REQUESTS.all(tx, id=root.id):
         rows.request_view(row)
         if expected.pop(row.id, None) != (row.state, row.revision, row.settled()):
             yield f"request {row.id} differs from the journal"
+            continue
+        asked = opened[row.id]
+        if (row.kind, json.loads(row.body), row.scope) != (asked.kind, asked.body, root.scope):
+            yield f"request {row.id} does not show what was asked"
+        due_at = asked.expires_at if row.state == "waiting" else None
+        if (row.expires_at, due[row.id]) != (asked.expires_at, due_at):
+            yield f"request {row.id} has the wrong expiry"
     for request_id in expected:
         yield f"request {request_id} has no row"

@@ -1,5 +1,6 @@
 """How a worker finds trees to execute, and gives back those that it cannot."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,7 +11,12 @@ from purra_interaction.storage.query import Query, Tx, among, param, select, spr
 from purra_interaction.storage.rows import Root, Scope
 from purra_interaction.storage.tables import runs
 
-_SKIPPERS_LENGTH = 400  # characters of `skipped_by`: the last twenty or so workers
+# Characters of `skipped_by`. A worker that drops off its end tries the run again, so this must
+# hold every worker that lives at one time: several hundred.
+_SKIPPERS_LENGTH = 8_000
+# A death counts against every tree that the process held, so a tree with this many is executed
+# alone until it makes progress. Not after one, or every crash would be recovered in single file.
+_SUSPECT = 2  # deaths
 
 _c = runs.c
 _CLAIM = Query[None](update(runs, "num", "owner", "fence", "runnable_at", "strikes"))
@@ -36,13 +42,16 @@ class Claimant:
     preset_ids: tuple[str, ...]
 
 
-def has_work(tx: Tx, claimant: Claimant) -> bool:
-    return bool(_free(tx, claimant, limit=1, lock=False))
+def has_work(tx: Tx, claimant: Claimant, busy: Set[str], limit: int) -> bool:
+    return bool(_next(tx, claimant, busy, limit, lock=False))
 
 
-def claim(tx: Tx, claimant: Claimant, owner: str, length: int, limit: int) -> list[Lease]:
+def claim(
+    tx: Tx, claimant: Claimant, busy: Set[str], limit: int, owner: str, length: int
+) -> list[Lease]:
+    """Lease up to `limit` trees to a worker that is executing those in `busy`."""
     leases = []
-    for root in _free(tx, claimant, limit, lock=True):
+    for root in _next(tx, claimant, busy, limit, lock=True):
         lease = Lease.on(root, owner, length, not (root.owner and tx.is_dead(root.owner)))
         values = {"fence": lease.fence, "runnable_at": tx.now + length, "strikes": lease.deaths}
         _CLAIM.run(tx, which=root.num, owner=owner, **values)
@@ -61,13 +70,23 @@ def skip(tx: Tx, claimant: Claimant, root_id: str, reason: str) -> None:
     _SKIP.run(tx, which=root_id, worker=claimant.id, blocked=reason)
 
 
-def _free(tx: Tx, claimant: Claimant, limit: int, lock: bool) -> list[Root]:
+def _next(tx: Tx, claimant: Claimant, busy: Set[str], limit: int, lock: bool) -> list[Root]:
     """Trees whose owner has died, then those that have been runnable for longest."""
-    due, leased = _queries(claimant.scope is not None, len(claimant.preset_ids), lock)
+    if not limit:
+        return []
+    due_query, leased_query = _queries(claimant.scope is not None, len(claimant.preset_ids), lock)
     values = spread(claimant.preset_ids)
     values |= {"scope": claimant.scope, "me": f"%{claimant.id}%", "now": tx.now}
-    orphans = [root for root in leased.all(tx, **values) if tx.is_dead(str(root.owner))][:limit]
-    return orphans + due.all(tx, **values, limit=limit - len(orphans))
+    leased = leased_query.all(tx, **values)
+    due = due_query.all(tx, **values, limit=limit + len(busy))
+    if any(root.id in busy and root.strikes >= _SUSPECT for root in leased + due):
+        return []
+    orphans = [root for root in leased if tx.is_dead(str(root.owner))]
+    # A worker that wakes to find its own lease lapsed renews it. A claim would cut its calls short.
+    free = [root for root in orphans + due if root.id not in busy][:limit]
+    if suspects := [root for root in free if root.strikes + bool(root.owner) >= _SUSPECT]:
+        return [] if busy else suspects[:1]
+    return free
 
 
 @cache
@@ -77,6 +96,9 @@ def _queries(by_scope: bool, presets: int, lock: bool) -> tuple[Query[Root], Que
     )
     if by_scope:
         mine = mine.where(_c.scope == param("scope"))
-    due = mine.where(_c.runnable_at <= param("now")).order_by(_c.runnable_at).limit(param("limit"))
+    # A tree with no owner is due even if the clock has been set back since it became ready.
+    unheld = sa.or_(_c.runnable_at <= param("now"), _c.owner.is_(None))
+    due = mine.where(_c.runnable_at.is_not(None), unheld)
+    due = due.order_by(_c.runnable_at).limit(param("limit"))
     leased = mine.where(_c.runnable_at > param("now"), _c.owner.is_not(None))
     return Query(due.with_for_update(skip_locked=True) if lock else due, Root), Query(leased, Root)

@@ -33,4 +33,8 @@ def _trees(tx: Tx, root: Root, before: int) -> list[Root]:
     if root.conversation is None:
         return [root]
     last = runs.lock_last_turn(tx, root.scope, root.conversation)
-    return [*runs.earlier_turns(tx, root), root] if last and last.id == root.id else []
+    if not last or last.id != root.id:
+        return []
+    # An earlier turn can end later: one that failed may be cancelled at any time.
+    earlier = runs.earlier_turns(tx, root)
+    return [*earlier, root] if all(_OLD.all(tx, id=t.id, before=before) for t in earlier) else []
