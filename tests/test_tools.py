@@ -112,6 +112,19 @@ async def test_an_argument_that_storing_would_change_is_refused(store, kind):
     assert "value would change" in (await outcome_of(store, use, {"value": "x"})).content
 
 
+async def test_a_default_is_never_swapped_for_what_storing_makes_of_it(store):
+    @tool
+    def login(token: SecretStr = SecretStr("hunter2")):  # noqa: B008
+        return token.get_secret_value()
+
+    @tool
+    def search(tags=(), word: Annotated[str, AfterValidator(str.lower)] = "ALL"):
+        return [tags, word]
+
+    assert "token would change" in (await outcome_of(store, login)).content
+    assert (await outcome_of(store, search)).content == '[[], "all"]'
+
+
 async def test_an_unknown_tool_is_answered_with_those_on_offer(store):
     model = Script(call("teleport"), "Done")
     await make_agent(store, model).run("Go")

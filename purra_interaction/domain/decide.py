@@ -86,7 +86,7 @@ class _Pass:
             return
         asked = tree.budget_request
         if asked and (asked.decision or asked.expired):
-            self.fail_on_budget(asked.opened.body["budget"]["name"])
+            self.fail_on_budget(asked.opened.body["budget"]["name"], notes.no_more(asked.decision))
         elif self.spent and tree.limits.get("on_exhausted") != "ask":
             self.fail_on_budget(self.spent)
         elif self.spent and not asked:
@@ -147,8 +147,8 @@ class _Pass:
         amount, limit = spending.used(self.tree)[budget], self.tree.limits[budget]
         return {"name": budget, "used": amount, "limit": limit}
 
-    def fail_on_budget(self, budget: str) -> None:
-        message = notes.spent(**self.standing(budget))
+    def fail_on_budget(self, budget: str, refusal: str = "") -> None:
+        message = notes.spent(**self.standing(budget)) + refusal
         error = {"code": BudgetExceeded.code, "message": message, "budget": budget}
         steering.end(self.draft, self.tree.root, "failed", error)
 
@@ -187,16 +187,16 @@ class _Pass:
             self.finish(call, message, is_error=True)
 
     def act_on(self, call: CallNode, request: RequestNode) -> None:
-        kind, decision = request.opened.kind, request.decision or {}
-        if kind == "approval" and request.expired:
+        decision = request.decision or {}
+        if not call.ruled_out:
+            self.admit(call)
+        elif request.expired:
             self.finish(call, notes.NOBODY_DECIDED, is_error=True)
-        elif kind == "approval" and decision["verb"] == "deny":
+        elif decision["verb"] == "deny":
             self.finish(call, notes.denied(decision.get("reason")), is_error=True)
-        elif kind == "reconcile" and decision["outcome"] != "retry":
+        else:
             message = notes.reconciled(decision["outcome"], decision.get("result"))
             self.finish(call, message, is_error=decision["outcome"] == "fail")
-        else:
-            self.admit(call)
 
     def recover(self, call: CallNode, cut: e.Cut) -> None:
         review = self.world.review(call)
@@ -215,12 +215,12 @@ class _Pass:
             self.finish(call, review, is_error=True)
         elif review.kind == "question" and call.started:
             self.ask_user(call, review)
-        elif call.started:
+        elif call.started and call.attempts:
             if self.may("max_active_time"):
                 self.start(call, review, call.started.allowed_by)
         elif refusal := self.refusal(run, review):
             self.finish(call, refusal, is_error=True)
-        elif self.may("max_tool_calls", "max_active_time"):
+        elif self.may(*(() if call.started else ("max_tool_calls",)), "max_active_time"):
             if (allowed_by := self.permission(call, review)) is None:
                 self.ask_for_approval(call, review)
             else:

@@ -68,6 +68,13 @@ def spent(name: str, used: float, limit: float) -> str:
     return f"The budget {name} is spent: {round(used, 4):,} used of {limit:,}."
 
 
+def no_more(denial: Json | None) -> str:
+    if denial is None:
+        return " Nobody extended it before the request expired."
+    reason = denial.get("reason")
+    return " A person denied more" + (f" ({reason})." if reason else ".")
+
+
 def plan(steps: Sequence[str], done: set[int]) -> str:
     left = [number for number in range(1, len(steps) + 1) if number not in done]
     if not left:

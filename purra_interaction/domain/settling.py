@@ -1,6 +1,8 @@
 """The one rule by which `answer`, `approve`, `deny` and `reconcile` settle a request."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -140,7 +142,10 @@ def _approval(call: Call, given: Json, schema_of: SchemaOf) -> Json:
     arguments = call.arguments | _json("arguments", dict(given["arguments"]))
     if digest(arguments) == digest(call.arguments):
         return {}
-    _check_schema(arguments, schema_of(call.name))
+    # The tool itself accepted what was shown, so only what the edit adds to that is a fault.
+    schema = schema_of(call.name)
+    if faults := _faults(arguments, schema) - _faults(call.arguments, schema):
+        raise InvalidAnswer(dict(sorted(faults)))
     return {"arguments": arguments}
 
 
@@ -151,16 +156,28 @@ def _json(name: str, value: object) -> Any:
         raise InvalidAnswer({name: str(error)}) from None
 
 
-def _check_schema(arguments: Json, schema: Json) -> None:
-    """The process that approves has the tool's stored schema, but not its code."""
-    from jsonschema import Draft202012Validator, FormatChecker  # slow to import, rarely needed
-    from referencing import Registry
+def _faults(arguments: Json, schema: Json) -> set[tuple[str, str]]:
+    """The process that approves has the tool's stored schema, but not its code.
 
+    What cannot be checked here is left to the tool, which validates again before it runs.
+    """
+    # Slow to import, and rarely needed.
+    from jsonschema import Draft202012Validator, FormatChecker, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+
+    def lenient(keyword: str) -> Callable[..., Iterator[Any]]:
+        def check(*given: Any) -> Iterator[Any]:
+            with suppress(re.error, Unresolvable):  # a pattern in another dialect; a remote $ref
+                yield from Draft202012Validator.VALIDATORS[keyword](*given)
+
+        return check
+
+    keywords = {keyword: lenient(keyword) for keyword in ("pattern", "patternProperties", "$ref")}
+    kind = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
     # An empty registry, so that a schema's $ref can never cause a download.
-    validator = Draft202012Validator(schema, registry=Registry(), format_checker=FormatChecker())
-    problems = {
-        ".".join(map(str, fault.absolute_path)) or "arguments": fault.message[:300]
+    validator = kind(schema, registry=Registry(), format_checker=FormatChecker())
+    return {
+        (".".join(map(str, fault.absolute_path)) or "arguments", fault.message[:300])
         for fault in validator.iter_errors(arguments)
     }
-    if problems:
-        raise InvalidAnswer(problems)

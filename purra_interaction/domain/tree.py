@@ -7,7 +7,7 @@ was cut short.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from purra_interaction.domain import entries as e
@@ -47,11 +47,13 @@ class CallNode:
     arguments: Json | None = None  # validated; None until it is shown to a person or started
     started: e.Started | None = None  # the latest attempt
     started_at: int = 0  # of the first attempt
+    attempts: int = 0  # leaving out those that were put off before the tool began
     ticket: int = 0
     request: RequestNode | None = None  # until the call has acted on it
     approved: bool = False
     edited: bool = False
     cut: e.Cut | None = None  # while its outcome is unknown
+    earlier_cut: e.Cut | None = None  # what the latest attempt was to make good
     failures: int = 0  # attempts in a row that timed out or could not tell their outcome
     ask: e.Asked | None = None  # until its questions are settled
     outcome: AskOutcome | None = None
@@ -63,6 +65,16 @@ class CallNode:
     @property
     def name(self) -> str:
         return self.message.name
+
+    @property
+    def ruled_out(self) -> bool:
+        """Its request ended in a way that gives the call a result without running it."""
+        request = self.request
+        if request is None or request.opened.kind == "question":
+            return False
+        decision = request.decision or {}
+        refused = request.expired or decision.get("verb") == "deny"
+        return refused or decision.get("outcome") in ("done", "fail")
 
 
 @dataclass(slots=True, eq=False)
@@ -167,6 +179,8 @@ class Tree:
             self.budget_request, run.lost, run.setbacks = None, None, 0
         if entry.extend:
             self.limits = extended(self.limits, entry.extend)
+            if self.budget_request not in self.waiting:  # the extension overrules a denial
+                self.budget_request = None
         run.moved = entry
 
     def _planned(self, entry: e.Planned) -> None:
@@ -238,6 +252,7 @@ class Tree:
             call.started_at = self.at
             self._spend(call.run, _TOOL_CALL)
         call.arguments = call.message.parsed() if entry.arguments is None else entry.arguments
+        call.attempts, call.earlier_cut = call.attempts + 1, call.cut
         call.started, call.request, call.cut = entry, None, None
         self._launch(call)
 
@@ -248,7 +263,8 @@ class Tree:
 
     def _cut(self, entry: e.Cut) -> None:
         call = self.calls[entry.call]
-        call.cut = None if entry.cause == "unstarted" else entry
+        call.cut = call.earlier_cut if entry.cause == "unstarted" else entry
+        call.attempts -= entry.cause == "unstarted"
         call.failures += entry.cause in ("timeout", "unknown")
         self._land(call)
 
@@ -276,6 +292,8 @@ class Tree:
         self._land(call)
         if entry.kind == "approval":
             call.arguments = entry.body["call"]["arguments"]
+        elif entry.kind == "reconcile" and call.started:  # it may have been idempotent until today
+            call.started = replace(call.started, idempotent=False)
 
     def _settled(self, entry: e.Settled) -> None:
         request = self.pending[entry.request]

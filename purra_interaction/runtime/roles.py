@@ -120,11 +120,14 @@ class Cast:
         return self.role(call.run).tools_in(call.run.begun.mode).get(call.name)
 
     def review(self, call: CallNode) -> Review | str:
+        return self._review(call, call.arguments)
+
+    def _review(self, call: CallNode, arguments: Json | None) -> Review | str:
         tool = self.tool(call)
         if tool is None:
             return f"There is no tool named {call.name[:100]!r}. {self._offer(call.run)}"
         try:
-            arguments = call.message.parsed() if call.arguments is None else call.arguments
+            arguments = call.message.parsed() if arguments is None else arguments
         except ValueError as error:
             return f"Not run: the arguments must be one JSON object, but {error}."
         try:
@@ -139,7 +142,7 @@ class Cast:
 
     def needs_grants(self, tree: Tree) -> bool:
         """Whether a grant could decide a call now. They are read afresh for each decision."""
-        fresh = (c for c in tree.calls.values() if not (c.started or c.request) and c.run.live)
+        fresh = (c for c in tree.calls.values() if not (c.attempts or c.request) and c.run.live)
         return any(isinstance(t, ActingTool) and t.policy.grantable for t in map(self.tool, fresh))
 
     def new_definitions(self, draft: Draft) -> list[Definition]:
@@ -160,7 +163,7 @@ class Cast:
                     + f" Resume it with an agent of preset {began}, or cancel it."
                 )
             for call in run.calls:
-                if call.result is None and call.arguments is not None:
+                if call.result is None and call.arguments is not None and not call.ruled_out:
                     self._check_call(tree, call)
 
     def _check_call(self, tree: Tree, call: CallNode) -> None:
@@ -171,17 +174,18 @@ class Cast:
                 f"{waits}, which this agent lacks. {self._offer(run)} "
                 "Put it back, or cancel the run."
             )
-        review = self.review(call)
+        shown, review = call.arguments or {}, self.review(call)
+        if call.edited and call.request and call.request.opened.kind == "approval":
+            # An edit is not normalised yet, and may fail a validator, which the model is then
+            # told. So whether the tool has changed shows in what it makes of the original.
+            original = call.request.opened.body["call"]["arguments"]
+            if isinstance(again := self._review(call, original), Review):
+                shown, review = original, again
         if isinstance(review, str):
-            # A person's edit passed the schema, but may fail a validator: the model is told that.
-            if call.edited and not call.started:
-                return
             fault = f"no longer takes the stored arguments ({review.removeprefix('Not run: ')})"
         elif call.started and (review.kind == "agent") != bool(call.child):
             fault = "is now another kind of tool"
-        elif (
-            (review.gated or call.approved) and not call.edited and (names := _drift(call, review))
-        ):
+        elif _is_bound(call, review) and (names := _drift(shown, review.arguments)):
             fault = f"would now run with values for {names} that nobody was shown"
         else:
             return
@@ -195,6 +199,24 @@ class Cast:
         )
 
 
-def _drift(call: CallNode, review: Review) -> str:
-    shown = call.arguments or {}
-    return ", ".join(n for n, value in review.arguments.items() if shown.get(n, ...) != value)
+def _is_bound(call: CallNode, review: Review) -> bool:
+    """Whether the call's permission is, or will be, for the stored arguments."""
+    return call.approved or (review.gated and bool(call.request or call.attempts))
+
+
+def _drift(shown: Json, today: Json) -> str:
+    names = shown | today
+    return ", ".join(
+        name
+        for name in names
+        if _canonical(shown.get(name, ...)) != _canonical(today.get(name, ...))
+    )
+
+
+def _canonical(value: object) -> str:
+    """A set is stored as a list, in an order that differs between processes, so ignore order."""
+    if isinstance(value, dict):
+        return "{" + ",".join(sorted(f"{k!r}:{_canonical(v)}" for k, v in value.items())) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(sorted(map(_canonical, value))) + "]"
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)

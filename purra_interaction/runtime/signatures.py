@@ -12,7 +12,7 @@ from purra_interaction.domain import limits
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.errors import InvalidArgument
 
-_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False)
+_CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
 
 
 class _Untitled(GenerateJsonSchema):
@@ -67,11 +67,13 @@ class Signature:
         dumped = valid.model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
         stored: Json = limits.check_json("arguments", dumped)
         if stored != arguments:
-            again = self._validate(stored)
+            again = self._validate(stored).__dict__
+            # An untyped default, such as `()`, may come back as JSON's nearest type.
             changed = [
-                self._names[int(field[1:])]
-                for field in valid.model_fields_set
-                if getattr(valid, field) != getattr(again, field)
+                name
+                for name, (field, value) in zip(self._names, valid.__dict__.items(), strict=True)
+                if value != again[field]
+                and (name in arguments or type(value) is type(again[field]))
             ]
             if changed:
                 raise ValueError(f"{', '.join(changed)} would change on being stored as JSON")

@@ -1,6 +1,7 @@
 """One attempt at a tool call: from its stored start to a result, a question or a doubt."""
 
 import json
+import math
 import traceback
 from collections.abc import Iterator
 from copy import deepcopy
@@ -20,6 +21,7 @@ from purra_interaction.runtime.tools import ActingTool, ToolContext
 from purra_interaction.runtime.work import Stage, Work
 
 _ERROR_LENGTH = 10_000
+_RAN_BEFORE = "An earlier attempt at this call may have had its effect. "
 _NESTED_PAUSE = (
     "A run inside this tool paused for a person, and a tool cannot wait for that. "
     "Its developer should give the inner agent to this one with `as_tool`."
@@ -45,17 +47,24 @@ class ToolWork(Work):
             await anyio.lowlevel.checkpoint_if_cancelled()
         except Exception as error:
             log.exception("The deps of the tool %s could not be made", tool.name)
-            self._outcome = self._error(f"Not run: it could not be set up. {_describe(error)}")
+            again = _RAN_BEFORE if self._call.attempts > 1 else ""
+            self._outcome = self._error(
+                f"Not run: it could not be set up. {again}{_describe(error)}"
+            )
             return
         self._outcome = self._cut("handback", tool.uses_thread)  # stands if we are cancelled
-        try:
-            with anyio.move_on_after(seconds("timeout", tool.policy.timeout)):
-                value = await tool.act(self._call.arguments or {}, context)
-                self._outcome = self._returned(value)
+        with anyio.move_on_after(seconds("timeout", tool.policy.timeout)) as timer:
+            try:
+                self._outcome = self._returned(await tool.act(self._call.arguments or {}, context))
                 return
+            except (Exception, SystemExit) as error:
+                if anyio.current_effective_deadline() != -math.inf:
+                    self._outcome = self._raised(error)
+                    return
+                # Its clean-up may have raised over the cancellation: that is no sign of failure.
+                log.warning("The tool %s raised while it was cut short", tool.name, exc_info=error)
+        if timer.cancel_called:
             self._outcome = self._cut("timeout", tool.uses_thread)
-        except (Exception, SystemExit) as error:
-            self._outcome = self._raised(error)
 
     async def _context(self) -> ToolContext:
         stage, call = self.stage, self._call
