@@ -97,6 +97,8 @@ class Runner:
             except StorageError as error:
                 if (pause := next(pauses, None)) is None:
                     raise
+                # A closed store, for which no pause is long enough, refuses this on the spot.
+                self.hub.database.read(lambda tx: None)
                 log.warning("Run %s will try again: %s", self.tree.id, error)
                 await anyio.sleep(pause)
             self.watch.changed = True
