@@ -3,7 +3,7 @@
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
-from purra_interaction.api.stores import SqliteClarification, open_store
+from purra_interaction.api.stores import PostgresClarification, SqliteClarification, open_store
 from purra_interaction.api.worker import Worker
 from purra_interaction.api.workflow import ClarificationSnapshot, ClarificationWorkflow
 from purra_interaction.domain.budgets import Budgets
@@ -96,6 +96,7 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "PlanChanged",
+    "PostgresClarification",
     "Preset",
     "PurraError",
     "Question",

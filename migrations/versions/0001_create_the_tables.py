@@ -17,7 +17,9 @@ def upgrade() -> None:
     )
     op.create_table(
         "purra_grants",
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column(
+            "id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
         sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("preset_id", sa.Text(), nullable=False),
         sa.Column("tool", sa.Text(), nullable=False),
@@ -38,9 +40,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("scope", "kind", "key"),
     )
     op.create_table(
+        "purra_receipts",
+        sa.Column("writer", sa.Text(), nullable=False),
+        sa.Column("serial", sa.BigInteger(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("writer"),
+    )
+    op.create_table(
         "purra_runs",
         sa.Column("num", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column(
+            "id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
         sa.Column("root", sa.BigInteger(), nullable=True),
         sa.Column("parent_id", sa.Text(), nullable=True),
         sa.Column("scope", sa.Text(), nullable=False),
@@ -151,8 +162,12 @@ def upgrade() -> None:
     op.create_table(
         "purra_requests",
         sa.Column("num", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
-        sa.Column("id", sa.Text(), nullable=False),
-        sa.Column("root_id", sa.Text(), nullable=True),
+        sa.Column(
+            "id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=False
+        ),
+        sa.Column(
+            "root_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
         sa.Column("run_id", sa.Text(), nullable=True),
         sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("kind", sa.Text(), nullable=False),
@@ -195,7 +210,11 @@ def upgrade() -> None:
     op.create_index("purra_requests_by_state", "purra_requests", ["state", "num"])
     op.create_table(
         "purra_asks",
-        sa.Column("request_id", sa.Text(), nullable=False),
+        sa.Column(
+            "request_id",
+            sa.Text().with_variant(sa.Text(collation="C"), "postgresql"),
+            nullable=False,
+        ),
         sa.Column("owner", sa.Text(), nullable=True),
         sa.Column("held_until", sa.BigInteger(), nullable=True),
         sa.Column("checkpoint", sa.Text(), nullable=False),

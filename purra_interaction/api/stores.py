@@ -4,9 +4,9 @@ from collections.abc import Callable
 from datetime import datetime
 
 from purra_interaction.api.store import AllScopes, ClarificationStore
-from purra_interaction.domain.times import Duration, instant, system_time
-from purra_interaction.storage.locations import Location, sqlite_path
-from purra_interaction.storage.sqlite import SqliteDatabase
+from purra_interaction.domain.times import Duration, instant
+from purra_interaction.storage import locations
+from purra_interaction.storage.locations import Location
 
 Now = Callable[[], datetime]
 
@@ -29,8 +29,35 @@ class SqliteClarification(ClarificationStore):
         create: bool = True,
         clock: Now | None = None,
     ) -> None:
-        now = system_time if clock is None else lambda: instant(clock())
-        super().__init__(SqliteDatabase(sqlite_path(path), now, create), scope, lease)
+        super().__init__(locations.open_sqlite(path, _ticking(clock), create), scope, lease)
+
+
+class PostgresClarification(ClarificationStore):
+    """A store in PostgreSQL, for workers on many machines. It needs the extra `postgres`.
+
+    Args:
+        url: `postgresql://user:password@host/name`, with any of libpq's options.
+        lease: How long an executor that has died or frozen keeps its run.
+        schema: Holds the tables, and is created if it is missing. The URL may give it instead,
+            as `?schema=`. By default, the first on the role's search path.
+        pool_size: The most connections for reading and writing. One more listens.
+        create: False refuses a database that lacks the tables, instead of adding them.
+        clock: For tests: a `purra_interaction.testing.Clock`, instead of the server's.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        scope: str | AllScopes = "default",
+        lease: Duration = 30,
+        schema: str | None = None,
+        *,
+        pool_size: int = locations.POOL_SIZE,
+        create: bool = True,
+        clock: Now | None = None,
+    ) -> None:
+        database = locations.open_postgres(url, _ticking(clock), create, schema, pool_size)
+        super().__init__(database, scope, lease)
 
 
 def open_store(
@@ -42,4 +69,10 @@ def open_store(
     clock: Now | None = None,
 ) -> ClarificationStore:
     """The store for a path or a URL. It connects and migrates on first use."""
+    if locations.is_postgres(location):
+        return PostgresClarification(str(location), scope, lease, create=create, clock=clock)
     return SqliteClarification(location, scope, lease, create=create, clock=clock)
+
+
+def _ticking(clock: Now | None) -> locations.Now | None:
+    return None if clock is None else lambda: instant(clock())

@@ -1,6 +1,5 @@
 """Checking, copying and pruning a database, a page at a time so that workers can go on."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,9 +8,8 @@ import anyio
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.domain.times import Duration, span
 from purra_interaction.errors import InvalidArgument, StorageError
-from purra_interaction.storage import checking, pruning, runs
-
-Progress = Callable[[int, int], None]  # runs looked at, of how many
+from purra_interaction.storage import asks, checking, copying, pruning, runs
+from purra_interaction.storage.copying import Progress
 
 
 def _silent(done: int, total: int) -> None:
@@ -45,7 +43,10 @@ async def prune(
     dry_run: bool = False,
     progress: Progress = _silent,
 ) -> int:
-    """Delete the run trees that ended at least this long ago, and return how many."""
+    """Delete the run trees that ended at least this long ago, and return how many.
+
+    A question with no run behind it counts as a tree.
+    """
     hub = store._hub
     total, done, after, pruned = await hub.read(runs.count_roots), 0, 0, 0
     before = hub.database.now() - span("older_than", older_than)
@@ -53,9 +54,19 @@ async def prune(
     while True:
         roots, count = await hub.write(partial(page, after=after))
         if not roots:
-            return pruned
+            return pruned + await _prune_asks(store, before, dry_run)
         done, after, pruned = done + len(roots), roots[-1].num, pruned + count
         progress(done, max(done, total))
+
+
+async def _prune_asks(store: ClarificationStore, before: int, dry_run: bool) -> int:
+    page = partial(asks.prune_page, scope=store._scope, before=before, dry_run=dry_run)
+    after, pruned = 0, 0
+    while True:
+        after, count = await store._hub.write(partial(page, after=after))
+        pruned += count
+        if not after:
+            return pruned
 
 
 async def backup(store: ClarificationStore, target: Path) -> None:
@@ -64,3 +75,13 @@ async def backup(store: ClarificationStore, target: Path) -> None:
         raise InvalidArgument("A backup holds every scope, so it cannot be made from one of them.")
     await store._hub.read(lambda tx: None)
     await anyio.to_thread.run_sync(store._hub.database.backup, target)
+
+
+async def copy(
+    source: ClarificationStore, target: ClarificationStore, progress: Progress = _silent
+) -> int:
+    """Move a database that nothing is using into an empty one, and return how many rows."""
+    databases = source._hub.database, target._hub.database
+    if databases[0].location == databases[1].location:
+        raise InvalidArgument("The source and the target are the same database. Name another.")
+    return await anyio.to_thread.run_sync(copying.move, *databases, progress)

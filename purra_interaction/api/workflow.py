@@ -75,13 +75,14 @@ class ClarificationWorkflow:
             try:
                 run_id = await _start(claim, submit, find)
                 with anyio.CancelScope(shield=True):
-                    return await hub.write(lambda tx: asks.finish(tx, id, run_id))
+                    run_id = await hub.write(lambda tx: asks.finish(tx, id, run_id))
             except BaseException as error:
                 # A sync `submit` runs on when we are cancelled, so its claim is left to lapse.
                 if isinstance(error, Exception) or is_async(submit):
                     with anyio.CancelScope(shield=True), suppress(StorageError):
                         await hub.write(partial(asks.release, id=id, owner=owner))
                 raise
+        return run_id
 
 
 class SyncWorkflow(Blocking):

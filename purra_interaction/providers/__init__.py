@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.extras import needing
 from purra_interaction.runtime.model import Model
 
 if TYPE_CHECKING:
@@ -39,12 +40,5 @@ def __getattr__(name: str) -> Any:
     if name not in _MODULE_AND_EXTRA:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module, extra = _MODULE_AND_EXTRA[name]
-    try:
+    with needing(extra, name):
         return getattr(import_module(f"{__name__}.{module}"), name)
-    except ModuleNotFoundError as error:
-        if error.name not in (extra, "httpx2"):
-            raise
-        raise InvalidArgument(
-            f"{name} needs the {extra!r} extra. Install it from this project's path or git URL, "
-            f"as in pip install '<path>[{extra}]': the PyPI package of this name is someone else's."
-        ) from None

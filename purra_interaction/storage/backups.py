@@ -1,21 +1,22 @@
-"""A copy of a SQLite database that appears whole, on disk, or not at all."""
+"""A backup file that appears whole, on disk, or not at all."""
 
 import os
 import sqlite3
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from purra_interaction.errors import InvalidArgument, StorageError
 
 
-def write_backup(connection: sqlite3.Connection, target: Path, like: Path) -> None:
+def write_backup(fill: Callable[[Path], object], target: Path, mode: int) -> None:
     if os.path.lexists(target):
         raise InvalidArgument(f"{target} already exists. Give the backup a new file name.")
     try:
         with tempfile.TemporaryDirectory(prefix=".purra-backup-", dir=target.parent) as folder:
             partial = Path(folder, "copy").absolute()
-            connection.execute("VACUUM INTO ?", [str(partial)])
-            partial.chmod(like.stat().st_mode & 0o666)
+            fill(partial)
+            partial.chmod(mode)
             _flush(partial)
             partial.rename(target)
         _flush(target.parent)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
@@ -33,6 +33,8 @@ class Database(ABC):
     besides what the operation itself raises."""
 
     name: str  # safe to show
+    location: str  # opens it again, and may hold a password
+    dialect: sa.Dialect
     listener: Listener | None = None
     readers: Lane
     writers: Lane
@@ -44,6 +46,9 @@ class Database(ABC):
     def write(self, operation: Operation[T]) -> Future[T]:
         """Run the operation. When the future resolves, what it wrote is on disk."""
         return self.writers.submit(operation)
+
+    def tx(self, cursor: Any) -> Tx:
+        return Tx(cursor, self.dialect, self.now(), self.is_dead)
 
     @abstractmethod
     def now(self) -> int:
@@ -61,13 +66,16 @@ class Database(ABC):
     def migration(self) -> AbstractContextManager[sa.Connection]:
         """One transaction in which to migrate, with every other writer shut out."""
 
-    @abstractmethod
     def integrity(self, tx: Tx) -> list[str]:
-        """What the database itself finds wrong with its files."""
+        """What the database itself finds wrong with its files, if it has such a check."""
+        return []
 
     @abstractmethod
     def backup(self, target: Path) -> None:
         """Write a consistent copy to a new file, blocking."""
+
+    def count_on(self, tx: Tx) -> None:  # noqa: B027
+        """Have new rows numbered after those that were copied in."""
 
     def is_dead(self, owner: str) -> bool:
         """Whether the owner's process is known to have exited."""

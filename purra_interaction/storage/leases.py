@@ -77,7 +77,7 @@ def commit(tx: Tx, lease: Lease, draft: Draft, definitions: Iterable[Definition]
         root = claimed(tx, root, lease)
     if (root.owner, root.fence) != (lease.owner, lease.fence):
         return False
-    for definition in definitions:
+    for definition in sorted(definitions, key=lambda definition: definition.id):
         runs.define(tx, definition)
     journal.append(tx, root, draft.entries, draft.now, draft.tree)
     return True

@@ -32,7 +32,7 @@ def _trees(tx: Tx, root: Root, before: int) -> list[Root]:
         return []
     if root.conversation is None:
         return [root]
-    last = runs.lock_last_turn(tx, root.scope, root.conversation)
+    last = runs.last_turn(tx, root.scope, root.conversation)
     if not last or last.id != root.id:
         return []
     # An earlier turn can end later: one that failed may be cancelled at any time.

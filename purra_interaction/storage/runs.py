@@ -36,7 +36,8 @@ _ROOTS = Query(_roots.order_by(_c.num).limit(100), Root)
 _COUNT = Query[int](sa.select(sa.func.count()).where(_c.root.is_(None)), scalar)
 _turns = select(runs, Root).where(_c.scope == param("scope"), _c.conversation == param("name"))
 _TURNS = Query(_turns.where(_c.turn < param("before")).order_by(_c.turn), Root)
-_LAST_TURN = Query(_turns.order_by(_c.turn.desc()).limit(1).with_for_update(), Root)
+_last_turn = _turns.order_by(_c.turn.desc()).limit(1)
+_LAST_TURN = {False: Query(_last_turn, Root), True: Query(_last_turn.with_for_update(), Root)}
 
 
 def define(tx: Tx, definition: Definition) -> None:
@@ -81,8 +82,9 @@ def count_roots(tx: Tx) -> int:
     return _COUNT.all(tx)[0]
 
 
-def lock_last_turn(tx: Tx, scope: str, conversation: str) -> Root | None:
-    return _LAST_TURN.first(tx, scope=scope, name=conversation)
+def last_turn(tx: Tx, scope: str, conversation: str, lock: bool = False) -> Root | None:
+    """A new turn is added only under the lock of the one before it."""
+    return _LAST_TURN[lock].first(tx, scope=scope, name=conversation)
 
 
 @dataclass(frozen=True, slots=True)

@@ -23,7 +23,6 @@ from purra_interaction.storage.tables import metadata
 LOCK_WAIT = 30.0  # seconds
 POLL = 0.02  # seconds between looks for other processes' commits, while anyone listens
 
-_DIALECT = sqlite.dialect(paramstyle="named")
 _FIXES = {
     "SQLITE_BUSY": "Another program is writing to it. Close that program, and try again.",
     "SQLITE_CANTOPEN": "Check that its folder exists, and that you may write there.",
@@ -37,9 +36,12 @@ _FIXES = {
 
 
 class SqliteDatabase(Database):
+    dialect = sqlite.dialect(paramstyle="named")
+
     def __init__(self, path: Path, clock: Callable[[], int], create: bool) -> None:
         self.name = str(path)
         self.path = Path(os.path.realpath(path))  # so that every name of the file shares one lock
+        self.location = str(self.path)
         self.locks = FileLocks(self.path)
         self.readers = Lane("purra-reader", lambda: _Reader(self), threads=4, batch=1)
         self.writers = Lane("purra-writer", lambda: _Writer(self), threads=1, batch=256)
@@ -70,9 +72,11 @@ class SqliteDatabase(Database):
     def backup(self, target: Path) -> None:
         # VACUUM INTO only reads the database, so it needs no write lock and holds up no worker.
         with self.translating():
-            connection = self.connect()
+            mode, connection = self.path.stat().st_mode & 0o666, self.connect()
         try:
-            write_backup(connection, target, like=self.path)
+            write_backup(
+                lambda path: connection.execute("VACUUM INTO ?", [str(path)]), target, mode
+            )
         finally:
             self.disconnect(connection)
 
@@ -213,7 +217,7 @@ class _Connection:
         # A cursor left amid its rows keeps its snapshot past a rollback, and an error's
         # traceback keeps the cursor.
         with closing(self.opened().cursor()) as cursor:
-            tx = Tx(cursor, _DIALECT, self.database.now(), self.database.is_dead)
+            tx = self.database.tx(cursor)
             return tx, job.operation(tx)
 
     def patience(self) -> float | None:

@@ -50,7 +50,7 @@ def stop(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
 
 def proceed(tx: Tx, scope: Scope, run_id: str, extend: Extension | None, by: str | None) -> None:
     root = rows.root(tx, scope, run_id, lock=True)
-    last = root.conversation and runs.lock_last_turn(tx, root.scope, root.conversation)
+    last = root.conversation and runs.last_turn(tx, root.scope, root.conversation)
     if last and last.id != root.id:
         raise Conflict(f"Run {root.id} cannot proceed: its conversation has moved on to {last.id}.")
     steer(tx, root, lambda draft: steering.proceed(draft, extend, by))

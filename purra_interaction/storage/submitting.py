@@ -40,7 +40,7 @@ def submit(tx: Tx, new: Submission) -> str:
 
 
 def _next_turn(tx: Tx, scope: str, conversation: str) -> int:
-    last = runs.lock_last_turn(tx, scope, conversation)
+    last = runs.last_turn(tx, scope, conversation, lock=True)
     if last is None:
         return 1
     last = steering.catch_up(tx, last)

@@ -29,6 +29,10 @@ class AnyText(sa.TypeDecorator[str]):
         return json.loads(f'"{text}"') if text and "\\" in text else text
 
 
+# Compared by bytes whatever the server's locale, so that a prefix is a range.
+_ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
+
+
 def _serial() -> sa.Column[int]:
     return sa.Column("num", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True)
 
@@ -59,7 +63,7 @@ runs = sa.Table(
     "purra_runs",
     metadata,
     _serial(),
-    _required("id", sa.Text),
+    _required("id", _ID),
     sa.Column("root", sa.BigInteger, sa.ForeignKey("purra_runs.num")),  # null on a root
     sa.Column("parent_id", sa.Text),
     _required("scope", AnyText),
@@ -122,8 +126,8 @@ requests = sa.Table(
     "purra_requests",
     metadata,
     _serial(),
-    _required("id", sa.Text),
-    sa.Column("root_id", sa.Text, sa.ForeignKey("purra_runs.id")),  # null with no run behind it
+    _required("id", _ID),
+    sa.Column("root_id", _ID, sa.ForeignKey("purra_runs.id")),  # null with no run behind it
     sa.Column("run_id", AnyText),  # with no run behind it, the id of the one that it led to
     _required("scope", AnyText),
     _required("kind", sa.Text),
@@ -153,7 +157,7 @@ requests = sa.Table(
 asks = sa.Table(
     "purra_asks",
     metadata,
-    sa.Column("request_id", sa.Text, sa.ForeignKey("purra_requests.id"), primary_key=True),
+    sa.Column("request_id", _ID, sa.ForeignKey("purra_requests.id"), primary_key=True),
     sa.Column("owner", sa.Text),  # who last claimed it
     sa.Column("held_until", sa.BigInteger),
     _required("checkpoint", sa.Text),
@@ -173,11 +177,20 @@ keys = sa.Table(
 grants = sa.Table(
     "purra_grants",
     metadata,
-    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("id", _ID, primary_key=True),
     _required("scope", AnyText),
     _required("preset_id", AnyText),
     _required("tool", AnyText),
     sa.Column("granted_by", AnyText),
     _required("created_at", sa.BigInteger),
     sa.Index("purra_grants_by_tool", "scope", "preset_id", "tool", unique=True),
+)
+
+# Only PostgreSQL has a use for these: see postgres/connections.py.
+receipts = sa.Table(
+    "purra_receipts",
+    metadata,
+    sa.Column("writer", sa.Text, primary_key=True),
+    _required("serial", sa.BigInteger),
+    _required("at", sa.BigInteger),
 )

@@ -59,7 +59,7 @@ def test_a_missing_database_is_not_created_unless_asked(reopen, tmp_path):
 
 def test_a_missing_folder_is_named_as_the_cause(tmp_path):
     store = open_store(tmp_path / "new" / "test.db")
-    with store.sync:
+    with closing(store.sync):
         with refused("folder does not exist"):
             store.sync.list_pending()
         assert os.listdir(tmp_path) == []

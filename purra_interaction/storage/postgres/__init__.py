@@ -1,0 +1,1 @@
+"""PostgreSQL. Importing any module here needs the extra `postgres`."""

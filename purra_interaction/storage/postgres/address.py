@@ -1,0 +1,98 @@
+"""Where a PostgreSQL database is, and how to speak of it without its password."""
+
+import re
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote, unquote
+
+import psycopg
+from psycopg.conninfo import conninfo_to_dict
+
+from purra_interaction.errors import InvalidArgument, StorageError
+
+_SCHEMA = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
+# So that a server which vanishes without a word is noticed. The URL may override each.
+_DEFAULTS = {
+    "application_name": "purra",
+    "connect_timeout": 10,
+    "keepalives_idle": 10,
+    "keepalives_interval": 5,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 25_000,
+}
+_SECRETS = ("password", "sslpassword")
+_FIXES = {
+    "23": "This is a bug in purra-interaction. Please report it.",
+    "25006": "It is read-only. Connect to the primary.",
+    "42501": "Grant this role the rights to the purra tables and their schema.",
+    "42P01": "If its tables were dropped, restore a backup.",
+    "53100": "Free some disk space on the server, and try again.",
+    "55P03": "Look for a transaction that holds its locks.",
+}
+
+
+class Address:
+    """A libpq URL, which may also have the option `schema=`. `name` is safe to show."""
+
+    def __init__(self, url: str, schema: str | None) -> None:
+        credentials, _, place = url.partition("://")[2].rpartition("@")
+        user, (base, _, query) = credentials.partition(":")[0], place.partition("?")
+        # libpq would take part of such a password for the host, and quote it in its errors.
+        if "@" in credentials or "/" in credentials or "?" in user:
+            raise _malformed()
+        options = [option for option in query.split("&") if option]
+        named = [unquote(o.removeprefix("schema=")) for o in options if o.startswith("schema=")]
+        self.schema = _one_schema(named if schema is None else [*named, schema])
+        rest = "&".join(option for option in options if not option.startswith("schema="))
+        self._options = _parse(f"postgresql://{credentials}@{base}?{rest}")
+        added = f"{'&' if query else '?'}schema={schema}" if schema and not named else ""
+        self.url = url.rstrip("?") + added if added else url
+
+        public = [o for o in options if unquote(o.partition("=")[0]) not in (*_SECRETS, "schema")]
+        public += [f"schema={quote(self.schema)}"] if self.schema else []
+        self.name = f"postgresql://{user}{'@' * bool(user)}{base}"
+        self.name += "?" * bool(public) + "&".join(public)
+
+    def connect(self) -> psycopg.Connection[Any]:
+        # Nothing is prepared or set for the session, so that a transaction pooler can be used.
+        options: dict[str, Any] = {**_DEFAULTS, **self._options, "client_encoding": "utf8"}
+        return psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+
+    def unusable(self, cause: str, fix: str) -> StorageError:
+        return StorageError(f"Cannot use the database {self.name}: {cause}. {fix}")
+
+    def translate(self, error: psycopg.Error) -> StorageError:
+        state = error.sqlstate or ""
+        # The first line only: the details can quote a whole row.
+        cause = " ".join(str(error).partition("\n")[0].split())[:240].rstrip(".")
+        if isinstance(error, psycopg.OperationalError) and not state:
+            return self.unusable(cause, "Check that the server runs, and the URL and password.")
+        fix = _FIXES.get(state) or _FIXES.get(state[:2], "See the server's log, and try again.")
+        return self.unusable(cause, fix)
+
+
+def _parse(url: str) -> dict[str, Any]:
+    # The error quotes the URL, so it must not even be the context of ours.
+    with suppress(psycopg.Error, UnicodeError):
+        options = conninfo_to_dict(url)
+        if "\0" not in url and re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+            return options
+    raise _malformed()
+
+
+def _malformed() -> InvalidArgument:
+    return InvalidArgument(
+        "The PostgreSQL URL is malformed, or has an unknown option. Write it as "
+        "postgresql://user:password@host:5432/name, with any @ / % or space in a value "
+        "percent-encoded."
+    )
+
+
+def _one_schema(names: list[str]) -> str | None:
+    if len(set(names)) > 1:
+        raise InvalidArgument(f"Both {names[0]!r} and {names[-1]!r} are given as schema. Drop one.")
+    if names and not (isinstance(names[0], str) and _SCHEMA.fullmatch(names[0])):
+        raise InvalidArgument(
+            f"{names[0]!r} cannot name a schema. Use up to 63 letters, digits, `_` or `-`."
+        )
+    return names[0] if names else None

@@ -1,0 +1,75 @@
+"""A throwaway PostgreSQL cluster on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+MISSING = "PostgreSQL's server programs were not found. On Debian: apt-get install postgresql"
+
+
+def find_programs():
+    """The folder that holds `initdb`, or None."""
+    debian = sorted(
+        Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: float(p.parts[4])
+    )
+    found = shutil.which("initdb") or (debian and debian[-1])
+    return Path(found).resolve().parent if found else None
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def unprivileged():
+    """Options for `subprocess`: the server refuses to run as root."""
+    return {"user": "postgres", "group": "postgres"} if os.geteuid() == 0 else {}
+
+
+class Cluster:
+    """`settings` are those of postgresql.conf."""
+
+    password = "hunter2-s3cret"
+
+    def __init__(self, **settings):
+        self.programs, self.port, self.settings = find_programs(), free_port(), settings
+        self.folder = Path(tempfile.mkdtemp(prefix="purra-pg-"))
+        self.url = f"postgresql://purra:{self.password}@127.0.0.1:{self.port}/postgres"
+
+    def __enter__(self):
+        (self.folder / "password").write_text(self.password)
+        if owner := unprivileged():
+            shutil.chown(self.folder, **owner)
+        # A plain password, since SCRAM would cost each of the tests' connections 10 ms.
+        login = ["--username=purra", "--auth=password", "--pwfile=password"]
+        self._run("initdb", "--no-sync", "--encoding=UTF8", "--locale=C", *login)
+        settings = {
+            "listen_addresses": "127.0.0.1",
+            "unix_socket_directories": "",
+            "port": self.port,
+        }
+        lines = [f"{name} = '{value}'\n" for name, value in (settings | self.settings).items()]
+        (self.folder / "data/postgresql.auto.conf").write_text("".join(lines))
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        if (self.folder / "data/postmaster.pid").exists():
+            self.stop()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        self._run("pg_ctl", "start", "--wait", "--log=log")
+
+    def stop(self, mode="immediate"):
+        """`immediate` is a crash: the next start recovers from the log."""
+        self._run("pg_ctl", "stop", "--wait", f"--mode={mode}")
+
+    def _run(self, program, *words):
+        command = [self.programs / program, "--pgdata=data", *words]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, **unprivileged())
+        assert done.returncode == 0, done.stderr
