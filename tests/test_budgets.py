@@ -208,3 +208,23 @@ async def test_the_earlier_of_expiry_and_deadline_closes_a_request(store, clock,
     pause = await paused(agent.run("Go", budgets=Budgets(deadline=60)))
     clock.advance(120)
     assert (await store.get(pause.request_id)).state == state
+
+
+async def test_extending_max_requests_by_what_is_missing_lets_the_round_open(store):
+    run = await make_agent(store, Script([ask(), ask()])).submit(
+        "Go", budgets=Budgets(max_requests=1)
+    )
+    with pytest.raises(BudgetExceeded):
+        await run.result()
+    await run.proceed(1)
+    assert len((await paused(run.result())).requests) == 2
+
+
+async def test_a_question_reopened_after_the_deadline_is_not_charged_again(store, clock):
+    run = await make_agent(store, Script(ask())).submit(
+        "Go", budgets=Budgets(max_requests=1, deadline=60)
+    )
+    await paused(run.result())
+    clock.advance(61)
+    await run.proceed(Budgets(deadline=60))
+    await paused(run.result())

@@ -266,3 +266,9 @@ async def test_another_preset_cannot_resume_a_run_and_uses_nothing_up(store):
         await (await store.get_run(pause.run_id, newer)).result()
     assert (await store.get(request.id), len(model.requests)) == (request, 1)
     assert (await resumed(store, agent, request.id)).output == "Done"
+
+
+async def test_what_is_not_an_agent_is_named(store):
+    pause = await paused(make_agent(store, Script(ask())).run("Go"))
+    with pytest.raises(InvalidArgument):
+        await store.resume(None, pause.request_id)

@@ -7,8 +7,10 @@ import pytest
 
 import purra_interaction
 from purra_interaction import (
+    Budgets,
     IdempotencyConflict,
     InvalidAnswer,
+    InvalidArgument,
     LimitExceeded,
     NotFound,
     PurraError,
@@ -155,3 +157,16 @@ async def test_every_error_survives_pickling_and_has_its_own_code(agent):
         copy = pickle.loads(pickle.dumps(error))
         assert (type(copy), str(copy), vars(copy)) == (kind, str(error), vars(error))
     assert len({kind.code for kind in kinds}) == len(kinds)
+
+
+async def test_a_revision_that_is_not_an_int_is_named(store):
+    pause = await paused(make_agent(store, Script(ask())).run("Go"))
+    with pytest.raises(InvalidArgument):
+        await store.answer(pause.request_id, answers={"env": "x"}, revision="1")
+
+
+async def test_a_late_answer_is_told_about_the_deadline(store, clock):
+    pause = await paused(make_agent(store, Script(ask())).run("Go", budgets=Budgets(deadline=60)))
+    clock.advance(61)
+    with pytest.raises(RequestClosed, match="deadline"):
+        await store.answer(pause.request_id, answers={"env": "x"})

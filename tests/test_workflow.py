@@ -20,6 +20,7 @@ from purra_interaction import (
     SubmitUncertain,
     WrongRequestKind,
 )
+from purra_interaction.api.upkeep import prune
 from tests.support import ON_BOTH_LOOPS, Script, ask, make_agent, paused
 
 pytestmark = ON_BOTH_LOOPS
@@ -193,3 +194,15 @@ async def test_another_scope_cannot_resume_it(store, reopen, jobs):
     with pytest.raises(NotFound):
         await ClarificationWorkflow(reopen(scope="other")).resume(ready.id, submit=jobs.submit)
     assert ClarificationWorkflow(store).sync.resume(ready.id, submit=jobs.submit) == "job-1"
+
+
+async def test_a_prune_takes_closed_questions_and_leaves_their_keys(store, clock, jobs):
+    waiting, ready = await store.ask(ENV), await answered(store)
+    clock.advance(100)
+    await ClarificationWorkflow(store).resume(ready.id, submit=jobs.submit)
+    assert await prune(store, older_than=50) == 0
+    clock.advance(50)
+    assert [await prune(store, 50, dry_run=dry) for dry in (True, False, False)] == [1, 1, 0]
+    assert await store.list_pending() == [waiting]
+    with pytest.raises(NotFound, match="pruned"):
+        await answered(store)

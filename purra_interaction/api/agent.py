@@ -7,7 +7,7 @@ from purra_interaction.api.blocking import Blocking, blocking
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore, SyncStore
 from purra_interaction.domain import limits
-from purra_interaction.domain.budgets import Budgets, limits_of
+from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.ids import new_id
 from purra_interaction.domain.runs import Mode, Preset, RunResult
 from purra_interaction.domain.times import Duration, span
@@ -118,12 +118,11 @@ class Agent:
         for what, name in (("key", key), ("conversation id", conversation)):
             if name is not None:
                 limits.check_name(what, name)
-        now, mode = hub.database.now(), _mode(mode or self._role.mode)
+        mode = _mode(mode or self._role.mode)
         begun = self._role.begin(prompt, mode)
-        begun.limits = limits_of(budgets or Budgets(), now)
         begun.context = limits.check_json("context", context)
-        definition = self._role.definition(mode)
-        new = Submission(new_id("run"), scope, now, begun, definition, key, conversation)
+        budgets, definition = budgets or Budgets(), self._role.definition(mode)
+        new = Submission(new_id("run"), scope, begun, budgets, definition, key, conversation)
         return Run(hub, scope, await hub.write(lambda tx: submit(tx, new)), self._role)
 
     async def run(

@@ -26,7 +26,7 @@ from purra_interaction.domain.transitions import (
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
 from purra_interaction.runtime.builtin_tools import ask_user
 from purra_interaction.runtime.hub import Hub
-from purra_interaction.runtime.roles import Cast
+from purra_interaction.runtime.roles import Cast, Role
 from purra_interaction.runtime.tools import Tool
 from purra_interaction.storage import asks, grants, leases, prefixes, requests, rows, runs, settling
 from purra_interaction.storage.database import Database, Operation
@@ -231,6 +231,8 @@ class ClarificationStore:
     async def resume(self, agent: "Agent", id: str) -> Run:
         """The root run of a request, checked against the agent. Its `result()` executes it."""
 
+        role = _role_of(agent)
+
         def load(tx: Tx) -> leases.Snapshot:
             root_id = rows.request(tx, self._scope, id).root_id
             if root_id is None:
@@ -240,13 +242,13 @@ class ClarificationStore:
             return leases.snapshot(tx, self._scope, root_id)
 
         snapshot = await self._current(load)
-        Cast(agent._role).check(snapshot.tree)
-        return Run(self._hub, self._scope, snapshot.root.id, agent._role, snapshot)
+        Cast(role).check(snapshot.tree)
+        return Run(self._hub, self._scope, snapshot.root.id, role, snapshot)
 
     async def get_run(self, run_id: str, agent: "Agent | None" = None) -> Run:
         """A handle on a run. With the root's `agent`, it can execute the run too."""
         await self._hub.read(lambda tx: rows.run(tx, self._scope, run_id))
-        return Run(self._hub, self._scope, run_id, agent._role if agent else None)
+        return Run(self._hub, self._scope, run_id, None if agent is None else _role_of(agent))
 
     async def list_runs(
         self,
@@ -325,6 +327,12 @@ class SyncStore(Blocking):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _role_of(agent: "Agent") -> Role:
+    if not isinstance(getattr(agent, "_role", None), Role):
+        raise InvalidArgument(f"`agent` must be an Agent, not {type(agent).__name__}.")
+    return agent._role
 
 
 def _scope(scope: str | AllScopes) -> str | None:

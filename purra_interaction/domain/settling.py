@@ -37,6 +37,8 @@ class Settlement:
 
     def __post_init__(self) -> None:
         limits.check_by(self.by)
+        if self.revision is not None and type(self.revision) is not int:
+            raise InvalidArgument(f"`revision` must be a whole number, not {self.revision!r}.")
         if self.key is not None:
             limits.check_name("key", self.key)
 

@@ -26,6 +26,7 @@ from purra_interaction.domain.transitions import RUN, RunStatus, move
 
 AskOutcome = Literal["answered", "declined", "expired"]
 
+_CHARGED = ("question", "approval")  # to `max_requests`
 _TOOL_CALL = Usage(tool_calls=1)
 _MODEL_CALL = Usage(model_calls=1)
 
@@ -284,7 +285,7 @@ class Tree:
     def _opened(self, entry: e.Opened) -> None:
         call = self.calls[entry.call] if entry.call else None
         request = self.pending[entry.request] = RequestNode(entry, self.at, call)
-        self.requests_made += entry.kind in ("question", "approval")
+        self.requests_made += entry.kind in _CHARGED
         if call is None:
             self.budget_request = request
             return
@@ -322,7 +323,8 @@ class Tree:
             if call and request.opened.kind == "question":
                 call.ask, call.answers, call.outcome = None, None, "expired"
         elif call and request.decision is None:
-            call.request = None  # so that it opens again if a failed run proceeds
+            call.request = None  # so that it opens again if a failed run proceeds,
+            self.requests_made -= request.opened.kind in _CHARGED  # and is charged only once
 
     def _launch(self, work: RunNode | CallNode) -> None:
         work.ticket = self.seq

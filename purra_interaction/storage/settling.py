@@ -16,6 +16,9 @@ from purra_interaction.storage.steering import catch_up, steer
 def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Request:
     root, row = lock(tx, scope, request_id)
     request = rows.request_view(row)
+    if root and root.status == "failed" and row.state == "cancelled" and not row.settlement:
+        reason = rows.run_view(tx, rows.run(tx, scope, root.id)).reason
+        raise RequestClosed(f"Request {row.id} no longer waits: run {root.id} failed. {reason}")
     settled = settling.settle(request, row.settled(), settlement, lambda n: _schema(tx, row, n))
     if settled is None:
         return request

@@ -1,7 +1,8 @@
 """Storing a new run, once."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from purra_interaction.domain.budgets import Budgets, limits_of
 from purra_interaction.domain.entries import Begun
 from purra_interaction.domain.jsontext import digest
 from purra_interaction.domain.runs import Definition
@@ -16,8 +17,8 @@ from purra_interaction.storage.query import Tx
 class Submission:
     run_id: str
     scope: str
-    at: int
-    begun: Begun
+    begun: Begun  # without its limits, since a deadline is fixed by the database's clock
+    budgets: Budgets
     definition: Definition
     key: str | None
     conversation: str | None
@@ -31,10 +32,11 @@ def submit(tx: Tx, new: Submission) -> str:
             return run_id
     turn = None if new.conversation is None else _next_turn(tx, new.scope, new.conversation)
     runs.define(tx, new.definition)
-    root = runs.insert_root(tx, new.run_id, new.scope, new.begun, new.at, new.conversation, turn)
+    begun = replace(new.begun, limits=limits_of(new.budgets, tx.now))
+    root = runs.insert_root(tx, new.run_id, new.scope, begun, tx.now, new.conversation, turn)
     tree = Tree(new.run_id)
-    tree.apply(new.begun, new.at)
-    journal.append(tx, root, [new.begun], new.at, tree)
+    tree.apply(begun, tx.now)
+    journal.append(tx, root, [begun], tx.now, tree)
     tx.woke = True
     return new.run_id
 

@@ -2,6 +2,7 @@ import os
 import resource
 import sqlite3
 import tempfile
+from contextlib import closing
 from pathlib import Path
 
 import pytest
