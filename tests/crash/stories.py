@@ -21,6 +21,7 @@ class Story:
     asks: list[str]  # the kinds of its requests, in order
     ends: str = "completed"  # or "cancelled", or an error's code
     model_calls: int = 30  # its budget
+    streams: bool = False
 
     @property
     def budgets(self):
@@ -103,7 +104,7 @@ def plan_on_demand(cast):
     )
 
 
-@story(ledger=["pay fare"], asks=[])
+@story(ledger=["pay fare"], asks=[], streams=True)
 def streaming(cast):
     return cast.agent(
         "clerk",

@@ -123,10 +123,11 @@ def _live(name, world, at):
 
 async def _tell(name, world, point=lambda passed: None):
     """Take the story from wherever it stands to its end, in a fresh store."""
-    with _no_waiting(), backend.around_commits(world.db, point), anyio.fail_after(PATIENCE):
+    story = STORIES[name]
+    with _no_waiting(story), backend.around_commits(world.db, point), anyio.fail_after(PATIENCE):
         async with world.open() as store:
             before = await check_stored(world, store) if world.facts("harm") else []
-            person = Person(STORIES[name], world, store, point)
+            person = Person(story, world, store, point)
             result = await person.see_it_through()
             events = await check_stored(world, store)
             assert events[: len(before)] == before, "history was rewritten"
@@ -135,8 +136,8 @@ async def _tell(name, world, point=lambda passed: None):
 
 
 @contextmanager
-def _no_waiting():
+def _no_waiting(story):
     """Retries, and the tick on which streamed text is stored, go by real time."""
-    pauses = (0,) * (RUNNER_TRIES - 1)
-    with patch.object(runner, "_RETRY_PAUSES", pauses), patch.object(watcher, "TICK", 0.01):
+    pauses, tick = (0,) * (RUNNER_TRIES - 1), 0.01 if story.streams else watcher.TICK
+    with patch.object(runner, "_RETRY_PAUSES", pauses), patch.object(watcher, "TICK", tick):
         yield
