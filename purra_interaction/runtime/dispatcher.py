@@ -98,8 +98,8 @@ class Dispatcher:
                     lambda tx: claims.claim(tx, self.me, busy, room, owner, hub.lease)
                 )
         except BaseException:
-            with suppress(StorageError):
-                hub.database.write(partial(claims.release_all, owner=owner))
+            with anyio.CancelScope(shield=True), suppress(StorageError):
+                await hub.write(partial(claims.release_all, owner=owner))
             raise
         return found
 

@@ -7,6 +7,7 @@ from datetime import timedelta
 import anyio
 
 from purra_interaction import Worker, open_store, tool
+from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.testing import Clock
 from tests.sqlite.helpers import PATIENCE, sql
 from tests.support import Script, call, make_agent
@@ -32,6 +33,7 @@ def pay_slowly(line, db, start):
         line.send(amount)
         return line.recv()
 
+    Watcher._look = lambda self, watches: None  # no warning: only a refused write can stop it
     # Its clock stands still, so no heartbeat can be holding the write lock when it is frozen.
     store = open_store(db, lease=HOUR, clock=Clock(start))
     Worker(payer(store, pay)).sync.run_until_idle()
