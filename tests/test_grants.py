@@ -165,3 +165,17 @@ async def test_a_call_handed_back_before_its_tool_began_still_needs_the_grant(st
         assert (pause.requests[0].kind, ledger) == ("approval", [])
         await store.approve(pause.request_id)
     assert ((await run.result()).usage.tool_calls, ledger) == (1, ["paid"])
+
+
+async def test_a_revoke_between_deciding_and_committing_a_start_still_holds(store, reopen):
+    grant, ledger = await grant_pay(store), []
+
+    def revoke_meanwhile(arguments):  # a rule runs after the grants have been read
+        if standing := operator.sync.grants():
+            operator.sync.revoke(standing[0].id)
+        return False
+
+    operator, look = reopen(), tool(name="look", needs_approval=revoke_meanwhile)(lambda: None)
+    agent = make_agent(store, Script([call("look"), pay()]), payer(ledger), look)
+    [request] = (await paused(agent.run("Go"))).requests
+    assert (request.call.name, ledger) == (grant.tool, [])

@@ -95,10 +95,8 @@ class Runner:
                 if await self.try_step(change):
                     return
             except StorageError as error:
-                if (pause := next(pauses, None)) is None:
+                if (pause := next(pauses, None)) is None or self.hub.database.closed:
                     raise
-                # A closed store, for which no pause is long enough, refuses this on the spot.
-                self.hub.database.read(lambda tx: None)
                 log.warning("Run %s will try again: %s", self.tree.id, error)
                 await anyio.sleep(pause)
             self.watch.changed = True
@@ -113,6 +111,7 @@ class Runner:
         for ticket, work in self.work.items():
             if ticket in tree.in_flight:
                 work.report(draft)
+        self.cast.grants = ()
         if self.cast.needs_grants(tree):
             self.cast.grants = await self.hub.read(partial(grants.standing, scope=self.stage.scope))
         if tree.root.status == "running":
@@ -121,9 +120,9 @@ class Runner:
 
     async def commit(self, draft: Draft) -> bool:
         self.watch.seq = draft.tree.seq
-        definitions = self.cast.new_definitions(draft)
+        definitions, granted = self.cast.new_definitions(draft), self.cast.grants
         self.writing = self.hub.database.write(
-            lambda tx: leases.commit(tx, self.lease, draft, definitions)
+            lambda tx: leases.commit(tx, self.lease, draft, definitions, granted)
         )
         if not await finished(self.writing):
             return False

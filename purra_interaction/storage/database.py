@@ -47,6 +47,10 @@ class Database(ABC):
         """Run the operation. When the future resolves, what it wrote is on disk."""
         return self.writers.submit(operation)
 
+    @property
+    def closed(self) -> bool:
+        return self.writers.closed
+
     def tx(self, cursor: Any) -> Tx:
         return Tx(cursor, self.dialect, self.now(), self.is_dead)
 

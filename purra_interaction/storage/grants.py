@@ -20,6 +20,7 @@ _ADD = Query[None](insert(grants), suffix=" ON CONFLICT DO NOTHING")
 _ALL = Query(_listed, _grant)
 _IN_SCOPE = Query(_listed.where(_c.scope == param("scope")), _grant)
 _GET = Query(grants.select().where(_c.id == param("id")), _grant)
+_HOLD = Query(grants.select().where(_c.id == param("id")).with_for_update(read=True), _grant)
 _DELETE = Query[None](grants.delete().where(_c.id == param("id")))
 
 
@@ -30,6 +31,11 @@ def add(tx: Tx, scope: str, preset_id: str, tool: str, by: str | None) -> None:
 
 def standing(tx: Tx, scope: Scope) -> list[Grant]:
     return _ALL.all(tx) if scope is None else _IN_SCOPE.all(tx, scope=scope)
+
+
+def hold(tx: Tx, grant_id: str) -> bool:
+    """Whether the grant stands. If so, it does until the transaction ends."""
+    return bool(_HOLD.all(tx, id=grant_id))
 
 
 def revoke(tx: Tx, scope: Scope, grant_id: str) -> Grant:

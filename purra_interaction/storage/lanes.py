@@ -42,14 +42,14 @@ class Lane:
         self._threads: list[threading.Thread] = []
         self._unfinished: set[Future[Any]] = set()
         self._mutex = threading.Lock()
-        self._closed = False
+        self.closed = False
         with _registry:
             _LANES.add(self)
 
     def submit(self, operation: Callable[[Tx], T]) -> Future[T]:
         future: Future[T] = Future()
         with self._mutex:
-            if self._closed:
+            if self.closed:
                 raise StorageError("The store is closed. Open a new one.")
             if len(self._threads) < self._most:
                 # A finished future must not be kept: its error's traceback holds the store.
@@ -63,18 +63,18 @@ class Lane:
     def rouse(self) -> None:
         """Make sure that a thread runs."""
         with self._mutex:
-            if not self._threads and not self._closed:
+            if not self._threads and not self.closed:
                 self._start()
 
     def dismiss(self) -> None:
         """Let the threads end. It takes no lock, so a finalizer may call it at any point."""
-        self._closed = True
+        self.closed = True
         for _ in self._threads:
             self._queue.put(None)
 
     def close(self) -> None:
         with self._mutex:
-            self._closed = True
+            self.closed = True
             self._drain()
 
     def _start(self) -> None:

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from purra_interaction.domain.entries import Started
 from purra_interaction.domain.history import Earlier
+from purra_interaction.domain.requests import Grant
 from purra_interaction.domain.runs import Definition
 from purra_interaction.domain.tree import Draft, Tree
-from purra_interaction.storage import journal, rows, runs, tables
+from purra_interaction.storage import grants, journal, rows, runs, tables
 from purra_interaction.storage.query import Query, Tx, among, param, spread, update
 from purra_interaction.storage.rows import Root, Scope
 
@@ -65,8 +67,11 @@ def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
     return Snapshot(root, tree, earlier, definitions, runs.is_free(tx, root), may_live)
 
 
-def commit(tx: Tx, lease: Lease, draft: Draft, definitions: Iterable[Definition]) -> bool:
-    """Store the draft, unless the lease is lost or someone else has appended since it was read.
+def commit(
+    tx: Tx, lease: Lease, draft: Draft, definitions: Iterable[Definition], granted: Iterable[Grant]
+) -> bool:
+    """Store the draft, unless the lease is lost, someone else has appended since it was read, or
+    one of the grants that it was decided under has been revoked.
 
     The first commit of a lease that is not held yet also claims it, which saves a disk flush.
     """
@@ -76,6 +81,9 @@ def commit(tx: Tx, lease: Lease, draft: Draft, definitions: Iterable[Definition]
     if root.fence == lease.fence - 1 and runs.is_free(tx, root):
         root = claimed(tx, root, lease)
     if (root.owner, root.fence) != (lease.owner, lease.fence):
+        return False
+    used = {entry.allowed_by for entry in draft.entries if isinstance(entry, Started)}
+    if not all(grants.hold(tx, grant.id) for grant in granted if grant.id in used):
         return False
     for definition in sorted(definitions, key=lambda definition: definition.id):
         runs.define(tx, definition)

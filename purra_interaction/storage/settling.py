@@ -24,8 +24,8 @@ def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Req
         return request
     if root is None:
         requests.settle(tx, settled, tx.now)
-    elif request.budget:
-        steer(tx, root, lambda draft: _extend(draft, settled))
+    elif request.kind in ("budget", "reconcile"):  # these change the run's summary
+        steer(tx, root, lambda draft: _settle_in(draft, settled))
     else:
         # Nothing here depends on the transcript, so however long that is, it is not read.
         new: list[Entry] = [settled]
@@ -61,7 +61,7 @@ def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow
     return None, asks.lock(tx, scope, request_id)
 
 
-def _extend(draft: Draft, settled: Settled) -> None:
+def _settle_in(draft: Draft, settled: Settled) -> None:
     draft.add(settled)
     steering.wake(draft)
 

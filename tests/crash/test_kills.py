@@ -88,9 +88,6 @@ def test_text_that_was_shown_before_a_kill_is_marked_as_discarded(endings):
     assert texts == ["Paying ", "It ", "It is "]
 
 
-@pytest.mark.xfail(
-    reason="settling a reconcile request leaves the run's summary stale", strict=True
-)
 def test_recovery_can_itself_be_killed_at_any_point(new_world, nursery):
     endings = sweeps.kills("payment", new_world, nursery, after="before pay")
     assert {("retry",), ("retry", "retry"), ("retry", "done")} == {
