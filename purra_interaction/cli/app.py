@@ -1,5 +1,6 @@
 """The table of commands, and the one place where an error becomes an exit status."""
 
+import importlib
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -7,33 +8,51 @@ from typing import Annotated
 import typer
 
 from purra_interaction.cli import exits
-from purra_interaction.cli.commands import db, demo, execute, requests, runs, settle
-from purra_interaction.cli.invocation import Command, command
+from purra_interaction.cli.invocation import command
+from purra_interaction.cli.leaving import leave_threads_behind
 from purra_interaction.cli.terminal import one_line, say, tell
 from purra_interaction.errors import PurraError
 
-COMMANDS: dict[str, Command] = {
-    "demo": demo.demo,
-    "list": requests.list_requests,
-    "show": requests.show,
-    "answer": settle.answer,
-    "deny": settle.deny,
-    "cancel": settle.cancel,
-    "run": execute.run,
-    "resume": execute.resume,
-    "runs": runs.list_runs,
-    "log": runs.log,
+# Each is a module of `commands` and a function there, imported only when it is needed.
+COMMANDS = {
+    "demo": "demo.demo",
+    "inbox": "inbox.inbox",
+    "list": "requests.list_requests",
+    "show": "requests.show",
+    "answer": "settle.answer",
+    "approve": "settle.approve",
+    "deny": "settle.deny",
+    "reconcile": "settle.reconcile",
+    "cancel": "settle.cancel",
+    "grants": "grants.grants",
+    "run": "execute.run",
+    "resume": "execute.resume",
+    "worker": "worker.worker",
+    "runs": "runs.list_runs",
+    "log": "runs.log",
+    "db upgrade": "db.upgrade",
+    "db check": "db.check",
+    "db backup": "db.backup",
+    "db prune": "db.prune",
 }
-DB_COMMANDS: dict[str, Command] = {"upgrade": db.upgrade}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status."""
-    arguments = list(sys.argv[1:] if arguments is None else arguments)
+    """Run one command, and return its exit status. With no `arguments`, it is the whole process."""
+    if arguments is not None:
+        return _dispatch(list(arguments))
+    status = _dispatch(sys.argv[1:])
+    leave_threads_behind(status)
+    return status
+
+
+def _dispatch(arguments: list[str]) -> int:
     if arguments in ([], ["db"]):
         arguments.append("--help")
+    named = [name for name in COMMANDS if name.split()[:1] == arguments[:1]]
     try:
-        status = typer.main.get_command(build()).main(arguments, "purra", standalone_mode=False)
+        program = typer.main.get_command(_build(named or list(COMMANDS)))
+        status = program.main(arguments, "purra", standalone_mode=False)
     except typer.TyperException as error:
         return _refuse(_usage_fault(error), exits.USAGE)
     except PurraError as error:
@@ -43,7 +62,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status or exits.DONE
 
 
-def build() -> typer.Typer:
+def _build(names: list[str]) -> typer.Typer:
     # Without Rich, help starts faster and brackets in it are only brackets.
     app = typer.Typer(
         add_completion=False,
@@ -51,11 +70,12 @@ def build() -> typer.Typer:
         context_settings={"help_option_names": ["--help", "-h"]},
     )
     app.callback()(_purra)
-    for name, function in COMMANDS.items():
-        app.command(name)(command(function))
     upkeep = typer.Typer(help="Look after the database.", rich_markup_mode=None)
-    for name, function in DB_COMMANDS.items():
-        upkeep.command(name)(command(function))
+    for name in names:
+        module, _, function = COMMANDS[name].partition(".")
+        found = getattr(importlib.import_module(f"{__package__}.commands.{module}"), function)
+        group = upkeep if name.startswith("db ") else app
+        group.command(name.removeprefix("db "))(command(found))
     app.add_typer(upkeep, name="db")
     return app
 

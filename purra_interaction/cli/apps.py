@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import ModuleType
 
@@ -15,7 +16,8 @@ def load_agent(spec: str) -> Agent:
     source, _, name = spec.rpartition(":")
     if not source or not name:
         raise InvalidArgument(f"{spec!r} names no agent. Write module:agent or file.py:agent.")
-    module = _import(source)
+    with redirect_stdout(sys.stderr):  # what the app prints is no part of the result
+        module = _import(source)
     found: object = module
     try:
         for part in name.split("."):
@@ -47,12 +49,20 @@ def _import(source: str) -> ModuleType:
 
 
 def _import_file(path: Path) -> ModuleType:
-    name = f"purra_app_{path.stem}" if path.stem in sys.modules else path.stem
+    name = path.stem
+    while loaded := sys.modules.get(name):
+        if getattr(loaded, "__file__", None) == str(path):  # a worker's agents may share a file
+            return loaded
+        name = f"purra_app_{name}"
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec and spec.loader
     # Dataclasses and type hints look their module up by name.
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
     return module
 
 

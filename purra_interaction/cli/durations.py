@@ -23,6 +23,13 @@ def seconds(option: str, text: str, otherwise: str = "") -> float:
     )
 
 
+def age(option: str, text: str) -> float:
+    """A duration that must have its unit, since 30 meant as days would be taken as seconds."""
+    if re.fullmatch(_NUMBER, plain := text.strip()):
+        raise InvalidArgument(f"{option} needs a unit, such as {plain}d for days or {plain}h.")
+    return seconds(option, text)
+
+
 def deadline(option: str, text: str) -> datetime | float:
     with suppress(ValueError):
         if (moment := datetime.fromisoformat(text.strip())).tzinfo:

@@ -7,17 +7,25 @@ from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.lookups import run_events, run_info, waiting_requests
 from purra_interaction.domain.requests import Request
 
-_SETTLING = {
-    "question": ("Answer it", "answer"),
-    "approval": ("Review it", "show"),
-    "budget": ("Review it", "show"),
-    "reconcile": ("Review it", "show"),
+# A label, then the command with what follows its id.
+_WAYS: dict[str, list[tuple[str, ...]]] = {
+    "question": [("Answer it", "answer")],
+    "approval": [("Allow it", "approve"), ("Or refuse", "deny")],
+    "budget": [("Extend it", "approve"), ("Or end the run", "deny")],
+    "reconcile": [
+        ("If it took effect", "reconcile", "done"),
+        ("If not, run it again", "reconcile", "retry"),
+        ("Or give it up", "reconcile", "fail"),
+    ],
 }
 
 
 def to_settle(cli: Invocation, requests: Sequence[Request]) -> list[str]:
-    hints = [(*_SETTLING[request.kind], request.id) for request in requests]
-    return [f"{label}: {cli.hint(verb, id)}" for label, verb, id in hints]
+    return [
+        f"{label}: {cli.hint(verb, request.id, *words)}"
+        for request in requests
+        for label, verb, *words in _WAYS[request.kind]
+    ]
 
 
 def to_go_on(cli: Invocation, store: ClarificationStore, run_id: str | None) -> list[str]:
@@ -27,7 +35,7 @@ def to_go_on(cli: Invocation, store: ClarificationStore, run_id: str | None) -> 
     info = run_info(store, run_id)
     if info.status == "waiting":
         waiting = waiting_requests(store, run_events(store, run_id))
-        return [f"Run {run_id} still waits.", *to_settle(cli, waiting)]
+        return [f"Run {run_id} still waits.", *(_to_open(cli, request) for request in waiting)]
     if info.status == "ready":
         # Nothing stored says where the agent's code is.
         return [
@@ -35,3 +43,10 @@ def to_go_on(cli: Invocation, store: ClarificationStore, run_id: str | None) -> 
             f"  {cli.hint('resume', 'APP', run_id)}",
         ]
     return []
+
+
+def _to_open(cli: Invocation, request: Request) -> str:
+    """Nobody is handed the command that approves a call which they have not been shown."""
+    if request.kind == "question":
+        return to_settle(cli, [request])[0]
+    return f"Review it: {cli.hint('show', request.id)}"

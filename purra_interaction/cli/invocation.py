@@ -38,12 +38,21 @@ class Invocation:
     cwd: Path = field(default_factory=Path.cwd)  # importing an agent may change directory
     _db_in_hints: str | None = None
 
+    @property
+    def location(self) -> str | None:
+        """The database that the user has named, if any."""
+        return self.db if self.db is not None else os.environ.get("PURRA_DB") or None
+
     def open(
-        self, *, create: bool = False, like: ClarificationStore | None = None
+        self,
+        *,
+        create: bool = False,
+        like: ClarificationStore | None = None,
+        scope: str | AllScopes | None = None,
     ) -> ClarificationStore:
-        """The store, until the command ends. An agent's store, `like`, fills in what is unsaid."""
-        location = self.db if self.db is not None else os.environ.get("PURRA_DB") or None
-        scope: str | AllScopes = like.scope if like else ALL_SCOPES
+        """The store, until the command ends. What is unsaid comes from `scope`, then `like`."""
+        location = self.location
+        scope = scope or (like.scope if like else ALL_SCOPES)
         with chdir(self.cwd):
             store = open_store(
                 location if location is not None else self._location_of(like),

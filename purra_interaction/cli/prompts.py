@@ -1,9 +1,12 @@
-"""Asking a request's questions on a terminal."""
+"""Asking on a terminal. Ctrl-C and Ctrl-D reach the caller as their usual exceptions."""
 
 import re
 import sys
-from collections.abc import Sequence
+import termios
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
+from typing import TypeVar
 
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.reading import typed_text
@@ -13,25 +16,53 @@ from purra_interaction.domain.answers import describe_allowed, normalise_answers
 from purra_interaction.domain.questions import Question
 from purra_interaction.errors import InvalidAnswer, InvalidArgument, LimitExceeded
 
+T = TypeVar("T")
+
 _SKIP = "-"
 
 
 def ask_all(questions: Sequence[Question]) -> dict[str, object]:
     """Ask each until its answer is valid. Nothing is stored here, so leaving changes nothing."""
     answers = {}
-    try:
-        for number, question in enumerate(questions, 1):
-            lead = f"{number}/{len(questions)} " if len(questions) > 1 else ""
-            tell("", *map(Heading, hanging(lead, question.prompt)), *_guidance(question))
-            answers[question.id] = _ask(question)
-    except KeyboardInterrupt:
-        tell("", "Interrupted. Nothing was changed.")
-        raise
-    except EOFError:
-        tell("")
-        raise InvalidArgument("The input ended early. Nothing was changed.") from None
+    for number, question in enumerate(questions, 1):
+        lead = f"{number}/{len(questions)} " if len(questions) > 1 else ""
+        tell("", *map(Heading, hanging(lead, question.prompt)), *_guidance(question))
+        answers[question.id] = _ask(question)
     tell("")
     return answers
+
+
+def read(prompt: str, parse: Callable[[str], T]) -> T:
+    """Read lines until `parse` accepts one."""
+    while True:
+        try:
+            return parse(typed_text("the answer", _read_line(prompt)))
+        except (InvalidArgument, LimitExceeded) as error:
+            tell(*hanging("  ", str(error)))
+        except UnicodeDecodeError:
+            tell("  That was not text in this terminal's encoding. Type it again.")
+
+
+def choose(options: Mapping[str, str], default: str) -> str:
+    """One of the words, typed whole or as its first letter. `options` says what each does."""
+    room = max(map(len, options)) + 2
+    for word, meaning in options.items():
+        tell(*hanging(f"  {f'[{word[0]}]{word[1:]}':<{room}}  ", meaning))
+
+    def parse(line: str) -> str:
+        typed = line.strip().lower() or default
+        for word in options:
+            if typed in (word, word[0]):
+                return word
+        raise InvalidArgument(f"Type one of: {', '.join(options)}.")
+
+    return read(f"[{default}] > ", parse)
+
+
+def discard_typed_ahead() -> None:
+    """Keys that were pressed before something was shown are no decision about it."""
+    with suppress(OSError, termios.error):
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
 
 def _guidance(question: Question) -> list[str]:
@@ -54,17 +85,15 @@ def _ask(question: Question) -> object:
     prompt = "> "
     if question.default is not None:
         prompt = f"[{one_line(clipped(answer_text(question.default), 40))}] > "
-    while True:
-        try:
-            meant = _meant(question, typed_text("the answer", _read_line(prompt)))
-            return normalise_answers([question], {question.id: meant})[question.id]
-        except InvalidAnswer as error:
-            fault = error.problems[question.id]
-            tell(*hanging("  ", f"This {fault}" if fault.startswith("needs") else fault))
-        except (InvalidArgument, LimitExceeded) as error:
-            tell(*hanging("  ", str(error)))
-        except UnicodeDecodeError:
-            tell("  That was not text in this terminal's encoding. Type it again.")
+    return read(prompt, partial(_answer, question))
+
+
+def _answer(question: Question, line: str) -> object:
+    try:
+        return normalise_answers([question], {question.id: _meant(question, line)})[question.id]
+    except InvalidAnswer as error:
+        fault = error.problems[question.id]
+        raise InvalidArgument(f"This {fault}" if fault.startswith("needs") else fault) from None
 
 
 def _meant(question: Question, line: str) -> object:

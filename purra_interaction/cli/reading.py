@@ -42,18 +42,25 @@ def read_text(path: str) -> str:
 
 def read_object(path: str, example: str) -> dict[str, Any]:
     """The JSON object in a file. `example` shows the person what one would look like."""
-    text, fix = read_text(path), f"Give one JSON object, such as {example}."
+    return parse_object(_name(path), read_text(path), example)
+
+
+def parse_object(source: str, text: str, example: str) -> dict[str, Any]:
+    fix = f"Give one JSON object, such as {example}."
     if not text.strip():
-        raise InvalidArgument(f"{_name(path)} is empty. {fix}")
+        raise InvalidArgument(f"{source} is empty. {fix}")
     try:
         value = loads_strict(text)
     except json.JSONDecodeError as error:
         fault = f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
-        raise InvalidArgument(f"{_name(path)} is not JSON ({fault}). {fix}") from None
+        # What stands there shows a comment, a code fence or a curly quote for what it is.
+        if rest := text[error.pos : error.pos + 20].partition("\n")[0]:
+            fault += f", at {rest!r}"
+        raise InvalidArgument(f"{source} is not JSON ({fault}). {fix}") from None
     except ValueError as error:
-        raise InvalidArgument(f"{_name(path)} cannot be used: {error}. {fix}") from None
+        raise InvalidArgument(f"{source} cannot be used: {error}. {fix}") from None
     if not isinstance(value, dict):
-        raise InvalidArgument(f"{_name(path)} holds JSON that is not an object. {fix}")
+        raise InvalidArgument(f"{source} holds JSON that is not an object. {fix}")
     limits.check_depth("JSON", value)
     return value
 

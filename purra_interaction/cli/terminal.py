@@ -18,6 +18,13 @@ class Heading(str):
     """A line that a terminal shows in bold."""
 
 
+class Alert(str):
+    """A line that a terminal shows in bold red. Its words must warn without the colour."""
+
+
+_STYLES: dict[type[str], str] = {Heading: "1", Alert: "1;31"}
+
+
 def say(*lines: str) -> None:
     """Print results."""
     _write(sys.stdout, lines)
@@ -68,8 +75,8 @@ def _write(stream: TextIO | None, lines: tuple[str, ...], end: str = "\n") -> No
     styled = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     try:
         for line in lines:
-            bold = styled and isinstance(line, Heading)
-            stream.write(f"\x1b[1m{safe(line)}\x1b[0m{end}" if bold else safe(line) + end)
+            style = styled and _STYLES.get(type(line))
+            stream.write(f"\x1b[{style}m{safe(line)}\x1b[0m{end}" if style else safe(line) + end)
         stream.flush()
     except OSError as error:
         # Otherwise the flush at exit fails again, and prints a warning.

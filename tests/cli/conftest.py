@@ -18,7 +18,9 @@ def workplace(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     (tmp_path / "app.py").write_text(APP_SOURCE)
     yield
-    sys.modules.pop("app", None)
+    for name, module in list(sys.modules.items()):
+        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 @pytest.fixture
@@ -37,6 +39,38 @@ def bare(capsys, monkeypatch):
 def purra(bare, db):
     """Runs `purra` in this process, on the test's database."""
     return lambda *arguments, **options: bare(*arguments, "--db", db, **options)
+
+
+@pytest.fixture
+def attended(db, capsys, monkeypatch):
+    """Runs `purra` in this process as if on a terminal, where `types` are the lines typed.
+
+    A function among them is called when its turn comes, and returns the line. After them is Ctrl-D.
+    """
+
+    class Keyboard(io.StringIO):
+        def __init__(self, types):
+            super().__init__()
+            self.left = list(types)
+
+        def isatty(self):
+            return True
+
+        def readline(self):
+            if not self.left:
+                return ""
+            line = self.left.pop(0)
+            return (line() if callable(line) else line) + "\n"
+
+    def invoke(*arguments, types):
+        monkeypatch.setenv("NO_COLOR", "1")
+        monkeypatch.setattr(sys, "stdin", keyboard := Keyboard(types))
+        monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+        done = Done(main([*arguments, "--db", db]), *capsys.readouterr())
+        assert keyboard.left == [], done
+        return done
+
+    return invoke
 
 
 @pytest.fixture

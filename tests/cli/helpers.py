@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import pytest
 
-from purra_interaction import UserInputRequired
-from tests.support import Script, make_agent
+from purra_interaction import Budgets, OutcomeUnknown, Reply, UserInputRequired, tool
+from tests.support import Script, call, make_agent
 
 PURRA = [sys.executable, "-m", "purra_interaction"]
 
@@ -53,6 +53,18 @@ housed = make(store=SqliteClarification("own.db", scope="team"))
 '''
 
 
+@tool(risk="high")
+def deploy(env: str, replicas: int = 1) -> str:
+    """Deploy."""
+    return f"deployed to {env}"
+
+
+@tool
+def charge(cents: int) -> str:
+    """Charge a card."""
+    raise OutcomeUnknown("the line dropped")
+
+
 class Done(NamedTuple):
     status: int
     out: str
@@ -85,6 +97,18 @@ def pause_on(store, step, *tools, prompt="Ship it", **options):
     with pytest.raises(UserInputRequired) as raised:
         make_agent(store, Script(step, "Done."), *tools).sync.run(prompt, **options)
     return raised.value.requests[0]
+
+
+def an_approval(store, env="prod"):
+    return pause_on(store, Reply("Tests pass.", [call("deploy", env=env)]), deploy)
+
+
+def a_doubt(store):
+    return pause_on(store, call("charge", cents=5), charge)
+
+
+def a_spent_budget(store, name="max_model_calls"):
+    return pause_on(store, "Hi.", budgets=Budgets(**{name: 0}, on_exhausted="ask"))
 
 
 class Terminal:

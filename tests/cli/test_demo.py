@@ -8,8 +8,11 @@ def test_unattended_it_answers_by_itself_and_leaves_other_data_alone(purra, stor
     assert done.status == 0
     assert "scripted" in done.out and "Version 2.4 is built for staging" in done.out
     assert purra("list", "--json").json == [store.public_view(question)]
-    ours = purra("runs", "--json").json[-1]
-    assert ours["status"] == "completed" and ours["scope"].startswith("demo-")
+    _, *ours = purra("runs", "--json").json
+    assert [(run["status"], run["scope"][:5]) for run in ours] == [("completed", "demo-")] * 2
+    after_the_kill = done.out.partition("$ kill -9")[2]
+    assert "waits for reconcile" in after_the_kill and "taken over" in after_the_kill
+    assert after_the_kill.rpartition("$ cat ledger.txt")[2].count("paid 120 EUR") == 1
 
 
 def test_on_a_terminal_it_prompts_and_leaves_nothing_behind(tmp_path, monkeypatch):

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -10,24 +9,24 @@ from pathlib import Path
 from tests.cli.helpers import PURRA, spawn
 
 
-def test_a_run_goes_through_two_questions_with_each_step_in_its_own_process(db, purra):
+def test_a_run_goes_through_two_questions_in_a_new_process_each_time(db, purra):
     def step(*arguments):
         return spawn(*arguments, "--json", PURRA_DB=db)
 
     started = step("run", "app.py:agent", "Ship it", "--deadline", "2d")
     assert started.status == 5
     [before] = purra("runs", "--json").json
-    [first] = step("list").json
+    [first] = purra("list", "--json").json
     assert [first] == started.json["requests"]
 
-    once, twice = (step("answer", first["id"], "env=staging") for _ in range(2))
+    once, twice = (way("answer", first["id"], "env=staging", "--json") for way in (step, purra))
     assert once.status == twice.status == 0
     assert once.json == twice.json
 
     paused = step("resume", "app.py:agent", first["id"])
     assert paused.status == 5
     [second] = paused.json["requests"]
-    assert step("answer", second["id"], "go=y").status == 0
+    assert purra("answer", second["id"], "go=y").status == 0
     finished = step("resume", "app:agent", second["id"])
 
     assert finished.status == 0
@@ -67,21 +66,18 @@ def test_a_closed_pipe_changes_neither_the_work_nor_the_status(db):
     assert "Answer it" in done.stderr and "Broken" not in done.stderr
 
 
-def test_ctrl_c_hands_the_run_back_and_says_how_to_go_on(db, purra):
+def test_ctrl_c_hands_the_run_back_and_exits_though_a_thread_hangs(db, purra):
     Path("slow.py").write_text(
-        "import anyio\n"
+        "import signal, threading, time\n"
         "from app import *\n"
-        "async def hang(request):\n"
-        "    print('thinking', flush=True)\n"
-        "    await anyio.sleep_forever()\n"
+        "def hang(request):\n"
+        "    time.sleep(0.1)  # the worst case: the loop sleeps, and another thread is signalled\n"
+        "    signal.pthread_kill(threading.get_ident(), signal.SIGINT)\n"
+        "    threading.Event().wait()\n"
         "agent = Agent(FunctionModel(hang), Preset('slow', '1'))\n"
     )
-    command = [*PURRA, "run", "slow.py:agent", "Think", "--db", db]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        assert process.stderr.readline() == "thinking\n"
-        process.send_signal(signal.SIGINT)
-        assert "resume slow.py:agent run_" in process.stderr.read()
-    assert process.returncode == 130
+    done = spawn("run", "slow.py:agent", "Think", "--db", db)
+    assert done.status == 130 and "resume slow.py:agent run_" in done.err
     assert purra("runs", "--json").json[0]["status"] == "ready"
 
 
@@ -89,4 +85,6 @@ def test_listing_loads_nothing_that_it_does_not_use(db, question):
     code = "import sys, purra_interaction.cli as cli; cli.main(sys.argv[1:]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, "list", "--db", db], text=True)
     assert question.id in loaded
-    assert not {"rich", "alembic", "readline", "purra_interaction.cli.demo"} & set(loaded.split())
+    unused = {"rich", "alembic", "readline", "jsonschema"}
+    unused |= {f"purra_interaction.cli.{name}" for name in ("demo", "working", "prompts", "apps")}
+    assert not unused & set(loaded.split())

@@ -43,10 +43,7 @@ def test_ctrl_c_at_a_prompt_changes_nothing(db, store, form):
     assert store.sync.get(form.id) == form
 
 
-def test_the_end_of_input_at_a_prompt_changes_nothing(db, store, form):
-    with Terminal("answer", form.id, "--db", db) as terminal:
-        terminal.reply("staging\n")
-        terminal.reply("\x04")
-        terminal.expect("Nothing was changed.")
-        assert terminal.process.wait() == 2
+def test_the_end_of_input_at_a_prompt_changes_nothing(attended, store, form):
+    done = attended("answer", form.id, types=["staging"])
+    assert done.status == 2 and "Nothing was changed." in done.err
     assert store.sync.get(form.id) == form

@@ -69,6 +69,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(purra, store, question):
         ([], b"", "empty"),
         ([], b'{"env": "staging", "env": "production"}', "appears twice"),
         ([], b'{\n"env": staging}', "line 2"),
+        ([], b'```json\n{"env": "staging"}\n```', "at '```json'"),
         ([], b'["staging"]', "not an object"),
         ([], b'{"env": NaN}', "finite"),
         ([], '{"env": "é"}'.encode("cp1252"), "UTF-8"),

@@ -2,14 +2,12 @@ from pathlib import Path
 
 import pytest
 
-from purra_interaction.cli.app import COMMANDS, DB_COMMANDS
+from purra_interaction.cli.app import COMMANDS
 from tests.cli.helpers import pause_on
 from tests.support import ask
 
-NAMES = [*COMMANDS, *(f"db {name}" for name in DB_COMMANDS)]
 
-
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", COMMANDS)
 def test_every_command_takes_the_shared_options_and_is_in_the_manual(bare, name):
     manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
     assert f"| `{name}" in manual
@@ -54,6 +52,12 @@ def test_a_missing_database_is_not_created_by_looking(bare):
 
 def test_a_file_that_is_no_database_is_left_alone(bare):
     Path("notes.txt").write_text("precious " * 100)
-    for command in (["list"], ["db", "upgrade"], ["demo"]):
+    for command in (
+        ["list"],
+        ["db", "upgrade"],
+        ["db", "check"],
+        ["worker", "app:agent"],
+        ["demo"],
+    ):
         assert "not a database" in bare(*command, "--db", "notes.txt").refusal(1)
     assert Path("notes.txt").read_text() == "precious " * 100

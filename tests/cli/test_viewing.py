@@ -1,29 +1,18 @@
 import re
+import threading
 
 import pytest
 from rich.cells import cell_len
 
-from purra_interaction import Budgets, Event, OutcomeUnknown, Reply, tool
+from purra_interaction import Budgets, Event, Reply, tool
 from purra_interaction.cli import lookups
 from purra_interaction.cli.views.events import Timeline
 from purra_interaction.domain import events
 from purra_interaction.domain.runs import Step
-from tests.cli.helpers import pause_on
+from tests.cli.helpers import a_doubt, an_approval, charge, deploy, pause_on
 from tests.support import Script, ask, call, make_agent
 
 HOSTILE = "[bold]x[/] \x1b[2J\x9b\r\x07\u202e\u2066\ud800\nState  forged"
-
-
-@tool(risk="high")
-def deploy(env: str) -> str:
-    """Deploy."""
-    return f"deployed to {env}"
-
-
-@tool
-def charge(cents: int) -> str:
-    """Charge a card."""
-    raise OutcomeUnknown("the line dropped")
 
 
 def test_json_is_the_public_view(purra, store, question):
@@ -80,9 +69,66 @@ def test_the_log_says_who_allowed_what_and_what_ran(purra, store):
     agent = make_agent(store, Script("", "long " * 200 + "end"), deploy)
     store.sync.resume(agent, request.id).sync.result()
     log = purra("log", request.run_id).out
-    assert re.search(r'\d\d:\d\d:\d\d .* approved by grace: arguments changed to env="test"', log)
-    assert 'started deploy(env="test") [high risk, approved]' in log
+    assert re.search(r'\d\d:\d\d:\d\d .* approved by grace: changed env="prod" to env="test"', log)
+    assert 'started deploy(env="test", replicas=1) [HIGH RISK, approved]' in log
     assert "more characters" in log and "long end" in purra("log", request.run_id, "--full").out
+
+
+def test_the_log_cuts_nothing_that_a_person_decided_on(purra, store):
+    before, after = ("x" * 500 + end for end in ("before", "after"))
+    request = an_approval(store, before)
+    store.sync.approve(request.id, arguments={"env": after})
+    store.sync.resume(make_agent(store, Script("", "Done."), deploy), request.id).sync.result()
+    log = purra("log", request.id).out
+    assert log.count(before) == log.count(after) == 2
+    assert "The model's reason: Tests pass." in log
+
+
+def test_the_log_does_not_pass_off_a_persons_word_as_a_tools_result(purra, store):
+    denied, doubt = an_approval(store), a_doubt(store)
+    purra("deny", denied.id, "--reason", "Friday")
+    purra("reconcile", doubt.id, "done", "--result", "ch_1")
+    for request in (denied, doubt):
+        agent = make_agent(store, Script("", "Done."), deploy, charge)
+        store.sync.resume(agent, request.id).sync.result()
+    log = purra("log", denied.id).out
+    assert 'denied by ada: reason "Friday"' in log and "deploy was not run" in log
+    assert "charge was closed on a person's word: ch_1" in purra("log", doubt.id).out
+
+
+def test_an_approval_shows_what_will_run_why_and_at_what_risk(purra, store):
+    request = an_approval(store)
+    shown = purra("show", request.id)
+    for text in ("this runs: deploy (HIGH RISK)", 'env="prod"', "replicas=1", "reason: Tests pass"):
+        assert text in shown.out
+    assert f"approve {request.id}" in shown.err and f"deny {request.id}" in shown.err
+    assert "[HIGH RISK] deploy(" in purra("list").out
+    purra("approve", request.id, "--arguments", '{"replicas": 3}')
+    assert "changed replicas=1 to replicas=3" in purra("show", request.id).out
+    assert "replicas=3" in purra("list").out
+
+
+def test_a_call_that_may_still_be_running_is_marked(purra, store):
+    release = threading.Event()
+
+    @tool(timeout=0.01)
+    def slow() -> None:
+        """Hang."""
+        release.wait()
+
+    running, ended = pause_on(store, call("slow"), slow), a_doubt(store)
+    release.set()
+    assert "MAY STILL BE RUNNING: slow" in purra("show", running.id).out
+    assert "STILL" not in purra("show", ended.id).out
+    assert purra("list").out.count("[may still be running]") == 1
+    assert "may still be running" in purra("reconcile", running.id, "retry").err
+
+
+def test_a_models_reason_and_arguments_are_only_text(purra, store):
+    request = pause_on(store, Reply(HOSTILE, [call("deploy", env=HOSTILE[:12])]), deploy)
+    for command in (["list"], ["show", request.id], ["log", request.id], ["approve", request.id]):
+        lines = purra(*command).out.split("\n")
+        assert all(line.isprintable() and not line.startswith("State  forged") for line in lines)
 
 
 def test_plans_warnings_children_and_unknown_events_are_logged(clock):

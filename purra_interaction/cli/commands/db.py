@@ -1,9 +1,22 @@
 """Upkeep of the database."""
 
-import anyio
+import time
+from pathlib import Path
+from typing import Annotated
 
+import anyio
+import typer
+
+from purra_interaction.api import upkeep
+from purra_interaction.cli import durations, exits
 from purra_interaction.cli.invocation import Invocation, name_of
+from purra_interaction.cli.terminal import one_line, tell
+from purra_interaction.cli.views.words import count
+from purra_interaction.domain.times import moment, span
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.storage.migrate import REVISIONS
+
+_PROGRESS_EVERY = 1.0  # seconds
 
 
 def upgrade(cli: Invocation) -> None:
@@ -12,3 +25,65 @@ def upgrade(cli: Invocation) -> None:
     anyio.run(store.__aenter__)
     name, schema = name_of(store), REVISIONS[-1]
     cli.show({"db": name, "schema": schema}, lambda: [f"{name} is up to date (schema {schema})."])
+
+
+def check(cli: Invocation) -> int:
+    """Look for damage, and for runs that break the rules.
+
+    It changes nothing, and exits with 1 if it finds a problem.
+    """
+    store = cli.open()
+    name, problems = name_of(store), anyio.run(upkeep.check, store, _progress())
+    lines = [one_line(problem) for problem in problems] or [f"No problems in {name}."]
+    cli.show({"db": name, "problems": problems}, lambda: lines)
+    if not problems:
+        return exits.DONE
+    tell(f"purra: {name} has {count(len(problems), 'problem')}. Keep a copy; restore a backup.")
+    return exits.FAILED
+
+
+def backup(
+    cli: Invocation,
+    target: Annotated[Path, typer.Argument(metavar="TARGET", help="A file that is not there yet.")],
+) -> None:
+    """Copy the whole database. It is safe while workers run."""
+    if cli.scope is not None:
+        raise InvalidArgument("A backup holds every scope. Leave out --scope.")
+    store = cli.open()
+    anyio.run(upkeep.backup, store, target)
+    name, size = name_of(store), target.stat().st_size
+    cli.show(
+        {"db": name, "target": str(target), "bytes": size},
+        lambda: [f"Copied {name} to {target} ({count(size, 'byte')})."],
+    )
+
+
+def prune(
+    cli: Invocation,
+    older_than: Annotated[
+        str, typer.Option(metavar="TIME", help="How long ago a run must have ended, such as 30d.")
+    ],
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False,
+) -> None:
+    """Delete old runs that have ended, with their logs."""
+    age = durations.age("--older-than", older_than)
+    store = cli.open()
+    before = moment(store._hub.database.now() - span("--older-than", age))
+    runs = anyio.run(upkeep.prune, store, age, dry_run, _progress())
+    what = f"{count(runs, 'run')} that ended before {before:%Y-%m-%d %H:%M:%S} UTC"
+    cli.show(
+        {"db": name_of(store), "runs": runs, "before": before.isoformat(), "dry_run": dry_run},
+        lambda: [f"{'Would delete' if dry_run else 'Deleted'} {what}."],
+    )
+
+
+def _progress() -> upkeep.Progress:
+    due = time.monotonic() + _PROGRESS_EVERY
+
+    def report(done: int, total: int) -> None:
+        nonlocal due
+        if done == total or time.monotonic() >= due:
+            due = time.monotonic() + _PROGRESS_EVERY
+            tell(f"Looked at {done:,} of {count(total, 'run')}.")
+
+    return report

@@ -4,14 +4,15 @@ import sys
 from contextlib import redirect_stdout
 from typing import Annotated, Literal
 
+import anyio
 import typer
 
-from purra_interaction.api.agent import Agent
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES
 from purra_interaction.cli import durations, exits, hints, lookups
 from purra_interaction.cli.apps import load_agent
 from purra_interaction.cli.invocation import Invocation
+from purra_interaction.cli.leaving import LONGEST_SLEEP
 from purra_interaction.cli.options import AnyId, App
 from purra_interaction.cli.reading import STDIN, read_text, typed_text
 from purra_interaction.cli.terminal import one_line, tell
@@ -21,6 +22,7 @@ from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.requests import Request, public
 from purra_interaction.domain.runs import RunInfo
 from purra_interaction.errors import InvalidArgument, RunError, UserInputRequired
+from purra_interaction.runtime.bridge import background
 
 
 def _budget(what: str) -> object:
@@ -71,7 +73,7 @@ def run(
     prompt = read_text(STDIN).strip() if prompt == STDIN else typed_text("the prompt", prompt)
     if not prompt.strip():
         raise InvalidArgument("The prompt is empty. Say what the agent is to do.")
-    agent = _load(app)
+    agent = load_agent(app)
     store = cli.open(create=True, like=agent.store)
     if store.scope is ALL_SCOPES:
         store = store.scoped("default")
@@ -83,7 +85,7 @@ def resume(cli: Invocation, app: App, id: AnyId) -> int:
 
     The database and scope are chosen as for `run`. A completed run prints its stored output.
     """
-    agent = _load(app)
+    agent = load_agent(app)
     store = cli.open(like=agent.store)
     info = lookups.run_info(store, lookups.run_id_of(store, id))
     if info.status == "running":
@@ -91,16 +93,11 @@ def resume(cli: Invocation, app: App, id: AnyId) -> int:
     return _execute(cli, app, store.sync.get_run(info.root_run_id, agent))
 
 
-def _load(app: str) -> Agent:
-    with redirect_stdout(sys.stderr):  # what the app prints is no part of the result
-        return load_agent(app)
-
-
 def _execute(cli: Invocation, app: str, run: Run) -> int:
     again = cli.hint("resume", app, run.id)
     try:
         with redirect_stdout(sys.stderr):
-            output = run.sync.result().output
+            output = anyio.run(_output, run)
     except KeyboardInterrupt:
         tell("", f"Interrupted. To go on: {again}")
         return exits.INTERRUPTED
@@ -117,6 +114,17 @@ def _execute(cli: Invocation, app: str, run: Run) -> int:
     _show(cli, info := run.sync.info(), output=output)
     cli.advise(f"{run.id} completed: {usage_text(info.usage)}")
     return exits.DONE
+
+
+async def _output(run: Run) -> str:
+    async def stay_awake() -> None:
+        while True:
+            await anyio.sleep(LONGEST_SLEEP)
+
+    async with background() as tasks:
+        tasks.start_soon(stay_awake)
+        result = await run.result()
+    return result.output
 
 
 def _show(

@@ -46,7 +46,7 @@ def show(cli: Invocation, id: AnyId) -> None:
 def _show_request(cli: Invocation, store: ClarificationStore, id: str) -> None:
     request = store.sync.get(id)
     cli.show(public(request), lambda: request_page(request, lookups.events_behind(store, request)))
-    if request.state == "waiting" and request.kind == "question":
+    if request.state == "waiting":
         cli.advise("", *hints.to_settle(cli, [request]))
     elif request.state == "ready" and (steps := hints.to_go_on(cli, store, request.root_run_id)):
         cli.advise("", *steps)

@@ -1,4 +1,4 @@
-"""Settling requests: answer, deny and cancel."""
+"""Settling requests: answer, approve, deny, reconcile and cancel."""
 
 import sys
 from typing import Annotated
@@ -8,16 +8,17 @@ import typer
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import hints, lookups
 from purra_interaction.cli.answers import gather
+from purra_interaction.cli.decisions import edit_of, extension_of
 from purra_interaction.cli.invocation import Invocation, is_run, resolve
 from purra_interaction.cli.layout import fields, hanging
 from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, person
 from purra_interaction.cli.prompts import ask_all
 from purra_interaction.cli.reading import STDIN, typed_text
 from purra_interaction.cli.terminal import is_terminal, tell
-from purra_interaction.cli.views.requests import context, decision_text
-from purra_interaction.cli.views.words import call_text, clipped
-from purra_interaction.domain.requests import Request, public
-from purra_interaction.errors import Conflict, RequestClosed
+from purra_interaction.cli.views.requests import context, settlement_text
+from purra_interaction.cli.views.words import call_text
+from purra_interaction.domain.requests import Outcome, Remember, Request, public
+from purra_interaction.errors import Conflict, InvalidArgument, RequestClosed
 
 
 def answer(
@@ -56,6 +57,40 @@ def answer(
     report(cli, store, request, settled)
 
 
+def approve(
+    cli: Invocation,
+    id: RequestId,
+    remember: Annotated[
+        Remember | None,
+        typer.Option(help="Also allow this tool's later calls: in this run, or always."),
+    ] = None,
+    arguments: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="The arguments to change. The rest stay as shown."),
+    ] = None,
+    extend: Annotated[
+        str | None,
+        typer.Option(metavar="N", help="How much to add to a budget. Else as much again."),
+    ] = None,
+    key: Key = None,
+    revision: Revision = None,
+    by: By = None,
+) -> None:
+    """Allow a call, or extend a budget."""
+    store = cli.open()
+    request = store.sync.get(resolve(store, id, "request"))
+    settled = store.sync.approve(
+        request.id,
+        remember=remember,
+        arguments=None if arguments is None else edit_of(request, "--arguments", arguments),
+        extend=None if extend is None else extension_of(request, "--extend", extend),
+        key=key,
+        revision=revision,
+        by=person(by),
+    )
+    report(cli, store, request, settled)
+
+
 def deny(
     cli: Invocation,
     id: RequestId,
@@ -74,6 +109,35 @@ def deny(
     report(cli, store, request, settled)
 
 
+def reconcile(
+    cli: Invocation,
+    id: RequestId,
+    outcome: Annotated[
+        Outcome,
+        typer.Argument(metavar="done|retry|fail", help="It took effect; run it again; give it up."),
+    ],
+    result: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="What the model is told, for done or fail.")
+    ] = None,
+    key: Key = None,
+    revision: Revision = None,
+    by: By = None,
+) -> None:
+    """Say what became of a call that was cut short.
+
+    Look first at whatever the call acts on: a retry of one that took effect does it twice.
+    """
+    store = cli.open()
+    request = store.sync.get(resolve(store, id, "request"))
+    result = typed_text("--result", result) if result else None
+    settled = store.sync.reconcile(
+        request.id, outcome=outcome, result=result, key=key, revision=revision, by=person(by)
+    )
+    report(cli, store, request, settled)
+    if request.call and request.call.may_be_running and outcome != "done":
+        tell("Warning: the first attempt may still be running, and may yet take effect.")
+
+
 def cancel(cli: Invocation, id: AnyId, by: By = None) -> None:
     """Cancel a run, or a request and its run, for good."""
     store = cli.open()
@@ -85,10 +149,8 @@ def cancel(cli: Invocation, id: AnyId, by: By = None) -> None:
 
 def report(cli: Invocation, store: ClarificationStore, before: Request, after: Request) -> None:
     """Print how a request was settled, and what comes next."""
-    assert after.decision
-    decision = clipped(decision_text(after.decision, after.settled_by, after.answers), 1000)
     already = "already " if before.decision else ""
-    cli.show(public(after), lambda: hanging(f"{after.id} ", already + decision))
+    cli.show(public(after), lambda: hanging(f"{after.id} ", already + settlement_text(after)))
     if not cli.json:
         cli.advise(*hints.to_go_on(cli, store, after.root_run_id))
 
@@ -97,7 +159,14 @@ def _prompt(store: ClarificationStore, request: Request) -> dict[str, object]:
     tell(
         *fields([("Request", request.id), *context(request, lookups.events_behind(store, request))])
     )
-    return ask_all(request.questions)
+    try:
+        return ask_all(request.questions)
+    except KeyboardInterrupt:
+        tell("", "Interrupted. Nothing was changed.")
+        raise
+    except EOFError:
+        tell("")
+        raise InvalidArgument("The input ended early. Nothing was changed.") from None
 
 
 def _cancel_run(cli: Invocation, store: ClarificationStore, id: str, by: str) -> str:

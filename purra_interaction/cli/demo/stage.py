@@ -6,6 +6,8 @@ import shlex
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Callable
 from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
@@ -18,7 +20,8 @@ from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.requests import Request
 from purra_interaction.errors import PurraError
 
-APP = "release.py:agent"
+_PURRA = (sys.executable, "-m", "purra_interaction")
+_APPS = ("release.py", "billing.py")
 
 
 class Stage:
@@ -27,7 +30,8 @@ class Stage:
         self.steps: list[Json] = []
         self._quiet = cli.json
         self._folder = Path(cli.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="purra-")))
-        (self._folder / "release.py").write_bytes((files(__package__) / "release.py").read_bytes())
+        for name in _APPS:
+            (self._folder / name).write_bytes((files(__package__) / name).read_bytes())
 
         # In someone's own database, a fresh scope keeps the demo apart from their data.
         self.kept = cli.db is not None
@@ -48,9 +52,9 @@ class Stage:
     def narrate(self, text: str) -> None:
         self._say("", *hanging("", text))
 
-    def start(self, prompt: str, *options: str) -> str:
+    def start(self, app: str, prompt: str, *options: str) -> str:
         """Run the agent up to its first pause, and return the run's id."""
-        printed = self.purra("run", APP, prompt, *options, expect=exits.WAITING)
+        printed = self.purra("run", app, prompt, *options, expect=exits.WAITING)
         self._runs.append(next(word for word in printed.split() if word.startswith("run_")))
         return self._runs[-1]
 
@@ -59,10 +63,9 @@ class Stage:
 
     def purra(self, *arguments: str, expect: int = exits.DONE, prompts: bool = False) -> str:
         """Show a command, run it in a new process, and show and return what it prints."""
-        words = [*arguments, *self._options]
-        self._say("", Heading(f"  $ purra {shlex.join(words)}"))
+        words = self._announce(arguments)
         done = subprocess.run(
-            [sys.executable, "-m", "purra_interaction", *words],
+            [*_PURRA, *words],
             cwd=self._folder,
             env=self._environment(),
             stdin=None if prompts else subprocess.DEVNULL,
@@ -82,6 +85,42 @@ class Stage:
                 + one_line(printed)[-300:]
             )
         return printed
+
+    def kill_during(self, *arguments: str, when: Callable[[], object]) -> None:
+        """Show a command and start it. As soon as `when` holds, kill it with SIGKILL."""
+        words = self._announce(arguments, ending=" &")
+        with subprocess.Popen(
+            [*_PURRA, *words],
+            cwd=self._folder,
+            env=self._environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+        ) as process:
+            try:
+                while not when():
+                    if process.poll() is not None:
+                        raise PurraError(f"The demo stopped: `purra {words[0]}` ended too soon.")
+                    time.sleep(0.02)
+            finally:
+                process.kill()
+        self._say(Heading(f"  $ kill -9 {process.pid}"))
+        self.steps.append({"command": words, "status": process.returncode, "output": ""})
+
+    def read(self, name: str) -> list[str]:
+        """The lines of a file that a tool writes."""
+        path = self._folder / name
+        return path.read_text("utf-8").splitlines() if path.exists() else []
+
+    def cat(self, name: str) -> list[str]:
+        lines = self.read(name)
+        self._say("", Heading(f"  $ cat {name}"), *(f"  {line}" for line in lines))
+        self.steps.append({"command": ["cat", name], "status": 0, "output": "\n".join(lines)})
+        return lines
+
+    def _announce(self, arguments: tuple[str, ...], ending: str = "") -> list[str]:
+        words = [*arguments, *self._options]
+        self._say("", Heading(f"  $ purra {shlex.join(words)}{ending}"))
+        return words
 
     def _environment(self) -> dict[str, str]:
         environment = {name: value for name, value in os.environ.items() if name != "PURRA_DB"}

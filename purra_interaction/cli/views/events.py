@@ -14,12 +14,19 @@ _ALLOWED_BY = {"approval": "approved", "run": "allowed for this run"}
 
 
 class Timeline:
-    """Renders events one at a time, in order. Unless `full`, long texts are cut, and say so."""
+    """Renders events one at a time, in order.
+
+    Unless `full`, long texts are cut, and say so. What a person was asked to allow, what they
+    decided and what then ran are never cut.
+    """
 
     def __init__(self, full: bool = False) -> None:
         self._most = None if full else _LONGEST
         self._day: date | None = None
         self._replies: dict[int, str] = {}
+        self._opened: dict[str, e.RequestOpened] = {}
+        self._statuses: dict[str, str] = {}
+        self._reconciled: set[str | None] = set()
 
     def lines(self, event: e.Event) -> list[str]:
         if isinstance(event, e.TextDelta):  # shown whole, when its model call ends
@@ -38,6 +45,12 @@ class Timeline:
                 mode = "" if event.mode == "reactive" else f" in {event.mode} mode"
                 return "run", f"{event.run_id} started{mode}: {self._cut(event.prompt)}"
             case e.StatusChanged():
+                before, self._statuses[event.run_id] = (
+                    self._statuses.get(event.run_id),
+                    event.status,
+                )
+                if before == event.status == "running":
+                    return "run", "running, taken over from a process that died or froze"
                 by = f" by {event.by}" if event.by else ""
                 return "run", event.status + by + (f": {event.reason}" if event.reason else "")
             case e.ModelStarted():
@@ -45,20 +58,19 @@ class Timeline:
             case e.ModelFinished():
                 return "model", self._reply(event)
             case e.ToolStarted():
-                call = self._cut(words.call_text(event.name, event.arguments))
+                call = words.call_text(event.name, event.arguments)
+                call = call if event.allowed_by else self._cut(call)
                 return "tool", f"started {call}{_permission(event)}"
             case e.ToolSuspended():
                 state = "has an unknown outcome" if event.uncertain else "paused"
                 return "tool", f"{event.name} {state}. {event.detail}"
             case e.ToolFinished():
-                ended = "gave an error" if event.is_error else "returned"
-                took = f" after {event.duration.total_seconds():,.2f} s" if event.duration else ""
-                return "tool", f"{event.name} {ended}{took}: {self._cut(event.content)}"
+                return "tool", f"{event.name} {self._ending(event)}: {self._cut(event.content)}"
             case e.RequestOpened():
+                self._opened[event.request_id] = event
                 return "request", f"{event.request_id} opened ({event.kind})\n{self._asked(event)}"
             case e.RequestSettled():
-                decision = decision_text(event.decision, event.by, event.answers)
-                return "request", f"{event.request_id} {self._cut(decision)}"
+                return "request", f"{event.request_id} {self._decided(event)}"
             case e.RequestEnded():
                 return "request", f"{event.request_id} {event.state}"
             case e.PlanChanged(step=int(step)):
@@ -76,18 +88,39 @@ class Timeline:
         text = self._cut(self._replies.pop(event.attempt, ""))
         return f"{ended} ({notes})" + (f": {text}" if text else "")
 
+    def _ending(self, event: e.ToolFinished) -> str:
+        if event.call_id in self._reconciled:
+            return "was closed on a person's word"
+        if event.duration is None:
+            return "was not run" if event.is_error else "returned"
+        ended = "gave an error" if event.is_error else "returned"
+        return f"{ended} after {event.duration.total_seconds():,.2f} s"
+
     def _asked(self, event: e.RequestOpened) -> str:
-        parts = [f"{question.id}: {question.prompt}" for question in event.questions]
-        if event.call:
-            parts.append(words.call_text(event.call.name, event.call.arguments))
-        return "\n".join(self._cut(part) for part in [*parts, event.detail] if part)
+        parts = [self._cut(f"{question.id}: {question.prompt}") for question in event.questions]
+        if call := event.call:
+            parts.append(
+                f"{words.call_text(call.name, call.arguments)} [{words.risk_text(call.risk)}]"
+            )
+            parts.append(call.reason and f"The model's reason: {self._cut(call.reason)}")
+        # A reconcile request's detail is the line that its call has just been given.
+        parts.append("" if event.kind == "reconcile" else event.detail)
+        return "\n".join(filter(None, parts))
+
+    def _decided(self, event: e.RequestSettled) -> str:
+        opened = self._opened.pop(event.request_id, None)
+        if opened and event.decision.outcome in ("done", "fail"):
+            self._reconciled.add(opened.call_id)
+        call = opened.call if opened else None
+        text = decision_text(event.decision, event.by, event.answers, call)
+        return self._cut(text) if event.answers else text
 
     def _cut(self, text: str) -> str:
         return words.clipped(text, self._most)
 
 
 def _permission(event: e.ToolStarted) -> str:
-    notes = [] if event.risk == "low" else [f"{event.risk} risk"]
+    notes = [] if event.risk == "low" else [words.risk_text(event.risk)]
     if event.allowed_by:
         notes.append(_ALLOWED_BY.get(event.allowed_by, f"allowed by {event.allowed_by}"))
     return f" [{', '.join(notes)}]" if notes else ""

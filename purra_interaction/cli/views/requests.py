@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from purra_interaction.cli.layout import fields, hanging, table
+from purra_interaction.cli.terminal import Alert
 from purra_interaction.cli.views import words
 from purra_interaction.domain.answers import describe_allowed
 from purra_interaction.domain.events import Event, ModelStarted, RunStarted, TextDelta
-from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.jsontext import Json, dumps
 from purra_interaction.domain.questions import Question
 from purra_interaction.domain.requests import Call, Decision, Request
 
@@ -32,7 +33,8 @@ def request_table(requests: Sequence[Request]) -> list[str]:
 
 
 def request_page(request: Request, events: Sequence[Event]) -> list[str]:
-    decision = decision_text(request.decision, request.settled_by) if request.decision else None
+    call, by = request.call, request.settled_by
+    decision = decision_text(request.decision, by, call=call) if request.decision else None
     head = [
         ("Request", f"{request.id} ({request.kind}, revision {request.revision})"),
         ("State", request.state),
@@ -51,8 +53,11 @@ def request_page(request: Request, events: Sequence[Event]) -> list[str]:
 def request_body(request: Request) -> list[str]:
     """What the person is asked. Nothing here is cut short: they decide on it."""
     lines = hanging("  ", request.detail) if request.detail else []
+    if request.budget and request.state == "waiting":
+        lines += hanging("  ", "Approving adds as much again, or an amount that you name.")
+        lines += hanging("  ", "Denying fails the run.")
     if request.call:
-        lines += _call_lines(request.call)
+        lines += _call_lines(request, request.call)
     for question in request.questions:
         lines += _question_lines(question, request.answers)
     return lines
@@ -75,27 +80,58 @@ def context(request: Request, events: Sequence[Event]) -> list[tuple[str, str | 
     return [
         ("Agent", " > ".join(request.agent_path)),
         ("Task", words.clipped(task, _CONTEXT_LENGTH)),
-        ("It said", words.clipped(said, _CONTEXT_LENGTH)),
+        ("It said", None if _reason(request) else words.clipped(said, _CONTEXT_LENGTH)),
     ]
 
 
-def decision_text(decision: Decision, by: str | None, answers: Json | None = None) -> str:
+def settlement_text(request: Request) -> str:
+    """How a request was settled, and the call that this was about."""
+    assert request.decision
+    call, decision = request.call, request.decision
+    text = decision_text(decision, request.settled_by, request.answers, call)
+    if call:
+        text += "\n" + words.call_text(call.name, decision.arguments or call.arguments)
+    return words.clipped(text, _CONTEXT_LENGTH)
+
+
+def decision_text(
+    decision: Decision, by: str | None, answers: Json | None = None, call: Call | None = None
+) -> str:
+    """`call` is the call as the model made it."""
     details = [
         answers and words.assignments(answers),
         decision.outcome,
         decision.result and f"result {words.json_text(decision.result)}",
         decision.reason and f"reason {words.json_text(decision.reason)}",
         decision.remember and f"allowed {_REMEMBERED[decision.remember]}",
-        decision.arguments and f"arguments changed to {words.assignments(decision.arguments)}",
+        decision.arguments and edit_text(call.arguments if call else {}, decision.arguments),
         decision.extend and f"extended by {words.assignments(decision.extend)}",
     ]
     said = "; ".join(str(detail) for detail in details if detail)
     return _PAST[decision.verb] + (f" by {by}" if by else "") + (f": {said}" if said else "")
 
 
+def edit_text(before: Json, after: Json) -> str:
+    """Both versions of each argument that differs."""
+    # Compared as JSON, since to Python 1 and True are equal.
+    new = {k: v for k, v in after.items() if k not in before or dumps(before[k]) != dumps(v)}
+    old = {name: before[name] for name in new if name in before}
+    return f"changed {words.assignments(old) or 'nothing'} to {words.assignments(new)}"
+
+
+def _reason(request: Request) -> str:
+    return request.call.reason if request.call else ""
+
+
 def _about(request: Request) -> str:
-    if request.call:
-        return words.call_text(request.call.name, request.call.arguments)
+    if call := request.call:
+        # First, because a narrow terminal cuts the end.
+        if request.kind == "approval":
+            mark = words.risk_text(call.risk)
+        else:
+            mark = "may still be running" if call.may_be_running else "cut short"
+        edited = request.decision and request.decision.arguments
+        return f"[{mark}] {words.call_text(call.name, edited or call.arguments)}"
     if not request.questions:
         return request.detail
     many = f"({len(request.questions)}) " if len(request.questions) > 1 else ""
@@ -115,8 +151,17 @@ def _question_lines(question: Question, answers: Json | None) -> list[str]:
     return lines
 
 
-def _call_lines(call: Call) -> list[str]:
-    lines = hanging("  ", f"Call to {call.name} ({call.risk} risk)")
+def _call_lines(request: Request, call: Call) -> list[str]:
+    lines = []
+    if request.kind == "approval":
+        # Before the call, so that the last thing read is what will run and not the case for it.
+        reason = words.clipped(call.reason, _CONTEXT_LENGTH) or "(none given)"
+        lines += hanging("  The model's reason: ", reason)
+        label = "Asked to run" if request.state != "waiting" else "If approved, this runs"
+    else:
+        label = "MAY STILL BE RUNNING" if call.may_be_running else "Cut short"
+    title = hanging("  ", f"{label}: {call.name} ({words.risk_text(call.risk)})")
+    lines += map(Alert, title) if call.risk == "high" or call.may_be_running else title
     for name, value in call.arguments.items():
         lines += hanging("    ", words.assignments({name: value}))
     if call.idempotency_key:

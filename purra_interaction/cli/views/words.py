@@ -41,6 +41,10 @@ def call_text(name: str, arguments: Json) -> str:
     return f"{name}({assignments(arguments)})"
 
 
+def risk_text(risk: str) -> str:
+    return "HIGH RISK" if risk == "high" else f"{risk} risk"
+
+
 def assignments(values: Json) -> str:
     """Values are quoted, as are odd names, so that one cannot pass for two."""
     return ", ".join(

@@ -1,0 +1,50 @@
+"""Standing permissions: listing and revoking them."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from purra_interaction.cli.invocation import Invocation, name_of, resolve
+from purra_interaction.cli.layout import hanging, table
+from purra_interaction.cli.views import words
+from purra_interaction.domain.requests import Grant, public
+from purra_interaction.errors import InvalidArgument
+
+
+def grants(
+    cli: Invocation,
+    verb: Annotated[
+        Literal["revoke"] | None, typer.Argument(metavar="[revoke]", help="Remove a grant.")
+    ] = None,
+    id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="A grant's id, or its start.")
+    ] = None,
+) -> None:
+    """List the tools that are always allowed, or revoke a grant."""
+    if verb and id is None:
+        raise InvalidArgument(f"Say which grant to revoke. To list them: {cli.hint('grants')}")
+    store = cli.open()
+    if id is not None:
+        grant = store.sync.revoke(resolve(store, id, "grant"))
+        what = f"{grant.tool} of {grant.preset_id} needs approval again in the scope {grant.scope}"
+        cli.show(public(grant), lambda: hanging(f"{grant.id} ", f"revoked: {what}"))
+        return
+    found = store.sync.grants()
+    cli.show(public(found), lambda: _table(found) if found else [])
+    if not found:
+        cli.advise(f"No {'matching ' if cli.scope else ''}grants in {name_of(store)}.")
+
+
+def _table(found: list[Grant]) -> list[str]:
+    rows = [
+        {
+            "ID": grant.id,
+            "AGE": words.age(grant.created_at),
+            "BY": grant.granted_by or "",
+            "SCOPE": grant.scope,
+            "AGENT": grant.preset_id,
+            "TOOL": grant.tool,
+        }
+        for grant in found
+    ]
+    return table(rows, elastic=("BY", "SCOPE", "AGENT", "TOOL"))
