@@ -94,7 +94,9 @@ def _reconciliation(call: Call) -> Choice | None:
     }
     outcome = _menu(f"What became of {call.name}?", options, alarming=call.may_be_running)
     if outcome != "retry":
-        result = prompts.read("What to tell the model (optional) > ", str.strip)
+        result = prompts.read(
+            f"Recording {outcome!r}. A result for the model? (optional) > ", str.strip
+        )
         return Choice("reconcile", {"outcome": outcome, "result": result or None})
     running = "The first attempt may still be running. " if call.may_be_running else ""
     sure = _confirmed(f"{running}If both attempts take effect, it is done twice.")

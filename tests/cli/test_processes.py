@@ -70,6 +70,7 @@ def test_ctrl_c_hands_the_run_back_and_exits_though_a_thread_hangs(db, purra):
     Path("slow.py").write_text(
         "import signal, threading, time\n"
         "from app import *\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it\n"
         "def hang(request):\n"
         "    time.sleep(0.1)  # the worst case: the loop sleeps, and another thread is signalled\n"
         "    signal.pthread_kill(threading.get_ident(), signal.SIGINT)\n"

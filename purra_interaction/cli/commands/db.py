@@ -30,7 +30,7 @@ def upgrade(cli: Invocation) -> None:
 def check(cli: Invocation) -> int:
     """Look for damage, and for runs that break the rules.
 
-    It changes nothing, and exits with 1 if it finds a problem.
+    It exits with 1 if it finds a problem.
     """
     store = cli.open()
     name, problems = name_of(store), anyio.run(upkeep.check, store, _progress())

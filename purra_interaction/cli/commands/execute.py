@@ -89,7 +89,7 @@ def resume(cli: Invocation, app: App, id: AnyId) -> int:
     store = cli.open(like=agent.store)
     info = lookups.run_info(store, lookups.run_id_of(store, id))
     if info.status == "running":
-        cli.advise(f"Following the process that runs {info.id}, or taking over if it is gone.")
+        cli.advise(f"Following {info.id}, or taking it over if its process is gone.")
     return _execute(cli, app, store.sync.get_run(info.root_run_id, agent))
 
 
