@@ -2,11 +2,19 @@ import pytest
 
 from purra_interaction import open_store
 from purra_interaction.testing import Clock
+from tests.postgres_server import Cluster
 
 
 @pytest.fixture
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """A PostgreSQL server that tests share. One that stops or crashes it needs its own."""
+    with Cluster(fsync="off") as running:
+        yield running
 
 
 @pytest.fixture

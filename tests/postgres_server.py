@@ -7,6 +7,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from tests.prerequisites import require
+
 MISSING = "PostgreSQL's server programs were not found. On Debian: apt-get install postgresql"
 
 
@@ -36,7 +38,8 @@ class Cluster:
     password = "hunter2-s3cret"
 
     def __init__(self, **settings):
-        self.programs, self.port, self.settings = find_programs(), free_port(), settings
+        self.programs = require(find_programs(), MISSING)
+        self.port, self.settings = free_port(), settings
         self.folder = Path(tempfile.mkdtemp(prefix="purra-pg-"))
         self.url = f"postgresql://purra:{self.password}@127.0.0.1:{self.port}/postgres"
 
