@@ -373,3 +373,12 @@ async def test_bad_arguments_are_refused(store, reopen):
             Worker(*arguments)
     with pytest.raises(InvalidArgument, match="grace"):
         await Worker(agent).stop(grace=-1)
+
+
+async def test_a_damaged_run_past_its_deadline_is_reported_once(store, clock, caplog):
+    await make_agent(store, Script()).submit("Go", budgets=Budgets(deadline=5))
+    await stored(store, "UPDATE purra_journal SET body = '{'")
+    clock.advance(6)
+    for _ in range(5):
+        await store.list_pending()
+    assert caplog.text.count("Could not store an expiry") == 1

@@ -18,7 +18,7 @@ from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage import steering
 from purra_interaction.storage.database import Database, Operation
 from purra_interaction.storage.query import Tx
-from purra_interaction.storage.rows import Scope
+from purra_interaction.storage.rows import Damaged, Scope
 
 T = TypeVar("T")
 log = logging.getLogger("purra_interaction")
@@ -30,6 +30,7 @@ class Hub:
         self.database = database
         self.lease = lease
         self.closed = False
+        self._damaged: set[tuple[str | None, str]] = set()  # due, and not worth another try
         self.watcher = database.listener = Watcher(database)
         self._forget()
         _HUBS.add(self)
@@ -48,7 +49,7 @@ class Hub:
 
     async def current(self, scope: Scope, operation: Operation[T]) -> T:
         """Read, after storing the expiries and deadlines that have come. So they need no worker."""
-        tried: set[tuple[str | None, str]] = set()
+        tried = set(self._damaged)
         due: list[tuple[str | None, str]] = []
 
         def attempt(tx: Tx) -> list[T]:
@@ -58,11 +59,13 @@ class Hub:
         while not (found := await self.read(attempt)):
             tried.update(due)
             writes = [self.database.write(partial(steering.lapse, root_id=r, id=i)) for r, i in due]
-            for write in writes:
+            for item, write in zip(due, writes, strict=True):
                 try:
                     await finished(write)
                 except StorageError as error:  # one damaged run must not hide the others
                     log.warning("Could not store an expiry: %s", error)
+                    if isinstance(error, Damaged):
+                        self._damaged.add(item)
         return found[0]
 
     @contextmanager
