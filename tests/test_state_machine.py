@@ -8,7 +8,7 @@ from itertools import count
 from math import inf
 
 import anyio
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -24,15 +24,14 @@ from purra_interaction import (
     PurraError,
     RequestOpened,
     SqliteClarification,
-    ToolContext,
     Worker,
     open_store,
-    tool,
 )
 from purra_interaction.api import upkeep
 from purra_interaction.testing import Clock
 from tests import reference
-from tests.support import Script, ask, assert_valid_history, call, make_agent, results_in
+from tests.reference_agent import ledger_agent
+from tests.support import assert_valid_history, results_in
 
 LEASE = 1
 PATIENCE = 60  # seconds; only a failing test waits this long
@@ -61,38 +60,13 @@ ERRORS = {"waiting": "UserInputRequired", "failed": "DeadlineExceeded", "cancell
 plans = st.lists(st.sampled_from(ROUNDS), min_size=2, max_size=4)
 keys = st.sampled_from([None, "a", "b"])
 revisions = st.sampled_from([None, 1, 2, 3])
-deadlines = st.sampled_from([None, None, None, 500, 1000, 2500])
+crashes = st.sampled_from(["killed", "hung"])
+deadlines = st.sampled_from([None, None, None, None, 1000, 2500])
 
 
 def fresh_databases(folder):
     """The location of an empty database for each example."""
     return (str(folder / f"{number}.db") for number in count())
-
-
-def follow_plan(request):
-    name, plan = json.loads(request.messages[0].text)
-    done = len(request.messages) - len(results_in(request.messages)) - 1
-    if done == len(plan):
-        return "done"
-    return [ask() if t == "ask_user" else call(t, label=f"{name}/{done}") for t in plan[done]]
-
-
-def ledger_agent(store, ledger, before=lambda: None, after=lambda: None):
-    def acting(name, **policy):
-        def act(label: str, ctx: ToolContext) -> str:
-            """Write a line in the ledger."""
-            before()
-            with ledger.open("a") as file:
-                print(label, ctx.idempotency_key, file=file)
-            after()
-            return f"did {label}"
-
-        act.__name__ = name
-        return tool(**policy)(act)
-
-    tools = acting("pay", risk="high"), acting("post"), acting("sync", idempotent=True)
-    model = Script(*[follow_plan] * 5)
-    return make_agent(store, model, *tools, request_timeout=reference.REQUEST_TIMEOUT)
 
 
 def error_of(function, *args, **kwargs):
@@ -116,7 +90,7 @@ class Machine(RuleBasedStateMachine):
         self.store = open_store(db, lease=LEASE, clock=self.clock)
         self.agent = ledger_agent(self.store, ledger)
         self.runs, self.keys, self.executors = [], {}, []
-        self.look = True
+        self.look, self.cancels = True, 0
 
     def teardown(self):
         for executor in self.executors:
@@ -132,7 +106,7 @@ class Machine(RuleBasedStateMachine):
         return [run for run in self.runs if run.executable or run.status == "waiting"]
 
     def crashable(self):
-        return [run for run in self.runs if run.executable and run.crashes < MOST_CRASHES]
+        return [run for run in self.unended() if run.crashes < MOST_CRASHES]
 
     # Submitting
 
@@ -158,17 +132,25 @@ class Machine(RuleBasedStateMachine):
     # Settling
 
     @precondition(lambda self: self.requests("waiting"))
-    @rule(data=st.data(), key=keys, revision=st.sampled_from([None, 1]))
-    def settle(self, data, key, revision):
-        for request in pick(data, self.requests("waiting")).run.having("waiting"):
-            fitting = [d for d in DECISIONS if d[0] in reference.VERBS[request.kind]]
-            self.send(request, pick(data, fitting), key, revision)
+    @rule(data=st.data(), revision=revisions)
+    def settle(self, data, revision):
+        self.decide(data, pick(data, self.requests("waiting")), revision)
+
+    def decide(self, data, request, revision=1):
+        fitting = [d for d in DECISIONS if d[0] in reference.VERBS[request.kind]]
+        self.send(request, pick(data, fitting), data.draw(keys), revision)
+
+    def unblock(self, data, run):
+        """Left to single steps, few runs would get past their first round."""
+        if run.status == "waiting":
+            for request in run.having("waiting"):
+                self.decide(data, request)
 
     @precondition(lambda self: any(request.decision for request in self.requests()))
-    @rule(data=st.data(), revision=revisions)
-    def repeat_a_settlement(self, data, revision):
+    @rule(data=st.data(), other=st.none() | st.sampled_from(DECISIONS), revision=revisions)
+    def use_a_key_again(self, data, other, revision):
         request = pick(data, [request for request in self.requests() if request.decision])
-        self.send(request, request.decision, request.key, revision)
+        self.send(request, other or request.decision, request.key, revision)
 
     @precondition(lambda self: self.requests())
     @rule(data=st.data(), decision=st.sampled_from(DECISIONS), key=keys, revision=revisions)
@@ -189,9 +171,12 @@ class Machine(RuleBasedStateMachine):
 
     # Cancelling, and the passing of time
 
-    @precondition(lambda self: self.requests())
+    @precondition(
+        lambda self: len(self.requests()) > 3 * self.cancels + 1
+    )  # or little else happens
     @rule(data=st.data(), by_request=st.booleans())
     def cancel(self, data, by_request):
+        self.cancels += 1
         if by_request:
             request = pick(data, self.requests())
             assert error_of(self.store.sync.cancel, request.id) == request.cancel()
@@ -216,7 +201,16 @@ class Machine(RuleBasedStateMachine):
 
     @rule(data=st.data())
     def execute(self, data):
-        run = pick(data, [run for run in self.runs if run.executable] or self.runs)
+        self.execute_here(pick(data, self.runs[::-1]))
+
+    @precondition(lambda self: self.unended())
+    @rule(data=st.data())
+    def settle_and_execute(self, data):
+        run = pick(data, self.unended())
+        self.unblock(data, run)
+        self.execute_here(run)
+
+    def execute_here(self, run):
         run.execute(self.now)
         handle = self.store.sync.get_run(run.id, self.agent)
         assert error_of(handle.sync.result) == ERRORS.get(run.status)
@@ -234,11 +228,15 @@ class Machine(RuleBasedStateMachine):
             run.execute(self.now)
 
     @precondition(lambda self: self.crashable())
-    @rule(data=st.data(), how=st.sampled_from(["killed", "hung"]), after_effect=st.booleans())
+    @rule(data=st.data(), how=crashes, after_effect=st.booleans())
     def crash(self, data, how, after_effect):
         """Another process executes a run, and gets no further than the middle of its next tool."""
         run = pick(data, self.crashable())
+        self.unblock(data, run)
         run.execute(self.now, (how, after_effect))
+        if run.status != "running":  # it reaches no tool, so spare the fork
+            self.execute_here(run)
+            return
         ours, theirs = multiprocessing.Pipe()
 
         def hang():  # its copy of the clock stands still, so it never renews its lease
@@ -256,12 +254,18 @@ class Machine(RuleBasedStateMachine):
         executor.start()
         self.executors.append(executor)
         assert ours.poll(PATIENCE)
-        assert ours.recv() == {"running": "running", **ERRORS}.get(run.status)
+        assert ours.recv() == "running"
         if how == "killed":
             executor.kill()
             executor.join()
         if not self.known_dead(how):
             self.advance(LEASE)
+
+    @precondition(lambda self: self.crashable())
+    @rule(data=st.data(), how=crashes, after_effect=st.booleans())
+    def crash_and_recover(self, data, how, after_effect):
+        self.crash(data, how, after_effect)
+        self.work()
 
     def known_dead(self, how):
         """SQLite only: a lock of the OS tells that an executor has died."""
@@ -304,10 +308,11 @@ def test_any_sequence_of_operations_agrees_with_the_reference_model(tmp_path):
     run_state_machine_as_test(
         lambda: Machine(next(databases), tmp_path / "ledger"),
         settings=settings(
-            max_examples=25,
+            max_examples=20,
             stateful_step_count=30,
             derandomize=True,
             database=None,
+            phases=[Phase.generate],  # add Phase.shrink for a shorter failure; it takes minutes
             deadline=None,
             suppress_health_check=list(HealthCheck),
         ),

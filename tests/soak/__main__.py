@@ -30,7 +30,7 @@ def positive(text):
 def parse(argv):
     parser = argparse.ArgumentParser(prog="python -m tests.soak", description=__doc__)
     parser.add_argument("--db", help="a path or URL; the soak adds scopes (default: a new file)")
-    for name, default in {"workers": 4, "answerers": 2, "runs": 800, "kills": 500}.items():
+    for name, default in {"workers": 4, "answerers": 2, "runs": 500, "kills": 500}.items():
         parser.add_argument(f"--{name}", type=positive, default=default, help=f"default: {default}")
     parser.add_argument("--seed", type=int, default=1, help="default: 1")
     return parser.parse_args(argv)
@@ -39,10 +39,9 @@ def parse(argv):
 async def warm_up(world):
     """One undisturbed run, so that each fork starts with its imports done and its SQL compiled."""
     async with world.open() as store:
-        agent = world.agent(store)
-        await agent.submit("0", key="0")
+        await world.agent.submit("0", key="0", store=store)
         for _ in range(3):
-            await Worker(agent).run_until_idle()
+            await Worker(world.agent, store).run_until_idle()
             for request in await store.list_pending("waiting"):
                 await actors.settle(world, store, request, "answerer")
         await store.list_runs("failed")

@@ -12,16 +12,15 @@ _POLL = 0.05  # seconds
 
 
 async def work(world, name):
-    await Worker(world.agent(world.open()), concurrency=4).run()
+    await Worker(world.agent, world.open(), concurrency=4).run()
 
 
 async def answer(world, name):
     """Submit orders and settle whatever waits, racing the other answerers for all of it."""
     store = world.open()
-    agent = world.agent(store)
     while True:
         while (order := world.submitted.value) < world.released.value:
-            run = await agent.submit(str(order), key=str(order))
+            run = await world.agent.submit(str(order), key=str(order), store=store)
             world.record(order, "submitted", run=run.id)
             world.submitted.value = order + 1
         waiting = await store.list_pending("waiting", limit=1000)

@@ -14,8 +14,8 @@ import anyio
 from tests.soak import actors
 from tests.soak.world import LEASE
 
-_GAP = 0.15  # mean seconds between kills
-_FREEZE_CHANCE = 0.2  # at each kill
+_GAP = 0.1  # mean seconds between kills
+_FREEZE_CHANCE = 0.15  # at each kill
 _REPRIEVE = 0.3  # seconds in which a woken process is spared, to do what harm it can
 _WORKERS_WEIGHT = 2  # a worker is this much likelier to be hit than an answerer
 
@@ -79,11 +79,7 @@ class Crew:
             self.figures["workers killed" if victim.is_worker else "answerers killed"] += 1
             frozen = sum(member.wake_at is not None for member in self.members)
             if self.random.random() < _FREEZE_CHANCE and frozen < len(self.members) // 3:
-                self._wait(self.random.uniform(0, _GAP))
-                seconds = self.random.uniform(*self.random.choice([(0, 0.5), (1.1, 2)])) * LEASE
-                self._victim().freeze(seconds)
-                self.figures["freezes"] += 1
-                self.figures["freezes longer than the lease"] += seconds > LEASE
+                self._freeze()
         self.world.released.value = runs
         while any(member.wake_at for member in self.members):
             self._wait(0.01)
@@ -98,6 +94,20 @@ class Crew:
     def disband(self):
         for member in self.members:
             self._kill(member)
+
+    def _freeze(self):
+        """Half of the freezes are aimed at a payment, where waking up can do the most harm."""
+        seconds = self.random.uniform(*self.random.choice([(0, 0.5), (1.1, 2), (1.1, 2)])) * LEASE
+        self._wait(self.random.uniform(0, _GAP))
+        victim, payer = self._victim(), self.world.payer
+        if self.random.random() < 0.5:
+            payer.value, end = 0, time.monotonic() + 3 * _GAP
+            while not payer.value and time.monotonic() < end:
+                self._wait(0.002)
+            victim = next((w for w in self.workers if w.process.pid == payer.value), victim)
+        victim.freeze(seconds)
+        self.figures["freezes"] += 1
+        self.figures["freezes longer than the lease"] += seconds > LEASE
 
     def _victim(self):
         while not (exposed := [m for m in self.members if m.spared_until <= time.monotonic()]):

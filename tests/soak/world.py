@@ -20,8 +20,10 @@ class World:
         self.db, self.scope, self.folder, self.seed = db, scope, folder, seed
         folder.mkdir()
         self.log = folder / "log"
+        self.agent = self._agent()
         self.released = RawValue("q")  # how many orders may be submitted by now
         self.submitted = RawValue("q")  # at least this many have been
+        self.payer = RawValue("q")  # the process that last began a payment
         self.oldest_worker = RawValue("d")  # when it was started
         self.doubted = RawValue("d")  # an answerer waits for workers older than this to go
 
@@ -38,7 +40,7 @@ class World:
         lines = path.read_text().split("\n")[:-1] if path.exists() else []
         return [facts for kind, facts in map(json.loads, lines) if kind == what]
 
-    def agent(self, store):
+    def _agent(self):
         """It asks for an amount, reserves it (idempotent), and pays it once that is approved."""
 
         def act(order, what, amount, ctx):
@@ -55,6 +57,7 @@ class World:
         @tool(risk="high")
         def pay(order: int, amount: int, ctx: ToolContext) -> str:
             """Pay the amount."""
+            self.payer.value = os.getpid()
             return act(order, "paid", amount, ctx)
 
         def reply(request):
@@ -68,4 +71,4 @@ class World:
                 return call(["reserve", "pay"][len(results) - 1], order=order, amount=amount)
             return results[-1].content
 
-        return make_agent(store, Script(*[reply] * 4), reserve, pay)
+        return make_agent(None, Script(*[reply] * 4), reserve, pay)
