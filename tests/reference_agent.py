@@ -17,7 +17,7 @@ def follow_plan(request):
 
 def ledger_agent(store, ledger, before=lambda: None, after=lambda: None):
     def acting(name, **policy):
-        def act(label: str, ctx: ToolContext) -> str:
+        async def act(label: str, ctx: ToolContext) -> str:
             """Write a line in the ledger."""
             before()
             with ledger.open("a") as file:

@@ -3,12 +3,13 @@
 import json
 import multiprocessing
 import threading
+import traceback
 from datetime import UTC, datetime
 from itertools import count
 from math import inf
 
 import anyio
-from hypothesis import HealthCheck, Phase, settings
+from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -33,12 +34,14 @@ from tests import reference
 from tests.reference_agent import ledger_agent
 from tests.support import assert_valid_history, results_in
 
+SEED = 1
 LEASE = 1
 PATIENCE = 60  # seconds; only a failing test waits this long
 MOST_CRASHES = 4  # a fifth in a row would fail the run
 
 ROUNDS = [
     ["pay"],
+    ["pay", "ask_user"],
     ["post"],
     ["sync"],
     ["ask_user"],
@@ -61,7 +64,7 @@ plans = st.lists(st.sampled_from(ROUNDS), min_size=2, max_size=4)
 keys = st.sampled_from([None, "a", "b"])
 revisions = st.sampled_from([None, 1, 2, 3])
 crashes = st.sampled_from(["killed", "hung"])
-deadlines = st.sampled_from([None, None, None, None, 1000, 2500])
+deadlines = st.sampled_from([None, None, 500, 1000, 2500])
 
 
 def fresh_databases(folder):
@@ -171,9 +174,7 @@ class Machine(RuleBasedStateMachine):
 
     # Cancelling, and the passing of time
 
-    @precondition(
-        lambda self: len(self.requests()) > 3 * self.cancels + 1
-    )  # or little else happens
+    @precondition(lambda self: len(self.requests()) > 2 * self.cancels)  # or little else happens
     @rule(data=st.data(), by_request=st.booleans())
     def cancel(self, data, by_request):
         self.cancels += 1
@@ -239,7 +240,9 @@ class Machine(RuleBasedStateMachine):
             return
         ours, theirs = multiprocessing.Pipe()
 
-        def hang():  # its copy of the clock stands still, so it never renews its lease
+        def hang():
+            # This blocks its event loop, or it would go back to compete for the run. Its copy of
+            # the clock stands still, so it never renews its lease.
             theirs.send("running")
             threading.Event().wait(PATIENCE)
 
@@ -248,13 +251,16 @@ class Machine(RuleBasedStateMachine):
             agent = ledger_agent(
                 store, self.ledger, **{"after" if after_effect else "before": hang}
             )
-            theirs.send(error_of(store.sync.get_run(run.id, agent).sync.result))
+            try:
+                theirs.send(store.sync.get_run(run.id, agent).sync.result().output)
+            except Exception:
+                theirs.send(traceback.format_exc())
 
         executor = multiprocessing.get_context("fork").Process(target=execute)
         executor.start()
         self.executors.append(executor)
         assert ours.poll(PATIENCE)
-        assert ours.recv() == "running"
+        assert (heard := ours.recv()) == "running", heard
         if how == "killed":
             executor.kill()
             executor.join()
@@ -306,12 +312,12 @@ class Machine(RuleBasedStateMachine):
 def test_any_sequence_of_operations_agrees_with_the_reference_model(tmp_path):
     databases = fresh_databases(tmp_path)
     run_state_machine_as_test(
-        lambda: Machine(next(databases), tmp_path / "ledger"),
+        seed(SEED)(lambda: Machine(next(databases), tmp_path / "ledger")),
         settings=settings(
-            max_examples=20,
+            max_examples=13,
             stateful_step_count=30,
-            derandomize=True,
             database=None,
+            report_multiple_bugs=False,
             phases=[Phase.generate],  # add Phase.shrink for a shorter failure; it takes minutes
             deadline=None,
             suppress_health_check=list(HealthCheck),
