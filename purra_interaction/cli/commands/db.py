@@ -1,6 +1,7 @@
 """Upkeep of the database."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -77,7 +78,7 @@ def prune(
     )
 
 
-def _progress() -> upkeep.Progress:
+def _progress() -> Callable[[int, int], None]:
     due = time.monotonic() + _PROGRESS_EVERY
 
     def report(done: int, total: int) -> None:
