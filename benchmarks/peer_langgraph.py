@@ -1,0 +1,149 @@
+"""LangGraph: interrupt() and Command(resume=...), durability="sync".
+
+In LangGraph's favour the nodes are plain functions (no chat-model wrapper, no
+ToolNode). The "delta" variants keep messages in the beta DeltaChannel instead
+of writing the whole history into every checkpoint.
+"""
+
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, TypedDict
+
+import aiosqlite
+from common import SCRIPT, USER_MESSAGE, Peer, main, pragmas
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langchain_core.runnables import RunnableConfig
+from langgraph.channels.delta import DeltaChannel
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.checkpoint.sqlite import SqliteSaver
+from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.graph import END, START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
+
+Update = dict[str, list[AnyMessage]]
+
+
+def append(old: list[AnyMessage], writes: Sequence[list[AnyMessage]]) -> list[AnyMessage]:
+    return [*old, *(message for write in writes for message in write)]
+
+
+class DeltaState(TypedDict):
+    messages: Annotated[list[AnyMessage], DeltaChannel(append)]
+
+
+def model(state: Any) -> Update:
+    results = [m.content for m in state["messages"][2::2]]
+    move, text = SCRIPT.model(results)
+    if move == "final":
+        return {"messages": [AIMessage(text)]}
+    args = {"question": text} if move == "ask" else {}
+    call = {"name": move, "args": args, "id": f"call-{len(results)}"}
+    return {"messages": [AIMessage("", tool_calls=[call])]}
+
+
+def tool(state: Any) -> Update:
+    call = state["messages"][-1].tool_calls[0]
+    asking = call["name"] == "ask"
+    result = interrupt(call["args"]["question"]) if asking else SCRIPT.tool()
+    return {"messages": [ToolMessage(result, tool_call_id=call["id"])]}
+
+
+def route(state: Any) -> str:
+    return "tool" if state["messages"][-1].tool_calls else END
+
+
+# Async twins, so that the async graph makes no thread hop per node.
+async def amodel(state: Any) -> Update:
+    return model(state)
+
+
+async def atool(state: Any) -> Update:
+    return tool(state)
+
+
+async def aroute(state: Any) -> str:
+    return route(state)
+
+
+def build(saver: BaseCheckpointSaver[str], variant: str) -> Any:
+    is_async = variant.startswith("async")
+    schema: Any = DeltaState if variant.endswith("delta") else MessagesState
+    graph = StateGraph(schema)
+    graph.add_node("model", amodel if is_async else model)
+    graph.add_node("tool", atool if is_async else tool)
+    graph.add_edge(START, "model")
+    graph.add_conditional_edges("model", aroute if is_async else route, ["tool", END])
+    graph.add_edge("tool", "model")
+    return graph.compile(checkpointer=saver)
+
+
+def config(run_id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": run_id}, "recursion_limit": 1_000_000}
+
+
+def waiting(newest_first: Iterable[CheckpointTuple]) -> list[tuple[str, str]]:
+    """The saver has no query for interrupted threads, so scan its checkpoints."""
+    seen: set[str] = set()
+    found = []
+    for item in newest_first:
+        run_id = item.config["configurable"]["thread_id"]
+        if run_id not in seen:
+            seen.add(run_id)
+            for _, channel, value in item.pending_writes or ():
+                if channel == "__interrupt__":
+                    found.append((run_id, value[0].value))
+    return found[::-1]
+
+
+class Sync(Peer):
+    async def open(self) -> tuple[str, int]:
+        self.conn = sqlite3.connect(self.db, check_same_thread=False)
+        self.saver = SqliteSaver(self.conn)
+        self.saver.setup()
+        self.graph = build(self.saver, self.options.variant)
+        return pragmas(self.conn)
+
+    async def invoke(self, run_id: str, value: object) -> Any:
+        invoke = self.graph.invoke
+        return await self.blocking(invoke, value, config(run_id), durability="sync")
+
+    async def start(self, run_id: str) -> str:
+        state = await self.invoke(run_id, {"messages": [HumanMessage(USER_MESSAGE)]})
+        return str(state["__interrupt__"][0].value)
+
+    async def resume(self, run_id: str, answer: str) -> str:
+        state = await self.invoke(run_id, Command(resume=answer))
+        return str(state["messages"][-1].content)
+
+    async def pending(self, limit: int) -> list[tuple[str, str]]:
+        return waiting(self.saver.list(None))[:limit]
+
+    async def close(self) -> None:
+        self.conn.close()
+
+
+class Async(Sync):
+    async def open(self) -> tuple[str, int]:
+        self.aconn = await aiosqlite.connect(self.db)
+        self.asaver = AsyncSqliteSaver(self.aconn)
+        await self.asaver.setup()
+        self.graph = build(self.asaver, self.options.variant)
+        query = "SELECT * FROM pragma_journal_mode, pragma_synchronous"
+        [row] = await self.aconn.execute_fetchall(query)
+        return row[0], row[1]
+
+    async def invoke(self, run_id: str, value: object) -> Any:
+        return await self.graph.ainvoke(value, config(run_id), durability="sync")
+
+    async def pending(self, limit: int) -> list[tuple[str, str]]:
+        return waiting([item async for item in self.asaver.alist(None)])[:limit]
+
+    async def close(self) -> None:
+        await self.aconn.close()
+
+
+if __name__ == "__main__":
+    main(
+        "langgraph",
+        {"sync": Sync, "async": Async, "sync-delta": Sync, "async-delta": Async},
+    )
