@@ -148,6 +148,8 @@ class Machine(RuleBasedStateMachine):
         if run.status == "waiting":
             for request in run.having("waiting"):
                 self.decide(data, request)
+                if request.kind == "reconcile":
+                    anyio.run(self.compare)
 
     @precondition(lambda self: any(request.decision for request in self.requests()))
     @rule(data=st.data(), other=st.none() | st.sampled_from(DECISIONS), revision=revisions)
@@ -292,7 +294,7 @@ class Machine(RuleBasedStateMachine):
         for run, info in zip(self.runs, await self.store.list_runs(), strict=True):
             assert (info.id, info.status) == (run.id, run.status)
             assert [label for label, _ in lines if label.startswith(f"{run.name}/")] == run.ledger
-            if run.status in ("waiting", "failed", "cancelled"):
+            if run.status != "running":
                 assert [call.name for call in info.uncertain_calls] == run.uncertain
             if any(request.id is None for request in run.requests):
                 events = await (await self.store.get_run(run.id)).events()
