@@ -25,7 +25,10 @@ def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Req
     if root is None:
         requests.settle(tx, settled, tx.now)
     elif request.kind in ("budget", "reconcile"):  # these change the run's summary
-        steer(tx, root, lambda draft: _settle_in(draft, settled))
+        draft = Draft(journal.load(tx, root), tx.now)
+        draft.add(settled)
+        steering.wake(draft)
+        journal.append(tx, root, draft.entries, tx.now, draft.tree)
     else:
         # Nothing here depends on the transcript, so however long that is, it is not read.
         new: list[Entry] = [settled]
@@ -59,11 +62,6 @@ def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow
         root = catch_up(tx, rows.root(tx, scope, root_id, lock=True))
         return root, rows.request(tx, scope, request_id)
     return None, asks.lock(tx, scope, request_id)
-
-
-def _settle_in(draft: Draft, settled: Settled) -> None:
-    draft.add(settled)
-    steering.wake(draft)
 
 
 def _schema(tx: Tx, row: RequestRow, tool: str) -> Json:
