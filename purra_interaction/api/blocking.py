@@ -39,15 +39,18 @@ def blocking_stream(
     @wraps(method)
     @contextmanager
     def stream(self: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> Iterator[Iterator[T]]:
-        with (
-            anyio.from_thread.start_blocking_portal() as portal,
-            portal.wrap_async_context_manager(method(self._target, *args, **kwargs)) as items,
-        ):
+        with anyio.from_thread.start_blocking_portal() as portal:
+            opened = portal.wrap_async_context_manager(method(self._target, *args, **kwargs))
+            items = opened.__enter__()
 
             async def take() -> Any:
                 return await anext(items, None)
 
-            yield iter(partial(portal.call, take), None)
+            try:
+                yield iter(partial(portal.call, take), None)
+            finally:
+                # The block's error stays on this thread: a KeyboardInterrupt would kill the loop.
+                opened.__exit__(None, None, None)
 
     return stream
 

@@ -14,7 +14,6 @@ from purra_interaction.domain.runs import RunInfo, RunResult
 from purra_interaction.domain.times import Duration, seconds
 from purra_interaction.domain.transitions import ENDED, EXECUTABLE
 from purra_interaction.errors import InvalidArgument, WaitTimeout
-from purra_interaction.runtime.bridge import background
 from purra_interaction.runtime.following import Feed, come_to_rest, conclude
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.roles import Role
@@ -76,9 +75,11 @@ class Run:
         """Execute like `result`, and yield the tree's events whose `seq` is above `after`.
 
         They end when the run comes to rest; call `result` then. Leaving early hands the run back.
+
+        Raises:
+            AgentMismatch: From the iterator, if this agent cannot continue the run.
         """
-        async with self.watch(after) as events, background() as tasks:
-            tasks.start_soon(self._execute)
+        async with self._feed(after).executing(self._execute) as events:
             yield events
 
     @asynccontextmanager
@@ -123,8 +124,8 @@ class Run:
         return await come_to_rest(self._hub, self._scope, self.id, self._role, seen)
 
     def _feed(self, after: int) -> Feed:
-        if type(after) is not int:
-            raise InvalidArgument(f"`after` must be an event's `seq`, an int, not {after!r}.")
+        if type(after) is not int or after < 0:
+            raise InvalidArgument(f"`after` must be 0 or an event's `seq`, an int, not {after!r}.")
         return Feed(self._hub, self._scope, self.id, after)
 
     def _snapshot(self, tx: Tx) -> Snapshot:

@@ -70,7 +70,10 @@ async def background() -> AsyncIterator[anyio.abc.TaskGroup]:
             tasks.cancel_scope.cancel()
         return
     except BaseExceptionGroup as group:
-        if len(group.exceptions) > 1:
+        # Trio groups an error with any cancellation that it met, and will deliver that again.
+        cancelled = anyio.get_cancelled_exc_class()
+        errors = [error for error in group.exceptions if not isinstance(error, cancelled)]
+        if len(errors) != 1:
             raise
-        lone = group.exceptions[0]
+        lone = errors[0]
     raise lone

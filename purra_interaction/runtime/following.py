@@ -1,7 +1,7 @@
 """A run's outcome or events: by executing it if it is free, or by following its owner."""
 
 from collections import deque
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -16,12 +16,14 @@ from purra_interaction.domain.tree import RequestNode, RunNode, Tree
 from purra_interaction.errors import (
     BudgetExceeded,
     DeadlineExceeded,
+    InvalidArgument,
     ModelError,
     RunCancelled,
     RunFailed,
     RunStopped,
     UserInputRequired,
 )
+from purra_interaction.runtime.bridge import background
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.roles import Cast, Role
 from purra_interaction.runtime.runner import Runner
@@ -129,7 +131,9 @@ class Feed:
         self._hub, self._scope, self._run_id, self._after = hub, scope, run_id, after
         self._tree: Tree | None = None
         self._unread: deque[Event] = deque()
-        self._at_rest = False
+        self._over = False  # no more will be read
+        self._executed = False
+        self._error: Exception | None = None  # of the execution, until the reader has had it
 
     async def read(self) -> list[Event]:
         """The events stored since the last read."""
@@ -140,8 +144,13 @@ class Feed:
             return root, journal.read(tx, root, seq)
 
         root, entries = await self._hub.current(self._scope, tail)
+        if self._after > root.seq:
+            raise InvalidArgument(
+                f"`after` is {self._after}, but run {root.id} has only {root.seq} events. "
+                "Pass the `seq` of one of its events, or 0."
+            )
         tree = self._tree = self._tree or Tree(root.id)
-        self._at_rest = root.status not in EXECUTABLE
+        self._over |= root.status not in EXECUTABLE
         with rows.intact(f"journal of run {root.id}"):
             events = [fold_event(tree, entry, at) for entry, at in entries]
         return [event for event in events if event.seq > self._after]
@@ -152,17 +161,53 @@ class Feed:
         self._unread.extend(await self.read())
         assert self._tree
         with self._hub.watcher.watching(Watch(self._tree.id, self._tree.seq)) as self._watch:
+            try:
+                yield self
+            finally:
+                self._over = True
+
+    @asynccontextmanager
+    async def executing(
+        self, execute: Callable[[], Awaitable[object]]
+    ) -> AsyncIterator[AsyncIterator[Event]]:
+        """Iterate while `execute` runs.
+
+        Its end is the feed's too: the tree may be ready again by the next read, with nobody to
+        execute it. Its error comes from the iterator, so as not to cancel what the reader is doing.
+        """
+
+        async def run() -> None:
+            try:
+                await execute()
+            except Exception as error:
+                self._error = error
+            self._executed = True
+            self._watch.signal.set()
+
+        async with self.following(), background() as tasks:
+            if not self._over:
+                tasks.start_soon(run)
             yield self
+        self._raise_error()
 
     def __aiter__(self) -> "Feed":
         return self
 
     async def __anext__(self) -> Event:
         while not self._unread:
-            if self._at_rest:
+            if self._over:
+                self._raise_error()
                 raise StopAsyncIteration
-            assert self._tree
-            self._watch.seq, self._watch.ticks = self._tree.seq, _LOOK_EVERY
-            await self._watch.signal.wait()
+            if not self._executed:
+                assert self._tree
+                self._watch.seq, self._watch.ticks = self._tree.seq, _LOOK_EVERY
+                await self._watch.signal.wait()
+            is_last = self._executed
             self._unread.extend(await self.read())
+            self._over |= is_last
         return self._unread.popleft()
+
+    def _raise_error(self) -> None:
+        error, self._error = self._error, None
+        if error:
+            raise error

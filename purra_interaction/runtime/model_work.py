@@ -36,6 +36,8 @@ class ModelWork(Work):
         )
 
     def _on_text(self, text: str) -> None:
+        if text and not isinstance(text, str):
+            raise ModelError(f"A model must give on_text a str, not {text!r:.100}.")
         if text:
             self._pieces.append(text)
             self.stage.watch.ticks = 1  # so text costs a commit a tick, not a commit a token
