@@ -180,6 +180,22 @@ async def test_only_an_answer_is_submitted(store, clock, jobs):
     assert jobs.started == []
 
 
+async def test_a_mistaken_call_leaves_no_doubt_about_the_submit(store, jobs):
+    ready, workflow = await answered(store), ClarificationWorkflow(store)
+    for name, value in [
+        ("submit", None),
+        ("submit", lambda snapshot: "job"),
+        ("find", "job"),
+        ("find", jobs.submit),
+        ("revision", "2"),
+    ]:
+        with pytest.raises(InvalidArgument, match=f"`{name}` must be"):
+            await workflow.resume(ready.id, **{"submit": jobs.submit, name: value})
+    with pytest.raises(InvalidArgument, match="store itself"):
+        ClarificationWorkflow(store.sync)
+    assert await workflow.resume(ready.id, submit=jobs.submit, find={}.get) == "job-1"
+
+
 async def test_each_kind_of_request_points_to_its_own_way_on(store, jobs):
     agent = make_agent(store, Script(ask(), "done"))
     pause = await paused(agent.run("Go"))

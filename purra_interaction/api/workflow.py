@@ -1,5 +1,6 @@
 """Continuing from a question that was asked before any run existed."""
 
+import inspect
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.limits import check_name
 from purra_interaction.domain.requests import Request
-from purra_interaction.errors import StorageError
+from purra_interaction.errors import InvalidArgument, StorageError
 from purra_interaction.runtime.bridge import call, is_async
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage import asks
@@ -37,6 +38,10 @@ class ClarificationWorkflow:
     """Turns an answered `store.ask` into one run, of an `Agent` or of any other system."""
 
     def __init__(self, store: ClarificationStore) -> None:
+        if not isinstance(store, ClarificationStore):
+            raise InvalidArgument(
+                f"`store` must be the store itself, with no `.sync`, not {type(store).__name__}."
+            )
         self._store = store
 
     @property
@@ -61,6 +66,7 @@ class ClarificationWorkflow:
             RequestClosed: It was declined, has expired or was cancelled.
             SubmitUncertain: `find` is needed.
         """
+        _check(submit, find, revision)
         hub, scope = self._store._hub, self._store._scope
         owner, watch = hub.database.new_owner(), Watch()
         renew = partial(asks.renew, id=id, owner=owner, length=hub.lease)
@@ -87,6 +93,24 @@ class ClarificationWorkflow:
 
 class SyncWorkflow(Blocking):
     resume = blocking(ClarificationWorkflow.resume)
+
+
+def _check(submit: Submit, find: Find | None, revision: int | None) -> None:
+    """Before the claim, after which any error leaves it uncertain whether a run began."""
+    _check_callback("submit", submit, "snapshot", "key")
+    if find is not None:
+        _check_callback("find", find, "key")
+    if revision is not None and type(revision) is not int:
+        raise InvalidArgument(f"`revision` must be a whole number, not {revision!r}.")
+
+
+def _check_callback(name: str, function: Callable[..., object], *parameters: str) -> None:
+    try:
+        with suppress(ValueError):  # a built-in may have no signature
+            inspect.signature(function, follow_wrapped=False).bind(*parameters)
+    except TypeError as error:
+        shape = ", ".join(parameters)
+        raise InvalidArgument(f"`{name}` must be a function of ({shape}): {error}.") from None
 
 
 async def _start(claim: asks.Claim, submit: Submit, find: Find | None) -> str:

@@ -4,56 +4,20 @@ It adds entries to a draft until only outside work can move the tree further. It
 itself: the runner stores the draft, and then starts whatever the tree has in flight.
 """
 
-from dataclasses import dataclass
-from typing import Literal, Protocol
-
 from purra_interaction.domain import entries as e
-from purra_interaction.domain import limits, notes, spending, steering
+from purra_interaction.domain import notes, spending, steering
 from purra_interaction.domain.ids import new_id
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Reply
-from purra_interaction.domain.requests import Remember, Risk
+from purra_interaction.domain.reviews import Review, World, refusal
 from purra_interaction.domain.transitions import ENDED
 from purra_interaction.domain.tree import CallNode, Draft, RequestNode, RunNode
 from purra_interaction.errors import BudgetExceeded, ModelError
 
+__all__ = ["Review", "decide", "result"]
+
 ATTEMPTS = 3  # for a dropped or cut-off reply, and for an idempotent call that times out
 _REASON_LENGTH = 2_000
-
-ToolKind = Literal["function", "question", "agent", "plan", "step"]
-
-
-@dataclass(slots=True)
-class Review:
-    """What today's agent makes of a call whose arguments are valid."""
-
-    kind: ToolKind
-    arguments: Json
-    risk: Risk = "low"
-    gated: bool = False
-    can_remember: tuple[Remember, ...] = ()
-    idempotent: bool = False
-    needs_plan: bool = False
-    questions: list[Json] | None = None
-    child: e.Begun | None = None
-
-
-class Role(Protocol):
-    parallel_tools: bool
-    request_timeout: int | None
-    max_reply_tokens: int | None
-
-
-class World(Protocol):
-    """What deciding needs to know that the journal does not hold."""
-
-    def role(self, run: RunNode) -> Role: ...
-
-    def review(self, call: CallNode) -> Review | str:
-        """A review, or the error that the model should get instead."""
-
-    def grant(self, call: CallNode) -> str | None:
-        """The id of a standing grant that covers the call."""
 
 
 def decide(draft: Draft, world: World, draining: bool = False) -> None:
@@ -210,7 +174,7 @@ class _Pass:
 
     def admit(self, call: CallNode) -> None:
         """Refuse the call, ask for its approval, or start it."""
-        run, review = call.run, self.world.review(call)
+        review = self.world.review(call)
         if isinstance(review, str):
             self.finish(call, review, is_error=True)
         elif review.kind == "question" and call.started:
@@ -218,26 +182,13 @@ class _Pass:
         elif call.started and call.attempts:
             if self.may("max_active_time"):
                 self.start(call, review, call.started.allowed_by)
-        elif refusal := self.refusal(run, review):
-            self.finish(call, refusal, is_error=True)
+        elif reason := refusal(self.tree, call, review):
+            self.finish(call, reason, is_error=True)
         elif self.may(*(() if call.started else ("max_tool_calls",)), "max_active_time"):
             if (allowed_by := self.permission(call, review)) is None:
                 self.ask_for_approval(call, review)
             else:
                 self.start(call, review, allowed_by)
-
-    def refusal(self, run: RunNode, review: Review) -> str | None:
-        mode = run.begun.mode
-        needs_plan = review.needs_plan if mode == "auto" else mode == "planned"
-        if needs_plan and not run.plan and review.kind not in ("question", "plan"):
-            return notes.NEEDS_PLAN
-        if review.kind == "step" and not 1 <= review.arguments["step"] <= len(run.plan):
-            return f"The plan has no such step: it has {len(run.plan)}, counted from 1."
-        if review.kind == "agent" and len(run.lineage) >= limits.TREE_DEPTH:
-            return f"Not run: agents nest at most {limits.TREE_DEPTH} deep. Do the task yourself."
-        if review.kind == "agent" and len(self.tree.runs) >= limits.TREE_RUNS:
-            return f"Not run: one task may use {limits.TREE_RUNS} agent runs. Do the rest yourself."
-        return None
 
     def permission(self, call: CallNode, review: Review) -> str | None:
         """What allows the call: empty if it needs nothing, None if it needs a person."""

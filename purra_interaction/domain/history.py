@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from purra_interaction.domain import notes, steering
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Message, Reply, ToolResult, Usage
-from purra_interaction.domain.tree import RunNode, Tree
+from purra_interaction.domain.tree import CallNode, RunNode, Tree
 
 
 @dataclass(slots=True)
@@ -37,10 +37,21 @@ def history(run: RunNode, earlier: Iterable[RunNode], model: str | None) -> list
             foreign = model not in (None, maker) or turn.begun.definition != run.begun.definition
             if foreign and isinstance(reply, Reply):
                 messages[start + index] = replace(reply, opaque=None)
-        for call in turn.calls:  # the round in which an earlier turn failed or was cancelled
-            note = notes.UNKNOWN_AT_END if call.cut or call.child else notes.NOT_FINISHED
-            messages.append(call.result or ToolResult(call.message.id, call.name, note, True))
+        # The round in which an earlier turn failed or was cancelled.
+        messages += [call.result or _last_word(call) for call in turn.calls]
     return messages
+
+
+def _last_word(call: CallNode) -> ToolResult:
+    """All that is known of a call whose run ended before it had a result."""
+    decision = (call.request.decision if call.request else None) or {}
+    if (outcome := decision.get("outcome")) in ("done", "fail"):
+        note = notes.reconciled(outcome, decision.get("result"))
+    else:
+        note = notes.UNKNOWN_AT_END if call.cut or call.child else notes.NOT_FINISHED
+    if call.edited and call.started:
+        note = notes.edited(call.arguments, note)
+    return ToolResult(call.message.id, call.name, note, is_error=outcome != "done")
 
 
 def summary(tree: Tree, run: RunNode) -> Json:

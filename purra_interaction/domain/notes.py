@@ -12,6 +12,10 @@ CARRY_ON = (
 CUT_OFF = "Not run: your reply was cut off before this call was complete. Make the call again."
 NOBODY_DECIDED = "Not run: it needed approval, and nobody decided before the request expired."
 NEEDS_PLAN = "Not run: there is no plan yet. Call submit_plan first."
+PLAN_NOT_ACCEPTED = (
+    "Not run: the plan that you submitted before this call had not been accepted. "
+    "Read its result, and make this call again if the plan still needs it."
+)
 NOT_FINISHED = "No result: the run ended before this call finished."
 UNKNOWN_AT_END = "No result: the run ended while this call ran. It may or may not have had effect."
 

@@ -5,119 +5,21 @@ its ticket. The entry that ends the work lands it. What is in flight when an exe
 was cut short.
 """
 
-from __future__ import annotations
-
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from collections import Counter
+from dataclasses import replace
 
 from purra_interaction.domain import entries as e
 from purra_interaction.domain import notes
 from purra_interaction.domain.budgets import Limits, extended
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.messages import (
-    Message,
-    Reply,
-    ToolCall,
-    ToolResult,
-    Usage,
-    UserMessage,
-)
-from purra_interaction.domain.transitions import RUN, RunStatus, move
+from purra_interaction.domain.messages import Reply, ToolCall, ToolResult, Usage, UserMessage
+from purra_interaction.domain.nodes import AskOutcome, CallNode, RequestNode, RunNode
+from purra_interaction.domain.transitions import RUN, move
 
-AskOutcome = Literal["answered", "declined", "expired"]
+__all__ = ["AskOutcome", "CallNode", "Draft", "RequestNode", "RunNode", "Tree"]
 
 _CHARGED = ("question", "approval")  # to `max_requests`
 _TOOL_CALL = Usage(tool_calls=1)
 _MODEL_CALL = Usage(model_calls=1)
-
-
-@dataclass(slots=True, eq=False)
-class RequestNode:
-    opened: e.Opened
-    at: int
-    call: CallNode | None
-    decision: Json | None = None
-    expired: bool = False
-
-
-@dataclass(slots=True, eq=False)
-class CallNode:
-    id: str
-    run: RunNode
-    message: ToolCall
-    arguments: Json | None = None  # validated; None until it is shown to a person or started
-    started: e.Started | None = None  # the latest attempt
-    started_at: int = 0  # of the first attempt
-    attempts: int = 0  # leaving out those that were put off before the tool began
-    ticket: int = 0
-    request: RequestNode | None = None  # until the call has acted on it
-    approved: bool = False
-    edited: bool = False
-    cut: e.Cut | None = None  # while its outcome is unknown
-    earlier_cut: e.Cut | None = None  # what the latest attempt was to make good
-    failures: int = 0  # attempts in a row that timed out or could not tell their outcome
-    ask: e.Asked | None = None  # until its questions are settled
-    outcome: AskOutcome | None = None
-    answers: Json | None = None
-    state: Any = None
-    child: RunNode | None = None
-    result: ToolResult | None = None
-
-    @property
-    def name(self) -> str:
-        return self.message.name
-
-    @property
-    def ruled_out(self) -> bool:
-        """Its request ended in a way that gives the call a result without running it."""
-        request = self.request
-        if request is None or request.opened.kind == "question":
-            return False
-        decision = request.decision or {}
-        refused = request.expired or decision.get("verb") == "deny"
-        return refused or decision.get("outcome") in ("done", "fail")
-
-
-@dataclass(slots=True, eq=False)
-class RunNode:
-    key: str  # as in `Entry.run`
-    begun: e.Begun
-    parent: CallNode | None
-    messages: list[Message]
-    size: int  # characters of history, for estimates
-    moved: e.Moved = field(default_factory=lambda: e.Moved("ready"))
-    usage: Usage = field(default_factory=Usage)
-    calls: list[CallNode] = field(default_factory=list)  # of the open round
-    call_ids: set[str] = field(default_factory=set)  # as the provider knows them
-    ticket: int = 0
-    cap: int | None = None
-    text: list[str] = field(default_factory=list)  # of the model call in flight
-    last_input: int = 0
-    setbacks: int = 0  # model calls in a row that were dropped or cut off
-    lost: e.Lost | None = None  # how the last model call ended, if with no reply
-    output: str | None = None
-    opaque_from: dict[int, str] = field(default_factory=dict)  # message index -> model
-    allowed: set[str] = field(default_factory=set)  # tools approved for the whole run
-    plan: list[str] = field(default_factory=list)
-    steps_done: set[int] = field(default_factory=set)
-
-    @property
-    def status(self) -> RunStatus:
-        return self.moved.status
-
-    @property
-    def lineage(self) -> list[RunNode]:
-        """The root first, this run last."""
-        return [*self.parent.run.lineage, self] if self.parent else [self]
-
-    @property
-    def live(self) -> bool:
-        """False once this child, or a child above it, has ended."""
-        return all(run.status == "running" for run in self.lineage[1:])
-
-    @property
-    def path(self) -> list[str]:
-        return [run.begun.preset[0] for run in self.lineage]
 
 
 class Tree:
@@ -186,9 +88,13 @@ class Tree:
 
     def _planned(self, entry: e.Planned) -> None:
         run = self.runs[entry.run]
-        done = {run.plan[step - 1] for step in run.steps_done}
-        run.plan = entry.steps
-        run.steps_done = {step for step, text in enumerate(run.plan, 1) if text in done}
+        # Counted, since a plan may name one step twice, and have done it once.
+        done = Counter(run.plan[step - 1] for step in run.steps_done)
+        run.plan, run.steps_done = entry.steps, set()
+        for step, text in enumerate(run.plan, 1):
+            if done[text]:
+                done[text] -= 1
+                run.steps_done.add(step)
 
     def _stepped(self, entry: e.Stepped) -> None:
         self.runs[entry.run].steps_done.add(entry.step)

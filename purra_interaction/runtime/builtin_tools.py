@@ -1,8 +1,8 @@
 """The tools that act only on the journal: asking, and keeping a plan."""
 
-from purra_interaction.domain.decide import Review
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.questions import QUESTIONS_SCHEMA, parse_questions
+from purra_interaction.domain.reviews import PLAN_TOOL, Review
 from purra_interaction.runtime.tools import Tool
 
 PLAN_STEPS = 100
@@ -53,7 +53,7 @@ class SubmitPlan(Tool):
         step = {"type": "string", "pattern": r"\S"}
         steps = {"type": "array", "items": step, "minItems": 1, "maxItems": PLAN_STEPS}
         about = "Submit your plan as a list of short steps, or replace it with a new one."
-        super().__init__("submit_plan", about, one_parameter("steps", steps))
+        super().__init__(PLAN_TOOL, about, one_parameter("steps", steps))
         self._gated = gated
 
     def review(self, arguments: Json) -> Review:

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any
 
 from purra_interaction.domain import limits
-from purra_interaction.domain.decide import Review
 from purra_interaction.domain.entries import Begun
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.requests import Grant
+from purra_interaction.domain.reviews import Review
 from purra_interaction.domain.runs import Definition, Mode, Preset
 from purra_interaction.domain.tree import CallNode, Draft, RunNode, Tree
 from purra_interaction.errors import AgentMismatch, InvalidArgument, ToolNotFound
@@ -163,7 +163,7 @@ class Cast:
                     + f" Resume it with an agent of preset {began}, or cancel it."
                 )
             for call in run.calls:
-                if call.result is None and call.arguments is not None and not call.ruled_out:
+                if _needs_its_tool(call):
                     self._check_call(tree, call)
 
     def _check_call(self, tree: Tree, call: CallNode) -> None:
@@ -197,6 +197,12 @@ class Cast:
         return (
             f"The tools on offer: {', '.join(self.role(run).tools_in(run.begun.mode)) or 'none'}."
         )
+
+
+def _needs_its_tool(call: CallNode) -> bool:
+    """Whether the call was shown or started, and only its tool can give it a result."""
+    ended = call.result or call.ruled_out or (call.child and not call.child.live)
+    return call.arguments is not None and not ended
 
 
 def _is_bound(call: CallNode, review: Review) -> bool:

@@ -98,7 +98,7 @@ class Filter:
 
 def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
     start = rows.run(tx, scope, after).num if after else 2**62 if only.newest_first else 0
-    if only.parent:
+    if only.parent is not None:
         return _children(tx, rows.root(tx, scope, only.parent), only, limit, start)
     query = _page(scope is not None, only.conversation is not None, only.newest_first)
     found: list[RunRow] = []
@@ -146,5 +146,12 @@ _CHILDREN = Query(
 def _children(tx: Tx, root: Root, only: Filter, limit: int, start: int) -> list[RunInfo]:
     found = sorted(_CHILDREN.all(tx, root=root.num, parent=only.parent), reverse=only.newest_first)
     later = [row for row in found if (row.num < start if only.newest_first else row.num > start)]
-    views = [rows.run_view(tx, row) for row in later]
-    return [view for view in views if only.status in (None, view.status)][:limit]
+    free = is_free(tx, root)
+    kept = [
+        row
+        for row in later
+        if only.status in (None, row.status or root.status)
+        and only.runnable in (None, free and row.status is None)
+        and only.conversation in (None, root.conversation)
+    ]
+    return [rows.run_view(tx, row) for row in kept[:limit]]

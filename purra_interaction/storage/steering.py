@@ -40,8 +40,16 @@ def steer(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: No
 
 def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
     root = rows.root(tx, scope, run_id, lock=True)
-    key = "" if run_id == root.id else run_id
-    steer(tx, root, lambda draft: steering.cancel(draft, draft.tree.runs[key], by))
+
+    def change(draft: Draft) -> None:
+        tree = draft.tree
+        target = tree.runs.get(run_id, tree.root)
+        # A run with no end of its own shows its root's status, and a child's root goes on.
+        below = [run for run in tree.runs.values() if run is not target and target in run.lineage]
+        for run in (*reversed(below if target.parent else []), target):
+            steering.cancel(draft, run, by)
+
+    steer(tx, root, change)
 
 
 def stop(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
@@ -50,6 +58,11 @@ def stop(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
 
 def proceed(tx: Tx, scope: Scope, run_id: str, extend: Extension | None, by: str | None) -> None:
     root = rows.root(tx, scope, run_id, lock=True)
+    if run_id != root.id and (ended := rows.run(tx, scope, run_id).status):
+        raise Conflict(
+            f"Run {run_id} is a child that is {ended} for good: its parent gets that as a result. "
+            f"Only its root, {root.id}, can proceed."
+        )
     last = root.conversation and runs.last_turn(tx, root.scope, root.conversation)
     if last and last.id != root.id:
         raise Conflict(f"Run {root.id} cannot proceed: its conversation has moved on to {last.id}.")

@@ -47,8 +47,12 @@ def _next_turn(tx: Tx, scope: str, conversation: str) -> int:
         return 1
     last = steering.catch_up(tx, last)
     if last.status not in ENDED:
-        waiting = ", ".join(row.id for row in requests.waiting(tx, last.id))
-        state = f"waits for {waiting}. Settle that" if waiting else f"is {last.status}. Let it end"
+        if last.status == "stopped":
+            state = "is stopped. Call proceed() on it"
+        elif waiting := ", ".join(row.id for row in requests.waiting(tx, last.id)):
+            state = f"waits for {waiting}. Settle that"
+        else:
+            state = f"is {last.status}. Let it end"
         raise ConversationBusy(
             f"Conversation {conversation!r} is busy: run {last.id} {state}, or cancel the run."
         )
