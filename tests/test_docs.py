@@ -23,6 +23,10 @@ if ran:
 SERVICES = {"worker.py"}
 EXAMPLES = {
     "ask_and_resume.py": ["Asked: Which day?", '{"answers":{"day":"2027-01-02"}}'],
+    "ask_first.py": ["Asked: Which environment?", "Done: Deploy billing to staging"],
+    "chat.py": ["> Never mind\n(cancelled the turn that waited)\nThat is message 3."],
+    "plan.py": ["[x] Build\n[ ] Ship\nAsked: Ship where?", "[x] Build\n[x] Ship\nShipped."],
+    "tree.py": ["Looked up order 17\nsupport > billing wants refund", "Lost in transit. Refunded."],
     "restart_and_recover.py": [
         "Paid 40",
         "Reconciled as done.\nThe invoice is settled. Payments: 1",
