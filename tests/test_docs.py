@@ -75,3 +75,9 @@ def test_the_example_worker_drains_on_sigterm(tmp_path):
         finally:
             worker.kill()
     assert "Built" in rest and "Stopping" in rest and "cutting short" not in rest
+
+
+def test_each_test_that_a_page_names_exists():
+    named = {name for page in PAGES for name in re.findall(r"`(test_\w+)`", page.read_text())}
+    sources = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    assert named and named <= set(re.findall(r"def (test_\w+)", sources))
