@@ -1,8 +1,40 @@
+"""A test that uses `db`, or a fixture built on it, runs once for each kind of database.
+
+That holds for the files in this folder and in crash/. Those in postgres/ get PostgreSQL, and those
+in other folders SQLite. `pytest.mark.on("sqlite", "postgres")` chooses for a test or a module.
+"""
+
+from contextlib import closing
+from pathlib import Path
+
 import pytest
 
 from purra_interaction import open_store
 from purra_interaction.testing import Clock
+from tests.databases import PostgresSchemas, SqliteFiles
 from tests.postgres_server import Cluster
+
+BOTH = ("sqlite", "postgres")
+KINDS = {"test_real_model.py": ("sqlite",), "crash": BOTH, "postgres": ("postgres",)}
+
+
+def pytest_generate_tests(metafunc):
+    if "db_kind" in metafunc.fixturenames:
+        place, *inside = metafunc.definition.path.relative_to(Path(__file__).parent).parts
+        marker = metafunc.definition.get_closest_marker("on")
+        kinds = marker.args if marker else KINDS.get(place, ("sqlite",) if inside else BOTH)
+        if kinds != ("sqlite",):
+            metafunc.parametrize("db_kind", kinds)
+
+
+def pytest_collection_modifyitems(items):
+    """Storage runs on its own threads, whatever the event loop, so one database does for trio."""
+
+    def is_redundant(item):
+        chosen = item.callspec.params if hasattr(item, "callspec") else {}
+        return (chosen.get("anyio_backend"), chosen.get("db_kind")) == ("trio", "postgres")
+
+    items[:] = [item for item in items if not is_redundant(item)]
 
 
 @pytest.fixture
@@ -17,10 +49,34 @@ def cluster():
         yield running
 
 
+@pytest.fixture(scope="session")
+def sqlite_databases(tmp_path_factory):
+    return SqliteFiles(tmp_path_factory.mktemp("databases"))
+
+
+@pytest.fixture(scope="session")
+def postgres_databases(cluster):
+    with closing(PostgresSchemas(cluster)) as schemas:
+        yield schemas
+
+
 @pytest.fixture
-def db(tmp_path):
-    """Where the test's database is, as `open_store` and `--db` take it."""
-    return str(tmp_path / "test.db")
+def db_kind():
+    """Or "postgres": see the top of this file."""
+    return "sqlite"
+
+
+@pytest.fixture
+def databases(db_kind, request):
+    """For a test that needs more than one: `with databases.fresh() as db`."""
+    return request.getfixturevalue(f"{db_kind}_databases")
+
+
+@pytest.fixture
+def db(databases):
+    """Where the test's empty database is, as `open_store` and `--db` take it."""
+    with databases.fresh() as location:
+        yield location
 
 
 @pytest.fixture

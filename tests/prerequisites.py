@@ -8,7 +8,7 @@ NO_SKIPS = "PURRA_TEST_NO_SKIPS"
 
 
 def require(found, missing):
-    """Return `found`. If there is none, skip the test for the reason `missing`, or fail it in CI."""
+    """Return `found`. If there is none, skip the test for the reason `missing`; in CI, fail."""
     if found:
         return found
     if os.environ.get(NO_SKIPS) == "1":

@@ -11,6 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.prerequisites import require
+
 ROOT = Path(__file__).parent.parent
 OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation", "--disable-pip-version-check")
 
@@ -49,8 +51,7 @@ def wheel(source, tmp_path):
 
 @pytest.fixture
 def git_url(source):
-    if not shutil.which("git"):
-        pytest.skip("git is not installed")
+    require(shutil.which("git"), "git is not installed.")
     settings = ("user.name=Test", "user.email=test@example.com", "commit.gpgsign=false")
     git = ("git", *(word for setting in settings for word in ("-c", setting)))
     run(*git, "init", cwd=source)

@@ -4,8 +4,8 @@ import json
 import multiprocessing
 import threading
 import traceback
+from contextlib import ExitStack
 from datetime import UTC, datetime
-from itertools import count
 from math import inf
 
 import anyio
@@ -67,11 +67,6 @@ crashes = st.sampled_from(["killed", "hung"])
 deadlines = st.sampled_from([None, None, 500, 1000, 2500])
 
 
-def fresh_databases(folder):
-    """The location of an empty database for each example."""
-    return (str(folder / f"{number}.db") for number in count())
-
-
 def error_of(function, *args, **kwargs):
     try:
         function(*args, **kwargs)
@@ -85,12 +80,13 @@ def pick(data, options):
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self, db, ledger):
+    def __init__(self, databases, ledger):
         super().__init__()
-        self.db, self.ledger = db, ledger
+        self.lent = ExitStack()
+        self.db, self.ledger = self.lent.enter_context(databases.fresh()), ledger
         ledger.write_text("")
         self.clock, self.now = Clock(datetime(2030, 1, 1, tzinfo=UTC)), 0
-        self.store = open_store(db, lease=LEASE, clock=self.clock)
+        self.store = open_store(self.db, lease=LEASE, clock=self.clock)
         self.agent = ledger_agent(self.store, ledger)
         self.runs, self.keys, self.executors = [], {}, []
         self.look, self.cancels = True, 0
@@ -99,7 +95,7 @@ class Machine(RuleBasedStateMachine):
         for executor in self.executors:
             executor.kill()
             executor.join()
-        with self.store.sync:
+        with self.lent, self.store.sync:
             assert anyio.run(upkeep.check, self.store) == []
 
     def requests(self, *states):
@@ -311,10 +307,9 @@ class Machine(RuleBasedStateMachine):
         assert pending == {request.id for request in self.requests("waiting", "ready")}
 
 
-def test_any_sequence_of_operations_agrees_with_the_reference_model(tmp_path):
-    databases = fresh_databases(tmp_path)
+def test_any_sequence_of_operations_agrees_with_the_reference_model(databases, tmp_path):
     run_state_machine_as_test(
-        seed(SEED)(lambda: Machine(next(databases), tmp_path / "ledger")),
+        seed(SEED)(lambda: Machine(databases, tmp_path / "ledger")),
         settings=settings(
             max_examples=13,
             stateful_step_count=30,

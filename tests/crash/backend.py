@@ -1,48 +1,46 @@
 """All that the sweeps know about the kind of database."""
 
-import itertools
-import shutil
 import sqlite3
 from contextlib import contextmanager
 from unittest.mock import patch
 
-from purra_interaction import open_store
+import psycopg
+
 from purra_interaction.storage import sqlite
+from purra_interaction.storage.locations import is_postgres
+from purra_interaction.storage.postgres import connections
 
 
-class Databases:
-    """Hands out empty databases. Each is a copy, as a migration takes longer than a story."""
-
-    def __init__(self, folder):
-        self._folder, self._numbers = folder, itertools.count()
-        self._template = folder / "template.db"
-        with open_store(self._template).sync as store:
-            store.list_runs()
-
-    def new(self):
-        """A location, as `open_store` takes it."""
-        return str(shutil.copy(self._template, self._folder / f"{next(self._numbers)}.db"))
-
-
-def _seam(db):
-    """The module whose `commit` makes this database's writes durable, and its driver's error."""
-    return sqlite, sqlite3.OperationalError
+class _Dropped(psycopg.OperationalError):
+    pass
 
 
 def write_error(db):
-    return _seam(db)[1]("the write was made to fail")
+    """A failure that the store can do nothing about, and passes on."""
+    error = psycopg.errors.DiskFull if is_postgres(db) else sqlite3.OperationalError
+    return error("the write was made to fail")
+
+
+def lost_connection(db):
+    """PostgreSQL only. The store connects again, and finds out whether the commit happened."""
+    assert is_postgres(db)
+    return _Dropped("the connection was made to drop")
 
 
 @contextmanager
 def around_commits(db, point):
-    """Call `point` on each side of every commit that this process makes."""
-    module, _ = _seam(db)
+    """Call `point` on each side of every commit that this process makes. It may raise the above."""
+    module = connections if is_postgres(db) else sqlite
     real = module.commit
 
     def commit(connection):
-        point("before commit")
-        real(connection)
-        point("after commit")
+        try:
+            point("before commit")
+            real(connection)
+            point("after commit")
+        except _Dropped:
+            connection.close()
+            raise
 
     with patch.object(module, "commit", commit):
         yield

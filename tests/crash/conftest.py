@@ -1,28 +1,41 @@
 import itertools
+from contextlib import ExitStack
 
 import pytest
 
 pytest.register_assert_rewrite("tests.crash.checks", "tests.crash.person", "tests.crash.sweeps")
 
-from tests.crash.backend import Databases  # noqa: E402
 from tests.crash.sweeps import Nursery  # noqa: E402
 from tests.crash.world import World  # noqa: E402
 
 
-@pytest.fixture(scope="session")
-def databases(tmp_path_factory):
-    return Databases(tmp_path_factory.mktemp("databases"))
-
-
 @pytest.fixture
-def new_world(databases, tmp_path):
-    """Makes a world with an empty database and an empty ledger."""
+def new_world(databases, db_kind, tmp_path):
+    """Makes a world with an empty database and an empty ledger.
+
+    The world before it keeps its ledger, but gives up its database.
+    """
     numbers = itertools.count()
-    return lambda: World(databases.new(), tmp_path / f"{next(numbers)}.facts")
+
+    def new():
+        lent.close()
+        return World(lent.enter_context(databases.fresh()), tmp_path / f"{next(numbers)}.facts")
+
+    new.kind = db_kind
+    with ExitStack() as lent:
+        yield new
 
 
 @pytest.fixture(scope="module")
-def nursery(databases, tmp_path_factory):
-    nursery = Nursery(World(databases.new(), tmp_path_factory.mktemp("nursery") / "facts"))
-    yield nursery
-    nursery.close()
+def nurseries():
+    by_kind = {}
+    yield by_kind
+    for nursery in by_kind.values():
+        nursery.close()
+
+
+@pytest.fixture
+def nursery(nurseries, db_kind, new_world):
+    if db_kind not in nurseries:
+        nurseries[db_kind] = Nursery(new_world())
+    return nurseries[db_kind]

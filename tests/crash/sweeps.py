@@ -27,12 +27,13 @@ _unharmed = {}
 
 def unharmed(name, new_world):
     """The story's ending when nothing goes wrong, and the points that it passes."""
-    if name not in _unharmed:
+    key = name, new_world.kind
+    if key not in _unharmed:
         points = []
         ending = anyio.run(_tell, name, new_world(), points.append)
         check_ending(STORIES[name], ending, ending)
-        _unharmed[name] = ending, points
-    return _unharmed[name]
+        _unharmed[key] = ending, points
+    return _unharmed[key]
 
 
 def kills(name, new_world, nursery, after=None):
@@ -50,7 +51,7 @@ def kills(name, new_world, nursery, after=None):
     return _sweep(name, new_world, harmed)
 
 
-def failing_writes(name, new_world, side, length=1):
+def failing_writes(name, new_world, side, length=1, error=backend.write_error):
     """The checked ending after `length` commits in a row fail on this side, from each commit on."""
 
     def harmed(n):
@@ -59,7 +60,7 @@ def failing_writes(name, new_world, side, length=1):
         def point(passed):
             if passed == f"{side} commit" and n <= next(commits) < n + length:
                 world.note("harm", point=passed)
-                raise backend.write_error(world.db)
+                raise error(world.db)
 
         ending = anyio.run(_tell, name, world, point)
         return ending if ending.harm else None
@@ -87,6 +88,7 @@ class Nursery:
 
     def __init__(self, world):
         self._child = Child(_breed, world)
+        assert self._child.hear() == "ready"
 
     def killed(self, name, world, at):
         """Tell the story in a process that dies at a point, by name or number, if it gets there."""
@@ -101,8 +103,9 @@ class Nursery:
 
 
 def _breed(line, world):
-    unharmed("payment", lambda: world)
+    anyio.run(_tell, "payment", world)
     gc.freeze()  # or each victim's collector would copy the pages that it shares
+    line.send("ready")
     while True:
         victim = get_context("fork").Process(target=_live, args=line.recv())
         victim.start()

@@ -3,10 +3,13 @@
 import pytest
 
 from purra_interaction import StorageError
-from tests.crash import sweeps
+from tests.crash import backend, sweeps
 from tests.crash.stories import STORIES
 from tests.crash.sweeps import RUNNER_TRIES
 from tests.support import Script, ask, make_agent, paused
+
+# Between them: every kind of write by a person, children side by side, and a run that is ended.
+VARIED = ["payment", "tree", "cancellation"]
 
 
 def assert_no_work_was_wasted(name, endings, new_world):
@@ -22,10 +25,20 @@ def had(fact, endings):
     return [ending for ending in endings if ending.world.facts(fact)]
 
 
+@pytest.mark.on("sqlite")
 @pytest.mark.parametrize("side", ["before", "after"])
 @pytest.mark.parametrize("name", STORIES)
 def test_one_failing_write_costs_no_call_and_troubles_nobody(name, side, new_world):
     assert_no_work_was_wasted(name, sweeps.failing_writes(name, new_world, side), new_world)
+
+
+@pytest.mark.on("postgres")
+@pytest.mark.parametrize("side", ["before", "after"])
+@pytest.mark.parametrize("name", VARIED)
+def test_a_connection_lost_at_any_commit_is_noticed_by_nobody(name, side, new_world, caplog):
+    endings = sweeps.failing_writes(name, new_world, side, error=backend.lost_connection)
+    assert_no_work_was_wasted(name, endings, new_world)
+    assert not had("storage error", endings) and "try again" not in caplog.text
 
 
 @pytest.mark.parametrize("side", ["before", "after"])
@@ -47,7 +60,8 @@ def test_an_executor_that_cannot_hand_back_frees_its_lease(new_world):
     assert any(ending.reconciled == ["done"] for ending in endings)
 
 
-@pytest.mark.parametrize("name", STORIES)
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("name", VARIED)
 def test_an_outage_that_outlasts_the_executor_is_recovered_from_like_a_crash(name, new_world):
     endings = sweeps.failing_writes(name, new_world, "before", length=2 * RUNNER_TRIES + 1)
     assert had("lease outwaited", endings)

@@ -12,13 +12,13 @@ _swept = {}
 
 
 @pytest.fixture
-def endings(new_world, nursery):
+def endings(db_kind, new_world, nursery):
     """A story's endings, one for each kill. Each story is swept once, whichever test asks."""
 
     def of(name, killed=None):
-        if name not in _swept:
-            _swept[name] = sweeps.kills(name, new_world, nursery)
-        return [ending for ending in _swept[name] if killed in (None, ending.harm)]
+        if (name, db_kind) not in _swept:
+            _swept[name, db_kind] = sweeps.kills(name, new_world, nursery)
+        return [ending for ending in _swept[name, db_kind] if killed in (None, ending.harm)]
 
     return of
 

@@ -6,6 +6,12 @@ from tests.sqlite.helpers import Child, pause
 
 
 @pytest.fixture
+def db(tmp_path):
+    """A file that does not exist yet."""
+    return str(tmp_path / "test.db")
+
+
+@pytest.fixture
 def spawn():
     children = []
 
