@@ -10,6 +10,8 @@ from pathlib import Path
 from tests.prerequisites import require
 
 MISSING = "PostgreSQL's server programs were not found. On Debian: apt-get install postgresql"
+# Waits for a line or for its pipe to close, so that even a killed test run leaves no server.
+_CLEAN_UP = 'read -r _; "$1" stop --pgdata="$2/data" --wait --mode=immediate; rm -rf "$2"'
 
 
 def find_programs():
@@ -47,6 +49,15 @@ class Cluster:
         (self.folder / "password").write_text(self.password)
         if owner := unprivileged():
             shutil.chown(self.folder, **owner)
+        self._janitor = subprocess.Popen(
+            ["sh", "-c", _CLEAN_UP, "janitor", self.programs / "pg_ctl", self.folder],
+            cwd="/",
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            **owner,
+        )
         # A plain password, since SCRAM would cost each of the tests' connections 10 ms.
         login = ["--username=purra", "--auth=password", "--pwfile=password"]
         self._run("initdb", "--no-sync", "--encoding=UTF8", "--locale=C", *login)
@@ -61,9 +72,7 @@ class Cluster:
         return self
 
     def __exit__(self, *_):
-        if (self.folder / "data/postmaster.pid").exists():
-            self.stop()
-        shutil.rmtree(self.folder)
+        self._janitor.communicate(b"\n")
 
     def start(self):
         self._run("pg_ctl", "start", "--wait", "--log=log")

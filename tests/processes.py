@@ -8,13 +8,16 @@ PATIENCE = 60  # seconds; only a failing test waits this long
 
 # Forked from a clean server that has done the imports, which would cost each child a second.
 processes = multiprocessing.get_context("forkserver")
-_preloaded = [__name__]
+_preloaded = []
 
 
 def preload(*modules):
     """Have the server import these too. Call it on import, before the first child starts."""
     _preloaded.extend(modules)
     processes.set_forkserver_preload(_preloaded)
+
+
+preload(__name__, "tests.support", "purra_interaction.storage.postgres.database")
 
 
 class Child:
