@@ -229,6 +229,13 @@ async def test_a_child_waits_for_a_siblings_reservation_and_gets_what_is_left(st
     assert caps == ([95, 90] if budget == "max_generation_tokens" else [85, 70])
 
 
+async def test_a_child_waits_for_its_full_share_rather_than_take_a_siblings_leavings(store):
+    models = {name: Script(name) for name in "ab"}
+    children = [child(name, model, max_reply_tokens=40) for name, model in models.items()]
+    await lead(store, *children).run("Go", budgets=Budgets(max_generation_tokens=50))
+    assert [model.requests[0].max_output_tokens for model in models.values()] == [40, 40]
+
+
 @pytest.mark.parametrize(
     ("budget", "limit"), [("max_model_calls", 3), ("max_tool_calls", 4), ("max_requests", 2)]
 )
