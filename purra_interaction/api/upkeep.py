@@ -81,6 +81,8 @@ async def copy(
     source: ClarificationStore, target: ClarificationStore, progress: Progress = _silent
 ) -> int:
     """Move a database that nothing is using into an empty one, and return how many rows."""
+    if source._scope is not None:
+        raise InvalidArgument("A copy holds every scope. Open the source with scope=ALL_SCOPES.")
     databases = source._hub.database, target._hub.database
     if databases[0].location == databases[1].location:
         raise InvalidArgument("The source and the target are the same database. Name another.")

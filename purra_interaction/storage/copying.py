@@ -31,9 +31,9 @@ def move(source: Database, target: Database, progress: Progress) -> int:
                     f"Run {root.id} is executing on {source.name}, and a copy of it would run too. "
                     "Stop every worker first."
                 )
-        return copy(tx, target, progress, lambda: source.read(_fingerprint).result())
+        return copy(tx, target, progress, lambda: source.read_at_length(_fingerprint))
 
-    return source.read(operation).result()
+    return source.read_at_length(operation)
 
 
 def copy(
@@ -47,6 +47,7 @@ def copy(
     with target.migration() as connection:
         migrate.upgrade(connection)
         into = target.tx(connection.connection.cursor())
+        target.take_time(into)
         if _count(into):
             raise Conflict(f"{target.name} already holds data. Copy into a new database or schema.")
         for table, page in _pages(tx):

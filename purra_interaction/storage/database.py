@@ -43,6 +43,15 @@ class Database(ABC):
         """Run the operation on one consistent snapshot."""
         return self.readers.submit(operation)
 
+    def read_at_length(self, operation: Operation[T]) -> T:
+        """Read one snapshot for however long it takes, blocking, and hold up no other read."""
+
+        def unhurried(tx: Tx) -> T:
+            self.take_time(tx)
+            return operation(tx)
+
+        return self.readers.run_apart(unhurried)
+
     def write(self, operation: Operation[T]) -> Future[T]:
         """Run the operation. When the future resolves, what it wrote is on disk."""
         return self.writers.submit(operation)
@@ -77,6 +86,9 @@ class Database(ABC):
     @abstractmethod
     def backup(self, target: Path) -> None:
         """Write a consistent copy to a new file, blocking."""
+
+    def take_time(self, tx: Tx) -> None:  # noqa: B027
+        """Let the transaction be silent for long without being taken for a frozen process."""
 
     def count_on(self, tx: Tx) -> None:  # noqa: B027
         """Have new rows numbered after those that were copied in."""

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
@@ -49,8 +49,7 @@ class Lane:
     def submit(self, operation: Callable[[Tx], T]) -> Future[T]:
         future: Future[T] = Future()
         with self._mutex:
-            if self.closed:
-                raise StorageError("The store is closed. Open a new one.")
+            self._refuse_closed()
             if len(self._threads) < self._most:
                 # A finished future must not be kept: its error's traceback holds the store.
                 self._unfinished.add(future)
@@ -59,6 +58,14 @@ class Lane:
                     self._start()
             self._queue.put(Job(operation, future))
         return future
+
+    def run_apart(self, operation: Callable[[Tx], T]) -> T:
+        """Run the operation in this thread, on a connection of its own."""
+        self._refuse_closed()
+        future: Future[T] = Future()
+        with closing(self._connect()) as server:
+            server.serve([Job(operation, future)])
+        return future.result()
 
     def rouse(self) -> None:
         """Make sure that a thread runs."""
@@ -76,6 +83,10 @@ class Lane:
         with self._mutex:
             self.closed = True
             self._drain()
+
+    def _refuse_closed(self) -> None:
+        if self.closed:
+            raise StorageError("The store is closed. Open a new one.")
 
     def _start(self) -> None:
         thread = threading.Thread(target=self._work, name=self._name, daemon=True)

@@ -55,7 +55,7 @@ def _sqlite_path(location: Location) -> Path:
     text = os.fspath(location)
     if url := _SQLITE_URL.fullmatch(text):
         text = unquote(url[1])
-    elif re.search(r"://|^\w[\w+]*:/?[^/]*:.*@|\bpassword\s*=", text):
+    elif re.search(r"://|^\w[\w+]*:/?[^/]*:.*@|^[^/]*:[^/]*@|\bpassword\s*=", text):
         # Not quoted, since it may hold a password.
         raise InvalidArgument(
             "This URL does not name a SQLite file. Give a path, sqlite:///path with no options, "

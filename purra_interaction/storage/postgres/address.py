@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from purra_interaction.errors import InvalidArgument, StorageError
+from purra_interaction.errors import InvalidArgument, LimitExceeded, PurraError, StorageError
 
 _SCHEMA = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
 # So that a server which vanishes without a word is noticed. The URL may override each.
@@ -20,10 +20,13 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 25_000,
 }
-_SECRETS = ("password", "sslpassword")
+# Only these options are shown, since each release of libpq may add a secret one.
+_SHOWN = ("host", "hostaddr", "port", "dbname", "user", "service")
+_MISPLACED = re.compile(r"(password|secret|_key)\s*=", re.IGNORECASE)
 _FIXES = {
     "23": "This is a bug in purra-interaction. Please report it.",
     "25006": "It is read-only. Connect to the primary.",
+    "3F000": "Name a schema that this role may use, with `schema=`.",
     "42501": "Grant this role the rights to the purra tables and their schema.",
     "42P01": "If its tables were dropped, restore a backup.",
     "53100": "Free some disk space on the server, and try again.",
@@ -40,6 +43,8 @@ class Address:
         # libpq would take part of such a password for the host, and quote it in its errors.
         if "@" in credentials or "/" in credentials or "?" in user:
             raise _malformed()
+        if _MISPLACED.search(credentials) or not url.isprintable():
+            raise _malformed()
         options = [option for option in query.split("&") if option]
         named = [unquote(o.removeprefix("schema=")) for o in options if o.startswith("schema=")]
         self.schema = _one_schema(named if schema is None else [*named, schema])
@@ -48,7 +53,7 @@ class Address:
         added = f"{'&' if query else '?'}schema={schema}" if schema and not named else ""
         self.url = url.rstrip("?") + added if added else url
 
-        public = [o for o in options if unquote(o.partition("=")[0]) not in (*_SECRETS, "schema")]
+        public = [o for o in options if unquote(o.partition("=")[0]) in _SHOWN]
         public += [f"schema={quote(self.schema)}"] if self.schema else []
         self.name = f"postgresql://{user}{'@' * bool(user)}{base}"
         self.name += "?" * bool(public) + "&".join(public)
@@ -56,13 +61,21 @@ class Address:
     def connect(self) -> psycopg.Connection[Any]:
         # Nothing is prepared or set for the session, so that a transaction pooler can be used.
         options: dict[str, Any] = {**_DEFAULTS, **self._options, "client_encoding": "utf8"}
-        return psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        try:
+            return psycopg.connect(autocommit=True, prepare_threshold=None, **options)
+        except UnicodeError:  # from the resolver, which the driver lets through
+            raise psycopg.OperationalError("the host's name is not valid") from None
 
     def unusable(self, cause: str, fix: str) -> StorageError:
         return StorageError(f"Cannot use the database {self.name}: {cause}. {fix}")
 
-    def translate(self, error: psycopg.Error) -> StorageError:
+    def translate(self, error: psycopg.Error) -> PurraError:
         state = error.sqlstate or ""
+        if isinstance(error, psycopg.errors.ProgramLimitExceeded) and error.diag.constraint_name:
+            return LimitExceeded(
+                "The scope and the key, conversation or preset id are together too long for "
+                "PostgreSQL to index. Use fewer control characters or lone surrogates in them."
+            )
         # The first line only: the details can quote a whole row.
         cause = " ".join(str(error).partition("\n")[0].split())[:240].rstrip(".")
         if isinstance(error, psycopg.OperationalError) and not state:
@@ -75,7 +88,9 @@ def _parse(url: str) -> dict[str, Any]:
     # The error quotes the URL, so it must not even be the context of ours.
     with suppress(psycopg.Error, UnicodeError):
         options = conninfo_to_dict(url)
-        if "\0" not in url and re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
+        # After a mistyped separator, a password is part of a value that errors would quote.
+        quoted = " ".join(str(value) for name, value in options.items() if "password" not in name)
+        if not _MISPLACED.search(quoted) and re.fullmatch(r"[\d,]*", str(options.get("port", ""))):
             return options
     raise _malformed()
 
@@ -89,10 +104,9 @@ def _malformed() -> InvalidArgument:
 
 
 def _one_schema(names: list[str]) -> str | None:
+    if not all(isinstance(name, str) and _SCHEMA.fullmatch(name) for name in names):
+        # Not quoted, since the rest of the URL may have run into it.
+        raise InvalidArgument("That is no schema name. Use up to 63 letters, digits, `_` or `-`.")
     if len(set(names)) > 1:
         raise InvalidArgument(f"Both {names[0]!r} and {names[-1]!r} are given as schema. Drop one.")
-    if names and not (isinstance(names[0], str) and _SCHEMA.fullmatch(names[0])):
-        raise InvalidArgument(
-            f"{names[0]!r} cannot name a schema. Use up to 63 letters, digits, `_` or `-`."
-        )
     return names[0] if names else None

@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -38,18 +39,48 @@ _IN_DOUBT = "The last write may or may not be stored: repeat it with the same ke
 
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 _STATE = f"SELECT {_NOW}, (SELECT version_num FROM {migrate.VERSION_TABLE})"
-_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {search_path}" + _STATE
-_BEGIN_WRITE = f"""
-BEGIN ISOLATION LEVEL READ COMMITTED; {{search_path}}
-SET LOCAL lock_timeout = '{{lock_wait}}s';
-SET LOCAL idle_in_transaction_session_timeout = '{{frozen_wait}}s';
-WITH receipt AS (
+# Before any other lock, and before the snapshot, which must not predate a migration that it awaits.
+_AWAIT_MIGRATION = f"LOCK TABLE {migrate.VERSION_TABLE} IN ACCESS SHARE MODE"
+_RECEIPT = f"""WITH receipt AS (
     INSERT INTO purra_receipts AS old VALUES ('{{writer}}', {{serial}}, {_NOW})
     ON CONFLICT (writer) DO UPDATE SET serial = excluded.serial, at = excluded.at
     WHERE old.serial < excluded.serial RETURNING 1
-) {_STATE}, EXISTS (SELECT FROM receipt), CASE current_setting('synchronous_commit')
-    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
-"""
+)"""
+# Any other value already waits for the disk, and may also wait for a replica.
+DURABLY = """CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+
+
+def timeouts(frozen_waits: int = 1) -> str:
+    return (
+        f"SET LOCAL lock_timeout = '{LOCK_WAIT}s';"
+        f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_WAIT * frozen_waits}s';"
+    )
+
+
+class Outage:
+    """Shared by a store's connections, so that a queue of operations does not wait once each."""
+
+    def __init__(self) -> None:
+        self._span: tuple[float, float] | None = None  # the first failure and the latest
+
+    def note(self, now: float) -> float:
+        """Note a failure, and return when the outage began."""
+        first, latest = self._span or (now, now)
+        first = first if now - latest < RECONNECT_WAIT else now  # it may have ended unseen
+        self._span = first, now
+        return first
+
+    def end(self) -> None:
+        self._span = None
+
+
+class _Cursor(psycopg.Cursor[Any]):
+    def executemany(self, query: Any, params_seq: Iterable[Any], **_: Any) -> None:
+        """The driver would use a pipeline. To the server a process that freezes in one is busy,
+        not idle, and so it would keep its locks for ever."""
+        for params in params_seq:
+            self.execute(query, params)
 
 
 class _Connection:
@@ -76,14 +107,23 @@ class _Transacting(_Connection, ABC):
             self.persist(job)
 
     def persist(self, job: Job) -> None:
-        database, races, pause = self.database, 0, 0.0
+        database, races, pause, lost_at = self.database, 0, 0.0, float("inf")
         while True:
+            reused = self.connection is not None
             try:
                 return self.attempt(job, self.opened())
             except psycopg.Error as error:
-                lost = self.connection is None or self.connection.closed
-                races += not lost
-                if not (self.may_reconnect(not pause) if lost else _is_race(error, races)):
+                if self.connection is None or self.connection.closed:
+                    # The job has its own limit, or one that always ends its connection never would.
+                    now = time.monotonic()
+                    lost_at = min(lost_at, database.outage.note(now))
+                    again = database.reached and (reused or now - lost_at < RECONNECT_WAIT)
+                else:
+                    races += 1
+                    again = _is_race(error, races)
+                if isinstance(error, errors.ReadOnlySqlTransaction):
+                    _Connection.close(self)  # after a failover, a new one may reach the primary
+                if not again:
                     raise database.address.translate(error) from error
             finally:
                 self.roll_back()
@@ -97,23 +137,21 @@ class _Transacting(_Connection, ABC):
             self.connection.add_notify_handler(lambda notification: None)
         return self.connection
 
-    def may_reconnect(self, first: bool) -> bool:
-        """The wait is for each outage, so that a queue of operations does not wait once each."""
-        database, now = self.database, time.monotonic()
-        since = database.down_since = database.down_since or now
-        return database.reached and (first or now - since < RECONNECT_WAIT)
-
     def roll_back(self) -> None:
         if self.connection:
             try:
                 self.connection.rollback()
             except psycopg.Error:
-                self.close()
+                _Connection.close(self)
 
-    def begin(self, connection: psycopg.Connection[Any], sql: str) -> tuple[Tx, list[Any]]:
-        database, cursor = self.database, connection.cursor()
-        [(now, version, *rest)] = cursor.execute(sql).set_result(-1).fetchall()
-        database.down_since = None
+    def begin(
+        self, connection: psycopg.Connection[Any], isolation: str, query: str
+    ) -> tuple[Tx, list[Any]]:
+        database, cursor = self.database, _Cursor(connection)
+        sql = f"BEGIN ISOLATION LEVEL {isolation}; {database.search_path} {timeouts()}"
+        cursor.execute(f"{sql} {_AWAIT_MIGRATION}; {query}")
+        [(now, version, *rest)] = cursor.set_result(-1).fetchall()
+        database.outage.end()
         database.set_clock(now)
         migrate.refuse_newer(version, database.name)
         return database.tx(cursor), rest
@@ -121,7 +159,7 @@ class _Transacting(_Connection, ABC):
 
 class Reader(_Transacting):
     def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
-        tx, _ = self.begin(connection, _BEGIN_READ.format(search_path=self.database.search_path))
+        tx, _ = self.begin(connection, "REPEATABLE READ READ ONLY", _STATE)
         job.future.set_result(job.operation(tx))
 
 
@@ -129,14 +167,14 @@ class Writer(_Transacting):
     def __init__(self, database: PostgresDatabase) -> None:
         super().__init__(database)
         self.name, self.serial = new_id("writer"), 0
-        self.sent: tuple[Tx, Any] | None = None  # what this job's last COMMIT was for
+        self.sent: tuple[Tx, Any] | None = None  # what a COMMIT that may have happened was for
 
     def persist(self, job: Job) -> None:
         self.serial += 1
         try:
             super().persist(job)
         except StorageError as error:
-            if self.sent and self.connection is None:
+            if self.sent:
                 raise StorageError(f"{error} {_IN_DOUBT}") from error
             raise
         finally:
@@ -144,18 +182,16 @@ class Writer(_Transacting):
 
     def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
         database = self.database
-        sql = _BEGIN_WRITE.format(
-            search_path=database.search_path,
-            lock_wait=LOCK_WAIT,
-            frozen_wait=FROZEN_WAIT,
-            writer=self.name,
-            serial=self.serial,
-        )
-        tx, (is_new, _) = self.begin(connection, sql)
+        receipt = _RECEIPT.format(writer=self.name, serial=self.serial)
+        query = f"{receipt} {_STATE}, EXISTS (SELECT FROM receipt), {DURABLY}"
+        # If the last attempt's transaction is still open, this waits on its receipt until it ends.
+        tx, (is_new, _) = self.begin(connection, "READ COMMITTED", query)
         if is_new or self.sent is None:
-            self.sent = tx, job.operation(tx)
+            self.sent = None
+            result = job.operation(tx)
             if tx.woke:
                 connection.execute("SELECT pg_notify(%s, %s)", [_CHANNEL, _news(database)])
+            self.sent = tx, result
             commit(connection)
         job.future.set_result(self.sent[1])
         if database.listener:
@@ -163,11 +199,11 @@ class Writer(_Transacting):
 
     def close(self) -> None:
         """Take our receipt away, and those that killed processes left long ago."""
-        if self.connection and self.sent is None:
+        if self.connection:
             with suppress(psycopg.Error):
                 self.connection.execute(
                     f"BEGIN; {self.database.search_path} SET LOCAL lock_timeout = '1s';"
-                    f"DELETE FROM purra_receipts WHERE writer = '{self.name}'"
+                    f"{_AWAIT_MIGRATION}; DELETE FROM purra_receipts WHERE writer = '{self.name}'"
                     f" OR at < {_NOW} - {_RECEIPT_LIFE}; COMMIT"
                 )
         super().close()
@@ -187,13 +223,15 @@ class Hearer(_Connection):
             if self.connection is None:
                 self.connection = database.address.connect()
                 self.connection.execute(f"LISTEN {_CHANNEL}")
+                if database.listener:
+                    database.listener.changed()  # whatever was said until now went unheard
             heard = {news.payload for news in self.connection.notifies(timeout=0.1, stop_after=1)}
         except psycopg.Error:
             self.close()
             self.pause = 1
             return
         self.pause = 0
-        about_us = {news for news in heard if news.partition(" ")[0] == _schema(database)}
+        about_us = {news for news in heard if news.rpartition(" ")[0] == database.schema}
         if about_us - {_news(database)} and database.listener:
             database.listener.changed()
 
@@ -208,9 +246,5 @@ def _is_race(error: psycopg.Error, attempts: int) -> bool:
     return isinstance(error, _RACES) and attempts < _RACE_ATTEMPTS
 
 
-def _schema(database: PostgresDatabase) -> str:
-    return database.address.schema or ""
-
-
 def _news(database: PostgresDatabase) -> str:
-    return f"{_schema(database)} {_SENDER}-{os.getpid()}-{id(database)}"
+    return f"{database.schema} {_SENDER}-{os.getpid()}-{id(database)}"

@@ -18,7 +18,14 @@ from purra_interaction.storage.backups import write_backup
 from purra_interaction.storage.database import Database
 from purra_interaction.storage.lanes import Lane
 from purra_interaction.storage.postgres.address import Address
-from purra_interaction.storage.postgres.connections import Hearer, Reader, Writer
+from purra_interaction.storage.postgres.connections import (
+    DURABLY,
+    Hearer,
+    Outage,
+    Reader,
+    Writer,
+    timeouts,
+)
 from purra_interaction.storage.query import Tx
 from purra_interaction.storage.sqlite import SqliteDatabase
 from purra_interaction.storage.tables import metadata
@@ -37,7 +44,8 @@ class PostgresDatabase(Database):
         # Every transaction begins with this. A setting for the session would not survive a pooler.
         self.search_path = f'SET LOCAL search_path = "{address.schema}";' if address.schema else ""
         self.reached = False  # whether it has ever worked. Until then, no failure is retried
-        self.down_since: float | None = None
+        self.schema = address.schema  # if the URL names none, known once it is reached
+        self.outage = Outage()
         self._clock, self._create = clock, create
         self.set_clock(system_time())
 
@@ -59,9 +67,12 @@ class PostgresDatabase(Database):
 
         def fill(path: Path) -> None:
             with closing(SqliteDatabase(path, self.now, create=True)) as file:
-                self.read(lambda tx: copying.copy(tx, file)).result()
+                self.read_at_length(lambda tx: copying.copy(tx, file))
 
         write_backup(fill, target, mode=0o600)
+
+    def take_time(self, tx: Tx) -> None:
+        tx.cursor.execute(timeouts(frozen_waits=0))
 
     def count_on(self, tx: Tx) -> None:
         for table in (table.name for table in metadata.sorted_tables if "num" in table.c):
@@ -78,19 +89,16 @@ class PostgresDatabase(Database):
 
     def connect(self) -> psycopg.Connection[Any]:
         """A connection to a database that has been brought up to date."""
-        connection = self.address.connect()
-        try:
-            if not self.reached:
-                with connection.transaction():
-                    version = self._version(connection)
-                if migrate.is_behind(version, self.name, self._create):
-                    with self.migration() as wrapped:
-                        migrate.upgrade(wrapped)
-                self.reached = True
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+        if not self.reached:
+            # One connection at a time, so that even a migration keeps within the pool's size.
+            with self.address.connect() as connection, connection.transaction():
+                self._enter(connection)
+                version = self._version(connection)
+            if migrate.is_behind(version, self.name, self._create):
+                with self.migration() as wrapped:
+                    migrate.upgrade(wrapped)
+            self.reached = True
+        return self.address.connect()
 
     @contextmanager
     def migration(self) -> Iterator[sa.Connection]:
@@ -111,22 +119,31 @@ class PostgresDatabase(Database):
             raise self.address.translate(error.orig) from error.orig
 
     def _shut_others_out(self, connection: psycopg.Connection[Any]) -> None:
+        self._enter(connection)
         schema = self.address.schema
-        lock = zlib.crc32(f"purra {schema}".encode())
-        connection.execute("SELECT pg_advisory_xact_lock(%s)", [lock])
+        lock = zlib.crc32(f"purra {self.schema}".encode())
+        connection.execute(f"SELECT pg_advisory_xact_lock(%s), {DURABLY}", [lock])
         found = connection.execute("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount
         if schema and not found:  # IF NOT EXISTS would need the right to create one
             connection.execute(f'CREATE SCHEMA "{schema}"')
-        if version := self._version(connection):
-            migrate.refuse_newer(version, self.name)
-            # Every transaction reads this table first, so it waits here and sees the new version.
+        if not (version := self._version(connection)):
+            return
+        if migrate.is_behind(version, self.name, create=True):
+            # Every transaction locks this table first, so it waits here and sees the new version.
             connection.execute(f"LOCK TABLE {migrate.VERSION_TABLE}")
+        else:  # only writers need wait, and each begins with its receipt
+            connection.execute("LOCK TABLE purra_receipts IN EXCLUSIVE MODE")
 
-    def _version(self, connection: psycopg.Connection[Any]) -> str | None:
+    def _enter(self, connection: psycopg.Connection[Any]) -> None:
         encoding = connection.info.parameter_status("server_encoding")
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise self.address.unusable(f"it is in {encoding}", "Create it with ENCODING 'UTF8'.")
-        connection.execute(self.search_path)
+        # A migration is silent for longer than other work: it has Alembic to import.
+        connection.execute(self.search_path + timeouts(frozen_waits=6))
+        [(current,)] = connection.execute("SELECT current_schema()").fetchall()
+        self.schema = self.address.schema or current
+
+    def _version(self, connection: psycopg.Connection[Any]) -> str | None:
         # Not to_regclass: after a wait for the lock, its cache may lack what was made meanwhile.
         ours = "SELECT FROM pg_tables WHERE tablename = %s AND schemaname = current_schema()"
         found = connection.execute(ours, [migrate.VERSION_TABLE]).rowcount
