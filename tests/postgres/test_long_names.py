@@ -11,10 +11,10 @@ ASTRAL, SURROGATES = range(0x10000, 0x110000), range(0xDC00, 0xE000)
 CONTROLS, QUOTES = range(32), b"\\\"'%_"
 
 
-def names(*alphabets):
+def names(alphabet):
     """Two of the longest names, too random to be compressed."""
     choose = random.Random(0).choice
-    return ["".join(chr(choose(choose(alphabets))) for _ in range(255)) for _ in range(2)]
+    return ["".join(chr(choose(alphabet)) for _ in range(255)) for _ in range(2)]
 
 
 @pytest.mark.parametrize("alphabet", [ASTRAL, CONTROLS, QUOTES, SURROGATES])
@@ -29,7 +29,10 @@ def test_the_longest_scope_key_and_conversation_are_stored(reopen, alphabet):
 
 
 def test_names_too_wide_for_an_index_are_refused_clearly(reopen):
-    scope, key = names(*[SURROGATES] * 3, ASTRAL)
+    # Escaped, a surrogate takes six bytes. With many more of them, compression would make it fit.
+    chance = random.Random(0)
+    alphabets = chance.sample([SURROGATES] * 164 + [ASTRAL] * 91, 255)
+    scope, key = ("".join(chr(chance.choice(one)) for one in alphabets) for _ in range(2))
     store = reopen(scope=scope)
 
     with pytest.raises(LimitExceeded, match="too long for PostgreSQL to index"):
