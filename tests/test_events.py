@@ -235,9 +235,11 @@ async def test_a_timeout_around_the_next_event_loses_none(store):
 
 async def test_watching_never_executes(store):
     model = Script("Done")
-    run = await make_agent(store, model).submit("Go")
+    agent = make_agent(store, model)
+    run = await store.get_run((await agent.submit("Go")).id, agent)
     async with run.watch() as events:
         await anext(events)
+        await anyio.wait_all_tasks_blocked()  # an executor would have queued its claim by now
         await run.stop()
         assert statuses([event async for event in events]) == ["stopped"]
     assert model.requests == []
@@ -304,11 +306,14 @@ async def test_leaving_a_watch_leaves_the_run_alone(store):
         assert statuses([event async for event in ours]) == ["running", "completed"]
 
 
-async def test_an_error_in_the_block_arrives_bare(store):
+@pytest.mark.parametrize("cancelled", [False, True])
+async def test_an_error_in_the_block_arrives_bare(store, cancelled):
     run = await make_agent(store, Script(writing("Half"))).submit("Go")
-    with pytest.raises(KeyError) as raised:
+    with pytest.raises(KeyError) as raised, anyio.CancelScope() as scope:
         async with run.stream() as events:
             await read_until(events, TextDelta)
+            if cancelled:
+                scope.cancel()
             raise KeyError("mine")
     assert raised.value.__context__ is None
     assert (await run.info()).status == "ready"

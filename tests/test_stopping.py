@@ -142,7 +142,7 @@ async def test_a_run_that_is_stopped_while_it_waits_keeps_its_request(store, ans
     assert [request.id for request in await store.list_pending(state="waiting")] == [request_id]
     if answered == "after":
         await run.proceed()
-        assert (await paused(run.result())).request_id == request_id
+        assert (await paused(run.wait(0))).request_id == request_id
     await store.answer(request_id, answers={"env": "staging"})
     if answered == "before":
         await Worker([agent]).run_until_idle()
