@@ -67,15 +67,15 @@ def db_kind():
 
 
 @pytest.fixture
-def databases(db_kind, request):
-    """For a test that needs more than one: `with databases.fresh() as db`."""
-    return request.getfixturevalue(f"{db_kind}_databases")
+def fresh_db(db_kind, request):
+    """For a test that needs more than one database: `with fresh_db() as db`."""
+    return request.getfixturevalue(f"{db_kind}_databases").fresh
 
 
 @pytest.fixture
-def db(databases):
+def db(fresh_db):
     """Where the test's empty database is, as `open_store` and `--db` take it."""
-    with databases.fresh() as location:
+    with fresh_db() as location:
         yield location
 
 

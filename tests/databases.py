@@ -5,7 +5,7 @@ Each kind has `fresh()`, which lends one, as a location that `open_store` takes.
 
 import itertools
 import shutil
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 
 import psycopg
 
@@ -27,11 +27,13 @@ class SqliteFiles:
         self._template = folder / "template.db"
         _migrate(self._template)
 
-    @contextmanager
-    def fresh(self):
+    def new(self):
         folder = self._folder / str(next(self._numbers))
         folder.mkdir()
-        yield str(shutil.copy(self._template, folder / "test.db"))
+        return str(shutil.copy(self._template, folder / "test.db"))
+
+    def fresh(self):
+        return nullcontext(self.new())
 
 
 class PostgresSchemas:

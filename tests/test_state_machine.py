@@ -80,10 +80,10 @@ def pick(data, options):
 
 
 class Machine(RuleBasedStateMachine):
-    def __init__(self, databases, ledger):
+    def __init__(self, fresh_db, ledger):
         super().__init__()
         self.lent = ExitStack()
-        self.db, self.ledger = self.lent.enter_context(databases.fresh()), ledger
+        self.db, self.ledger = self.lent.enter_context(fresh_db()), ledger
         ledger.write_text("")
         self.clock, self.now = Clock(datetime(2030, 1, 1, tzinfo=UTC)), 0
         self.store = open_store(self.db, lease=LEASE, clock=self.clock)
@@ -307,9 +307,9 @@ class Machine(RuleBasedStateMachine):
         assert pending == {request.id for request in self.requests("waiting", "ready")}
 
 
-def test_any_sequence_of_operations_agrees_with_the_reference_model(databases, tmp_path):
+def test_any_sequence_of_operations_agrees_with_the_reference_model(fresh_db, tmp_path):
     run_state_machine_as_test(
-        seed(SEED)(lambda: Machine(databases, tmp_path / "ledger")),
+        seed(SEED)(lambda: Machine(fresh_db, tmp_path / "ledger")),
         settings=settings(
             max_examples=13,
             stateful_step_count=30,

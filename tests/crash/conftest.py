@@ -9,8 +9,14 @@ from tests.crash.sweeps import Nursery  # noqa: E402
 from tests.crash.world import World  # noqa: E402
 
 
+@pytest.fixture(scope="session")
+def databases(sqlite_databases):
+    """For warming up a process that a whole module shares."""
+    return sqlite_databases
+
+
 @pytest.fixture
-def new_world(databases, db_kind, tmp_path):
+def new_world(fresh_db, db_kind, tmp_path):
     """Makes a world with an empty database and an empty ledger.
 
     The world before it keeps its ledger, but gives up its database.
@@ -19,7 +25,7 @@ def new_world(databases, db_kind, tmp_path):
 
     def new():
         lent.close()
-        return World(lent.enter_context(databases.fresh()), tmp_path / f"{next(numbers)}.facts")
+        return World(lent.enter_context(fresh_db()), tmp_path / f"{next(numbers)}.facts")
 
     new.kind = db_kind
     with ExitStack() as lent:

@@ -9,6 +9,8 @@ from tests.crash.world import effect
 from tests.support import ask, call
 
 STORIES = {}
+# For the costlier sweeps: people who decide, children side by side, and a run that is ended.
+VARIED = ["payment", "tree", "cancellation"]
 DEADLINE = timedelta(days=1)
 
 

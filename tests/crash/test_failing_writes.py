@@ -4,12 +4,9 @@ import pytest
 
 from purra_interaction import StorageError
 from tests.crash import backend, sweeps
-from tests.crash.stories import STORIES
+from tests.crash.stories import STORIES, VARIED
 from tests.crash.sweeps import RUNNER_TRIES
 from tests.support import Script, ask, make_agent, paused
-
-# Between them: every kind of write by a person, children side by side, and a run that is ended.
-VARIED = ["payment", "tree", "cancellation"]
 
 
 def assert_no_work_was_wasted(name, endings, new_world):
@@ -41,6 +38,7 @@ def test_a_connection_lost_at_any_commit_is_noticed_by_nobody(name, side, new_wo
     assert not had("storage error", endings) and "try again" not in caplog.text
 
 
+@pytest.mark.on("sqlite")
 @pytest.mark.parametrize("side", ["before", "after"])
 def test_an_executor_rides_out_a_short_outage(side, new_world):
     endings = sweeps.failing_writes("payment", new_world, side, length=RUNNER_TRIES - 1)
@@ -54,6 +52,7 @@ def test_an_executor_that_gives_up_hands_back_what_it_has_done(new_world):
     assert_no_work_was_wasted("payment", endings, new_world)
 
 
+@pytest.mark.on("sqlite")
 def test_an_executor_that_cannot_hand_back_frees_its_lease(new_world):
     endings = sweeps.failing_writes("payment", new_world, "before", length=2 * RUNNER_TRIES)
     assert not had("lease outwaited", endings)

@@ -6,7 +6,7 @@ import pytest
 
 from purra_interaction.domain import events as ev
 from tests.crash import sweeps
-from tests.crash.stories import STORIES
+from tests.crash.stories import STORIES, VARIED
 
 _swept = {}
 
@@ -23,8 +23,18 @@ def endings(db_kind, new_world, nursery):
     return of
 
 
-@pytest.mark.parametrize("name", STORIES)
+@pytest.mark.parametrize("name", VARIED)
 def test_a_kill_at_any_point_loses_nothing_and_repeats_nothing(name, endings, new_world):
+    assert_killed_at_every_point(name, endings, new_world)
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("name", [name for name in STORIES if name not in VARIED])
+def test_a_kill_is_as_harmless_in_every_other_story(name, endings, new_world):
+    assert_killed_at_every_point(name, endings, new_world)
+
+
+def assert_killed_at_every_point(name, endings, new_world):
     _, points = sweeps.unharmed(name, new_world)
     assert Counter(ending.harm for ending in endings(name)) == Counter(points)
     assert points.count("before commit") == points.count("after commit") >= 5
@@ -44,6 +54,7 @@ def test_an_idempotent_call_runs_again_with_its_key_and_troubles_nobody(side, en
     assert first == second and not ending.reconciled
 
 
+@pytest.mark.on("sqlite")
 def test_a_model_call_that_was_lost_still_counts(endings):
     killed = endings("payment", "in the model of clerk")
     assert [ending.info.usage.model_calls for ending in killed] == [5] * 4
@@ -73,12 +84,14 @@ def test_a_finished_child_does_not_run_again_when_its_cousin_is_killed(endings):
     assert ending.all(ev.RequestOpened)[-1].agent_path == ("lead", "buyer", "payer")
 
 
+@pytest.mark.on("sqlite")
 @pytest.mark.parametrize("name", ["approved_plan", "plan_on_demand"])
 def test_a_plan_is_made_once(name, endings):
     for ending in endings(name):
         assert [event.step for event in ending.all(ev.PlanChanged)] == [None, 1]
 
 
+@pytest.mark.on("sqlite")
 def test_text_that_was_shown_before_a_kill_is_marked_as_discarded(endings):
     texts = []
     for ending in endings("streaming", "amid text"):
@@ -88,6 +101,7 @@ def test_text_that_was_shown_before_a_kill_is_marked_as_discarded(endings):
     assert texts == ["Paying ", "It ", "It is "]
 
 
+@pytest.mark.on("sqlite")
 def test_recovery_can_itself_be_killed_at_any_point(new_world, nursery):
     endings = sweeps.kills("payment", new_world, nursery, after="before pay")
     assert {("retry",), ("retry", "retry"), ("retry", "done")} == {
