@@ -3,11 +3,14 @@
 import asyncio
 import os
 import signal
+import sys
 import threading
+import time
 
 import pytest
 
 from purra_interaction import AgentMismatch, Preset, RunStopped, TextDelta, open_store
+from purra_interaction.testing import FunctionModel
 from tests.processes import Child, preload
 from tests.streaming import read_until, shown, statuses, writing
 from tests.support import Script, make_agent
@@ -104,3 +107,20 @@ def test_a_run_is_watched_stopped_and_continued_from_another_process(executing):
         seen += events
     assert seen == run.sync.events(after=seen[0].seq - 1)
     assert shown(seen) == ["Half", " and the rest"]
+
+
+def test_ctrl_c_ends_a_blocking_call_whichever_thread_it_reaches(store):
+    over = threading.Event()
+
+    def hang(request):
+        while "select" not in sys._current_frames()[threading.main_thread().ident].f_code.co_name:
+            time.sleep(0.001)
+        signal.pthread_kill(threading.get_ident(), signal.SIGINT)
+        over.wait()
+
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            make_agent(store, FunctionModel(hang)).sync.run("Go")
+    finally:
+        over.set()
+    assert [run.status for run in store.sync.list_runs()] == ["ready"]

@@ -13,6 +13,7 @@ from purra_interaction import (
     Conflict,
     DeadlineExceeded,
     InvalidArgument,
+    ModelError,
     NotFound,
     Preset,
     Reply,
@@ -386,3 +387,18 @@ def test_a_cycle_or_two_tools_of_one_name_is_refused_when_the_agent_is_defined()
         make_agent(None, Script(), a, tool(name="a")(lambda: ""))
     with pytest.raises(InvalidArgument, match="as_tool"):
         make_agent(None, Script(), Agent(Script(), Preset("a", "1")))
+
+
+async def test_a_failed_childs_error_does_not_advise_proceeding(store):
+    result = await lead(store, child("a", Script(lambda request: 1 / 0))).run("Go")
+    [failed] = await store.list_runs(parent=result.run_id)
+    with pytest.raises(ModelError, match="Its parent was told"):
+        await (await store.get_run(failed.id)).result()
+
+
+async def test_a_child_of_a_failed_root_says_why(store, clock):
+    agent = lead(store, child("a", Script(ask())))
+    pause = await paused(agent.run("Go", budgets=Budgets(deadline=60)))
+    clock.advance(60)
+    [info] = await store.list_runs(parent=pause.run_id)
+    assert (info.status, info.error_code) == ("failed", "deadline_exceeded")

@@ -1,5 +1,6 @@
 """How `.sync` is made: each blocking method runs its async twin on a short-lived event loop."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, contextmanager
@@ -12,6 +13,8 @@ import anyio.lowlevel
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_LONGEST_SLEEP = 0.2  # seconds
 
 
 class Blocking:
@@ -26,7 +29,7 @@ def blocking(
     def call(self: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
         work = partial(method, self._target, *args, **kwargs)
         if not _in_event_loop():
-            return anyio.run(work)  # on this thread, so that Ctrl-C cancels it
+            return anyio.run(_awake, work)  # on this thread, so that Ctrl-C cancels it
         with ThreadPoolExecutor(1) as elsewhere:  # as in a notebook
             return elsewhere.submit(anyio.run, work).result()
 
@@ -53,6 +56,16 @@ def blocking_stream(
                 opened.__exit__(None, None, None)
 
     return stream
+
+
+async def _awake(work: Callable[[], Awaitable[T]]) -> T:
+    """asyncio sleeps through a Ctrl-C that reaches another thread, or comes as it dozes off."""
+
+    def stir() -> None:
+        asyncio.get_running_loop().call_later(_LONGEST_SLEEP, stir)
+
+    stir()
+    return await work()
 
 
 def _in_event_loop() -> bool:

@@ -14,7 +14,8 @@ from purra_interaction.domain.runs import RunInfo, RunResult
 from purra_interaction.domain.times import Duration, seconds
 from purra_interaction.domain.transitions import ENDED, EXECUTABLE
 from purra_interaction.errors import InvalidArgument, WaitTimeout
-from purra_interaction.runtime.following import Feed, come_to_rest, conclude
+from purra_interaction.runtime.feed import Feed
+from purra_interaction.runtime.following import come_to_rest, conclude
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.roles import Role
 from purra_interaction.storage import leases, rows, steering

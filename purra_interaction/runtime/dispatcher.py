@@ -15,13 +15,11 @@ from purra_interaction.runtime.bridge import background
 from purra_interaction.runtime.hub import Hub, log
 from purra_interaction.runtime.roles import Cast, Role
 from purra_interaction.runtime.runner import Runner
-from purra_interaction.runtime.watcher import Watch
+from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
 from purra_interaction.storage import claims, leases, rows
 from purra_interaction.storage.leases import Lease, Snapshot
 from purra_interaction.storage.rows import Damaged, Scope
 
-# An expiry that comes, or an owner that dies, writes nothing. So an idle worker also polls.
-_LOOK_EVERY = 3  # ticks
 _BACK_OFF = 0.5  # seconds, after a storage fault
 
 
@@ -63,7 +61,7 @@ class Dispatcher:
                     was_idle = not self.active
                     if await self.fill(tasks) and until_idle and was_idle and not self.active:
                         return
-                    self.watch.ticks = _LOOK_EVERY
+                    self.watch.ticks = LOOK_EVERY
                     await self.watch.signal.wait()
                 await self.drain()
 

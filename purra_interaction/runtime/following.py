@@ -1,12 +1,7 @@
-"""A run's outcome or events: by executing it if it is free, or by following its owner."""
+"""A run's outcome: by executing it if it is free, or by following its owner."""
 
-from collections import deque
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
 from functools import partial
 
-from purra_interaction.domain.entries import Entry
-from purra_interaction.domain.events import Event, fold_event
 from purra_interaction.domain.history import history
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.runs import RunResult
@@ -16,25 +11,21 @@ from purra_interaction.domain.tree import RequestNode, RunNode, Tree
 from purra_interaction.errors import (
     BudgetExceeded,
     DeadlineExceeded,
-    InvalidArgument,
     ModelError,
     RunCancelled,
     RunFailed,
     RunStopped,
     UserInputRequired,
 )
-from purra_interaction.runtime.bridge import background
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.roles import Cast, Role
 from purra_interaction.runtime.runner import Runner
-from purra_interaction.runtime.watcher import Watch
-from purra_interaction.storage import journal, leases, rows, runs
+from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
+from purra_interaction.storage import leases, rows, runs
 from purra_interaction.storage.leases import Lease, Snapshot
 from purra_interaction.storage.query import Tx
 from purra_interaction.storage.rows import Scope
 
-# A lease that lapses or a deadline that passes writes nothing, so followers also poll.
-_LOOK_EVERY = 3  # ticks
 _FAILURES = {kind.code: kind for kind in (BudgetExceeded, DeadlineExceeded, ModelError)}
 
 
@@ -78,7 +69,7 @@ async def _follow(hub: Hub, snapshot: Snapshot, run_id: str, to_execute: bool) -
             watch.seq, over = await hub.current(snapshot.root.scope, look)
             if over:
                 return
-            watch.ticks = _LOOK_EVERY
+            watch.ticks = LOOK_EVERY
             await watch.signal.wait()
 
 
@@ -99,7 +90,8 @@ def conclude(snapshot: Snapshot, run_id: str, cause: Exception | None) -> RunRes
     if moved.error is None:
         raise RunStopped(f"Run {run_id} was stopped. Call proceed() to go on.", run_id=run_id)
     fix = "proceed(extend=...)" if "budget" in moved.error else "proceed()"
-    message = f"Run {run_id} failed. {moved.error['message']} To go on, call {fix}."
+    advice = "Its parent was told." if moved.run else f"To go on, call {fix}."
+    message = f"Run {run_id} failed. {moved.error['message']} {advice}"
     kind = _FAILURES.get(moved.error["code"], RunFailed)
     raise kind(message, run_id=run_id) from cause if kind is ModelError else None
 
@@ -122,92 +114,3 @@ def _request(tree: Tree, scope: str, node: RequestNode) -> Request:
         expires_at=moment(opened.expires_at),
         **opened.body,
     )
-
-
-class Feed:
-    """A tree's events after a cursor. They come from the journal: no gap, and no repeat."""
-
-    def __init__(self, hub: Hub, scope: Scope, run_id: str, after: int) -> None:
-        self._hub, self._scope, self._run_id, self._after = hub, scope, run_id, after
-        self._tree: Tree | None = None
-        self._unread: deque[Event] = deque()
-        self._over = False  # no more will be read
-        self._executed = False
-        self._error: Exception | None = None  # of the execution, until the reader has had it
-
-    async def read(self) -> list[Event]:
-        """The events stored since the last read."""
-        seq = self._tree.seq if self._tree else 0
-
-        def tail(tx: Tx) -> tuple[rows.Root, list[tuple[Entry, int]]]:
-            root = rows.root(tx, self._scope, self._run_id)
-            return root, journal.read(tx, root, seq)
-
-        root, entries = await self._hub.current(self._scope, tail)
-        if self._after > root.seq:
-            raise InvalidArgument(
-                f"`after` is {self._after}, but run {root.id} has only {root.seq} events. "
-                "Pass the `seq` of one of its events, or 0."
-            )
-        tree = self._tree = self._tree or Tree(root.id)
-        self._over |= root.status not in EXECUTABLE
-        with rows.intact(f"journal of run {root.id}"):
-            events = [fold_event(tree, entry, at) for entry, at in entries]
-        return [event for event in events if event.seq > self._after]
-
-    @asynccontextmanager
-    async def following(self) -> AsyncIterator[AsyncIterator[Event]]:
-        """Iterate until the tree is at rest."""
-        self._unread.extend(await self.read())
-        assert self._tree
-        with self._hub.watcher.watching(Watch(self._tree.id, self._tree.seq)) as self._watch:
-            try:
-                yield self
-            finally:
-                self._over = True
-
-    @asynccontextmanager
-    async def executing(
-        self, execute: Callable[[], Awaitable[object]]
-    ) -> AsyncIterator[AsyncIterator[Event]]:
-        """Iterate while `execute` runs.
-
-        Its end is the feed's too: the tree may be ready again by the next read, with nobody to
-        execute it. Its error comes from the iterator, so as not to cancel what the reader is doing.
-        """
-
-        async def run() -> None:
-            try:
-                await execute()
-            except Exception as error:
-                self._error = error
-            self._executed = True
-            self._watch.signal.set()
-
-        async with self.following(), background() as tasks:
-            if not self._over:
-                tasks.start_soon(run)
-            yield self
-        self._raise_error()
-
-    def __aiter__(self) -> "Feed":
-        return self
-
-    async def __anext__(self) -> Event:
-        while not self._unread:
-            if self._over:
-                self._raise_error()
-                raise StopAsyncIteration
-            if not self._executed:
-                assert self._tree
-                self._watch.seq, self._watch.ticks = self._tree.seq, _LOOK_EVERY
-                await self._watch.signal.wait()
-            is_last = self._executed
-            self._unread.extend(await self.read())
-            self._over |= is_last
-        return self._unread.popleft()
-
-    def _raise_error(self) -> None:
-        error, self._error = self._error, None
-        if error:
-            raise error

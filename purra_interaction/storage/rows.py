@@ -157,7 +157,7 @@ def run_view(tx: Tx, row: RunRow) -> RunInfo:
     with intact(f"run {row.id}"):
         own = json.loads(row.summary)
         tree = own if top is row else json.loads(top.summary)
-        budgets, error = budgets_of(tree["limits"]), own.get("error", {})
+        budgets, error = budgets_of(tree["limits"]), (own if row.status else tree).get("error", {})
         status = row.status or top.status
         assert status
         return RunInfo(

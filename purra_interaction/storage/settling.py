@@ -1,7 +1,7 @@
 """Settling and cancelling a request. These compete with its expiry under the root's lock."""
 
 from purra_interaction.domain import settling, steering
-from purra_interaction.domain.entries import Entry, Moved, Settled
+from purra_interaction.domain.entries import Entry, Moved
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.settling import Settlement

@@ -126,7 +126,7 @@ async def test_a_copy_that_returned_survives_a_crash(server, db, tmp_path):
 def test_a_worker_is_woken_without_polling_before_and_after_a_crash(
     server, db, reopen, monkeypatch
 ):
-    monkeypatch.setattr(dispatcher, "_LOOK_EVERY", 10**6)
+    monkeypatch.setattr(dispatcher, "LOOK_EVERY", 10**6)
     elsewhere = asker(reopen())
 
     def listening():
