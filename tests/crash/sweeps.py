@@ -58,6 +58,8 @@ def failing_writes(name, new_world, side, length=1, error=backend.write_error):
         world, commits = new_world(), itertools.count(1)
 
         def point(passed):
+            if passed == "after commit":
+                world.note("committed")
             if passed == f"{side} commit" and n <= next(commits) < n + length:
                 world.note("harm", point=passed)
                 raise error(world.db)

@@ -36,6 +36,8 @@ def test_a_connection_lost_at_any_commit_is_noticed_by_nobody(name, side, new_wo
     endings = sweeps.failing_writes(name, new_world, side, error=backend.lost_connection)
     assert_no_work_was_wasted(name, endings, new_world)
     assert not had("storage error", endings) and "try again" not in caplog.text
+    commits = {len(ending.world.facts("committed")) for ending in endings}
+    assert commits == {len(endings)}, "a write was lost or made again"
 
 
 @pytest.mark.on("sqlite")
