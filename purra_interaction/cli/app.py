@@ -8,8 +8,9 @@ from typing import Annotated
 import typer
 
 from purra_interaction.cli import exits
-from purra_interaction.cli.invocation import command
+from purra_interaction.cli.invocation import DEFAULT_DB, command
 from purra_interaction.cli.leaving import leave_threads_behind
+from purra_interaction.cli.passwords import masked
 from purra_interaction.cli.terminal import one_line, say, tell
 from purra_interaction.errors import PurraError
 
@@ -28,11 +29,14 @@ COMMANDS = {
     "run": "execute.run",
     "resume": "execute.resume",
     "worker": "worker.worker",
+    "stop": "steer.stop",
+    "continue": "steer.proceed",
     "runs": "runs.list_runs",
     "log": "runs.log",
     "db upgrade": "db.upgrade",
     "db check": "db.check",
     "db backup": "db.backup",
+    "db copy": "db.copy",
     "db prune": "db.prune",
 }
 
@@ -52,14 +56,17 @@ def _dispatch(arguments: list[str]) -> int:
     named = [name for name in COMMANDS if name.split()[:1] == arguments[:1]]
     try:
         program = typer.main.get_command(_build(named or list(COMMANDS)))
-        status = program.main(arguments, "purra", standalone_mode=False)
+        return program.main(list(arguments), "purra", standalone_mode=False) or exits.DONE
     except typer.TyperException as error:
-        return _refuse(_usage_fault(error), exits.USAGE)
+        fault, status = _usage_fault(error), exits.USAGE
     except PurraError as error:
-        return _refuse(str(error), exits.status_of(error))
+        fault, status = str(error), exits.status_of(error)
+        if fault.startswith(f"There is no database at {DEFAULT_DB}."):
+            fault += " To use another, give --db or set PURRA_DB."
     except OSError as error:
-        return _refuse(f"{error}. Check permissions and free disk space.", exits.FAILED)
-    return status or exits.DONE
+        fault, status = f"{error}. Check permissions and free disk space.", exits.FAILED
+    tell(f"purra: {one_line(masked(fault, arguments))}")
+    return status
 
 
 def _build(names: list[str]) -> typer.Typer:
@@ -106,8 +113,3 @@ def _usage_fault(error: typer.TyperException) -> str:
     if fault.startswith(tuple(f"No such option: --{name}" for name in ("db", "scope", "json"))):
         return f"{fault}. Put --db, --scope and --json after the command's name."
     return f"{fault}{'' if fault.endswith(('.', '?')) else '.'} See `{path} --help`."
-
-
-def _refuse(message: str, status: int) -> int:
-    tell(f"purra: {one_line(message)}")
-    return status

@@ -1,15 +1,26 @@
-"""What goes with an approval, as it is typed: edited arguments, or an amount for a budget."""
+"""What goes with a decision, as it is typed: edited arguments, or amounts for budgets."""
 
+from collections.abc import Sequence
+from datetime import datetime
 from itertools import islice
 
 from purra_interaction.cli import durations
 from purra_interaction.cli.reading import parse_object, typed_text
 from purra_interaction.cli.views.words import clipped, json_text
 from purra_interaction.domain.answers import normalise_answers
+from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.questions import Question
 from purra_interaction.domain.requests import Request
-from purra_interaction.errors import InvalidAnswer, InvalidArgument
+from purra_interaction.domain.runs import RunInfo
+from purra_interaction.errors import (
+    BudgetExceeded,
+    DeadlineExceeded,
+    InvalidAnswer,
+    InvalidArgument,
+)
+
+_BUDGETS = [name for name in Budgets.model_fields if name != "on_exhausted"]
 
 
 def edit_of(request: Request, source: str, text: str) -> Json:
@@ -18,8 +29,40 @@ def edit_of(request: Request, source: str, text: str) -> Json:
 
 
 def extension_of(request: Request, source: str, text: str) -> float:
+    return _amount(request.budget.name if request.budget else "", source, text)
+
+
+def extensions_of(run: RunInfo, typed: Sequence[str]) -> dict[str, float | datetime]:
+    """Each `[BUDGET=]N` by its budget. With no name, that is the one which the run failed on."""
+    amounts: dict[str, float | datetime] = {}
+    for item in typed:
+        name, _, text = item.rpartition("=")
+        name = name.strip().replace("-", "_") or _spent(run)
+        if name not in _BUDGETS:
+            raise InvalidArgument(
+                f"--extend needs a budget's name, as in max_model_calls=10: {', '.join(_BUDGETS)}."
+            )
+        if name in amounts:
+            raise InvalidArgument(f"--extend gives {name} twice. Give it once.")
+        if name == "deadline":
+            amounts[name] = durations.deadline("--extend", text)
+        elif getattr(run.budgets, name) is None:
+            raise InvalidArgument(f"Run {run.id} has no limit on {name}. Leave it out.")
+        else:
+            amounts[name] = _amount(name, "--extend", text)
+    return amounts
+
+
+def _spent(run: RunInfo) -> str:
+    if run.error_code == DeadlineExceeded.code:
+        return "deadline"
+    reason = run.reason if run.error_code == BudgetExceeded.code else None
+    return next((name for name in _BUDGETS if name in (reason or "")), "")
+
+
+def _amount(budget: str, source: str, text: str) -> float:
     """A duration for the budget of time, and otherwise a count, read as an answer would be."""
-    if request.budget and request.budget.name == "max_active_time":
+    if budget == "max_active_time":
         return durations.seconds(source, text)
     question = Question(id="amount", prompt="How much?", type="integer")
     try:

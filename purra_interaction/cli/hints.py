@@ -6,6 +6,8 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.lookups import run_events, run_info, waiting_requests
 from purra_interaction.domain.requests import Request
+from purra_interaction.domain.runs import RunInfo
+from purra_interaction.errors import BudgetExceeded, DeadlineExceeded
 
 # A label, then the command with what follows its id.
 _WAYS: dict[str, list[tuple[str, ...]]] = {
@@ -28,21 +30,34 @@ def to_settle(cli: Invocation, requests: Sequence[Request]) -> list[str]:
     ]
 
 
-def to_go_on(cli: Invocation, store: ClarificationStore, run_id: str | None) -> list[str]:
+def to_go_on(
+    cli: Invocation, store: ClarificationStore, run_id: str | None, app: str | None = None
+) -> list[str]:
     """What the root run needs now, if anything."""
     if run_id is None:
         return []
     info = run_info(store, run_id)
-    if info.status == "waiting":
-        waiting = waiting_requests(store, run_events(store, run_id))
-        return [f"Run {run_id} still waits.", *(_to_open(cli, request) for request in waiting)]
     if info.status == "ready":
         # Nothing stored says where the agent's code is.
         return [
             f"The run is ready. With APP as the file.py:agent of {info.preset}, go on:",
             f"  {cli.hint('resume', 'APP', run_id)}",
         ]
-    return []
+    if info.status == "failed":
+        return [f"To try again: {to_continue(cli, info)}"]
+    if info.status not in ("waiting", "stopped"):
+        return []
+    waiting = [_to_open(cli, one) for one in waiting_requests(store, run_events(store, run_id))]
+    if info.status == "waiting":
+        return [f"Run {run_id} still waits.", *waiting]
+    then = [f"Then: {cli.hint('resume', app, run_id)}"] if app else []
+    return [*waiting, f"To go on: {to_continue(cli, info)}", *then]
+
+
+def to_continue(cli: Invocation, info: RunInfo) -> str:
+    amounts: dict[str | None, str] = {BudgetExceeded.code: "N", DeadlineExceeded.code: "TIME"}
+    amount = amounts.get(info.error_code)
+    return cli.hint("continue", info.root_run_id, *(["--extend", amount] if amount else []))
 
 
 def _to_open(cli: Invocation, request: Request) -> str:

@@ -7,6 +7,7 @@ from purra_interaction.cli import prompts
 from purra_interaction.cli.decisions import edit_of, extension_of
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.terminal import Alert, Heading, tell
+from purra_interaction.cli.views.runs import proposed_plan
 from purra_interaction.cli.views.words import call_text, risk_text
 from purra_interaction.domain.requests import Call, Request
 from purra_interaction.domain.transitions import Verb
@@ -53,9 +54,11 @@ def _approval(request: Request, call: Call) -> Choice | None:
     }
     options |= {word: lasting[word] for word in call.can_remember}
     # The name and the risk again, since long arguments may have scrolled them away.
-    word = _menu(
-        f"Allow {call.name} ({risk_text(call.risk)})?", options, alarming=call.risk == "high"
-    )
+    title = f"Allow {call.name} ({risk_text(call.risk)})?"
+    if proposed_plan(call):
+        title = "Allow this plan?"
+        options |= {"yes": "accept the plan, as shown", "edit": "change its steps"}
+    word = _menu(title, options, alarming=call.risk == "high")
     if word == "yes":
         return Choice("approve", {})
     if word == "no":

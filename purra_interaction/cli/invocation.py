@@ -16,13 +16,16 @@ import typer
 
 from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
 from purra_interaction.api.stores import open_store
+from purra_interaction.cli.passwords import has_password
 from purra_interaction.cli.terminal import say, say_json, tell
 from purra_interaction.domain.times import SECOND
+from purra_interaction.storage.locations import is_postgres
 
 if TYPE_CHECKING:
     from purra_interaction.storage.prefixes import Thing
 
 DEFAULT_DB = "purra.db"
+_NO_PASSWORD = "The password is left out above. Set PGPASSWORD, or use PURRA_DB in place of --db."
 
 Command = Callable[Concatenate["Invocation", ...], int | None]
 
@@ -37,6 +40,7 @@ class Invocation:
     cleanup: ExitStack
     cwd: Path = field(default_factory=Path.cwd)  # importing an agent may change directory
     _db_in_hints: str | None = None
+    _hints_lack_password: bool = False
 
     @property
     def location(self) -> str | None:
@@ -53,16 +57,21 @@ class Invocation:
         """The store, until the command ends. What is unsaid comes from `scope`, then `like`."""
         location = self.location
         scope = scope or (like.scope if like else ALL_SCOPES)
+        # A hint names the agent's own server without its password.
+        own = location is None or (like and is_postgres(location) and location == name_of(like))
         with chdir(self.cwd):
             store = open_store(
-                location if location is not None else self._location_of(like),
+                self._location_of(like) if location is None or own else location,
                 scope if self.scope is None else self.scope,
                 like._hub.lease / SECOND if like else 30,
                 create=create,
             )
         self.cleanup.callback(store.sync.close)
+        secret = has_password(store._hub.database.location)
+        if secret and self.db is None and location is not None:
+            return store  # a pasted hint finds all of it in PURRA_DB
         if location is not None or name_of(store) != DEFAULT_DB:
-            self._db_in_hints = name_of(store)
+            self._db_in_hints, self._hints_lack_password = name_of(store), secret
         return store
 
     def show(self, value: object, lines: Callable[[], Iterable[str]]) -> None:
@@ -76,6 +85,9 @@ class Invocation:
         """Tell a person what they might do next. A script that asks for JSON is spared it."""
         if not self.json:
             tell(*lines)
+            if self._hints_lack_password and any(" --db " in line for line in lines):
+                self._hints_lack_password = False
+                self.cleanup.callback(tell, _NO_PASSWORD)
 
     def hint(self, *words: str) -> str:
         """A command line that reaches the database and scope in use."""
@@ -86,10 +98,9 @@ class Invocation:
     def _location_of(self, store: ClarificationStore | None) -> str:
         if store is None:
             return DEFAULT_DB
-        path = getattr(store._hub.database, "path", None)
-        if path is None:
-            return name_of(store)
-        return str(path.relative_to(self.cwd) if path.is_relative_to(self.cwd) else path)
+        location = store._hub.database.location
+        inside = not is_postgres(location) and Path(location).is_relative_to(self.cwd)
+        return str(Path(location).relative_to(self.cwd)) if inside else location
 
 
 def name_of(store: ClarificationStore) -> str:
@@ -112,7 +123,9 @@ def command(function: Command) -> Callable[..., int | None]:
         *,
         db: Annotated[
             str | None,
-            typer.Option("--db", metavar="PATH", help="The database. Else PURRA_DB, or purra.db."),
+            typer.Option(
+                "--db", metavar="PATH|URL", help="The database. Else PURRA_DB, or purra.db."
+            ),
         ] = None,
         scope: Annotated[
             str | None, typer.Option("--scope", metavar="NAME", help="Work in this scope only.")

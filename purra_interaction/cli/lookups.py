@@ -29,10 +29,18 @@ def collect(page: Callable[..., list[Listed]], limit: int | None) -> tuple[list[
 def run_id_of(store: ClarificationStore, typed: str) -> str:
     """The run that is named, or the root run of the request that is."""
     id = resolve(store, typed, "request", "run")
-    run_id = id if is_run(id) else store.sync.get(id).root_run_id
+    if is_run(id):
+        return id
+    request = store.sync.get(id)
+    run_id = request.root_run_id or request.run_id
     if run_id is None:
         raise WrongRequestKind(f"Request {id} has no run. The application that asked starts one.")
     return run_id
+
+
+def root_of(store: ClarificationStore, typed: str) -> RunInfo:
+    info = run_info(store, run_id_of(store, typed))
+    return run_info(store, info.root_run_id) if info.parent_run_id else info
 
 
 def run_info(store: ClarificationStore, run_id: str) -> RunInfo:

@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 import unicodedata
+from contextlib import suppress
 from typing import TextIO
 
 _UNLIMITED = sys.maxsize
@@ -25,14 +26,19 @@ class Alert(str):
 _STYLES: dict[type[str], str] = {Heading: "1", Alert: "1;31"}
 
 
-def say(*lines: str) -> None:
-    """Print results."""
-    _write(sys.stdout, lines)
+def say(*lines: str) -> bool:
+    """Print results. False if their reader turns out to have gone."""
+    return _write(sys.stdout, lines)
 
 
 def tell(*lines: str, end: str = "\n") -> None:
     """Print messages."""
     _write(sys.stderr, lines, end)
+
+
+def write(stream: TextIO | None, text: str) -> None:
+    """Print part of a line."""
+    _write(stream, (text,), end="")
 
 
 def say_json(value: object) -> None:
@@ -42,9 +48,14 @@ def say_json(value: object) -> None:
 
 def safe(text: str) -> str:
     """Spell out controls, invisible marks and whatever the locale cannot show. Keeps newlines."""
-    text = _UNUSUAL.sub(_spelled_out, text.replace("\r\n", "\n"))
+    text = _UNUSUAL.sub(_spelled_out, paired(text).replace("\r\n", "\n"))
     encoding = getattr(sys.stdout, "encoding", None) or "ascii"
     return text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def paired(text: str) -> str:
+    """Join the halves of each surrogate pair, which a model may have streamed apart."""
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
 
 
 def one_line(text: str) -> str:
@@ -53,6 +64,15 @@ def one_line(text: str) -> str:
 
 def is_terminal(stream: TextIO | None) -> bool:
     return stream is not None and stream.isatty()
+
+
+def shares_screen() -> bool:
+    """Whether stdout is a terminal, or has the messages mixed into it anyway."""
+    with suppress(OSError, ValueError, AttributeError):
+        return is_terminal(sys.stdout) or os.path.sameopenfile(
+            sys.stdout.fileno(), sys.stderr.fileno()
+        )
+    return False
 
 
 def columns() -> int:
@@ -69,9 +89,9 @@ def _spelled_out(found: re.Match[str]) -> str:
     return character.encode("unicode_escape").decode()
 
 
-def _write(stream: TextIO | None, lines: tuple[str, ...], end: str = "\n") -> None:
+def _write(stream: TextIO | None, lines: tuple[str, ...], end: str = "\n") -> bool:
     if stream is None:
-        return
+        return False
     styled = stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     try:
         for line in lines:
@@ -85,3 +105,5 @@ def _write(stream: TextIO | None, lines: tuple[str, ...], end: str = "\n") -> No
         # A reader that has seen enough changes neither the work nor its exit status.
         if not isinstance(error, BrokenPipeError):
             raise
+        return False
+    return True

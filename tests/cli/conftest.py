@@ -1,10 +1,17 @@
 import io
+import os
+import subprocess
 import sys
+import tempfile
+from contextlib import chdir, redirect_stderr, redirect_stdout
+from unittest import mock
 
 import pytest
 
+from purra_interaction import Agent
 from purra_interaction.cli import main
-from tests.cli.helpers import APP_SOURCE, Done, pause_on
+from purra_interaction.cli.commands import execute
+from tests.cli.helpers import APP_SOURCE, PURRA, Done, pause_on
 from tests.support import ask
 
 
@@ -19,7 +26,7 @@ def workplace(tmp_path, monkeypatch):
     (tmp_path / "app.py").write_text(APP_SOURCE)
     yield
     for name, module in list(sys.modules.items()):
-        if str(vars(module).get("__file__")).startswith(str(tmp_path)):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
             del sys.modules[name]
 
 
@@ -76,3 +83,33 @@ def attended(db, capsys, monkeypatch):
 @pytest.fixture
 def question(store):
     return pause_on(store, ask(choices=["staging", "production", "生产"]))
+
+
+@pytest.fixture
+def app(monkeypatch):
+    """Makes an agent of the test's own the one that any APP names."""
+
+    def install(agent: Agent):
+        monkeypatch.setattr(execute, "load_agent", lambda spec: agent)
+        return "app:agent"
+
+    return install
+
+
+@pytest.fixture
+def quick_demo(monkeypatch, tmp_path):
+    """Spares the demo a dozen starts of Python. Only the command that it kills gets a process."""
+
+    def run(command, cwd, env, **_):
+        printed = io.StringIO()
+        with (
+            chdir(cwd),
+            mock.patch.dict(os.environ, env, clear=True),
+            redirect_stdout(printed),
+            redirect_stderr(printed),
+        ):
+            status = main(command[len(PURRA) :])
+        return subprocess.CompletedProcess(command, status, printed.getvalue())
+
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setattr(subprocess, "run", run)

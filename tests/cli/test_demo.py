@@ -1,9 +1,14 @@
 from pathlib import Path
 
+import pytest
+
+from purra_interaction.cli.demo import scenes
 from tests.cli.helpers import Terminal
 
 
-def test_unattended_it_answers_by_itself_and_leaves_other_data_alone(purra, store, question):
+def test_unattended_it_answers_by_itself_and_leaves_other_data_alone(
+    purra, store, question, quick_demo
+):
     done = purra("demo")
     assert done.status == 0
     assert "scripted" in done.out and "Version 2.4 is built for staging" in done.out
@@ -13,6 +18,31 @@ def test_unattended_it_answers_by_itself_and_leaves_other_data_alone(purra, stor
     after_the_kill = done.out.partition("$ kill -9")[2]
     assert "waits for reconcile" in after_the_kill and "taken over" in after_the_kill
     assert after_the_kill.rpartition("$ cat ledger.txt")[2].count("paid 120 EUR") == 1
+
+
+@pytest.mark.parametrize(
+    ("decisions", "payments", "moral"),
+    [
+        ([None], 0, "You left it undecided"),
+        ([["deny"]], 0, "Nothing was paid"),
+        ([["approve"], ["reconcile", "retry"]], 2, "so it paid again"),
+    ],
+)
+def test_it_follows_whatever_the_person_decides(
+    bare, quick_demo, monkeypatch, decisions, payments, moral
+):
+    left, real = list(decisions), scenes.Stage.purra
+
+    def as_a_person(stage, verb, id, *words, **options):
+        if verb not in ("approve", "reconcile"):
+            return real(stage, verb, id, *words, **options)
+        return (chosen := left.pop(0)) and real(stage, chosen[0], id, *chosen[1:])
+
+    monkeypatch.setattr(scenes, "SCENES", [scenes.pay_and_crash])
+    monkeypatch.setattr(scenes.Stage, "purra", as_a_person)
+    done = bare("demo")
+    assert done.status == 0 and moral in done.out
+    assert done.out.rpartition("$ cat ledger.txt")[2].count("paid 120 EUR") == payments
 
 
 def test_on_a_terminal_it_prompts_and_leaves_nothing_behind(tmp_path, monkeypatch):

@@ -19,7 +19,7 @@ def test_a_run_goes_through_two_questions_in_a_new_process_each_time(db, purra):
     [first] = purra("list", "--json").json
     assert [first] == started.json["requests"]
 
-    once, twice = (way("answer", first["id"], "env=staging", "--json") for way in (step, purra))
+    once, twice = (purra("answer", first["id"], "env=staging", "--json") for _ in range(2))
     assert once.status == twice.status == 0
     assert once.json == twice.json
 
@@ -66,20 +66,26 @@ def test_a_closed_pipe_changes_neither_the_work_nor_the_status(db):
     assert "Answer it" in done.stderr and "Broken" not in done.stderr
 
 
-def test_ctrl_c_hands_the_run_back_and_exits_though_a_thread_hangs(db, purra):
+def test_ctrl_c_stops_the_run_and_exits_though_a_tool_blocks_the_event_loop(db, purra):
     Path("slow.py").write_text(
-        "import signal, threading, time\n"
+        "import signal, threading\n"
         "from app import *\n"
+        "from purra_interaction.cli import executing\n"
+        "executing.WIND_DOWN_TIME = 0.05\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it\n"
-        "def hang(request):\n"
-        "    time.sleep(0.1)  # the worst case: the loop sleeps, and another thread is signalled\n"
+        "@tool\n"
+        "async def hang() -> None:\n"
+        "    'Hang. The worst case: a thread other than the main one is signalled.'\n"
         "    signal.pthread_kill(threading.get_ident(), signal.SIGINT)\n"
         "    threading.Event().wait()\n"
-        "agent = Agent(FunctionModel(hang), Preset('slow', '1'))\n"
+        "model = FunctionModel(lambda request: Reply(calls=[ToolCall('hang')]))\n"
+        "agent = Agent(model, Preset('slow', '1'), tools=[hang])\n"
     )
     done = spawn("run", "slow.py:agent", "Think", "--db", db)
     assert done.status == 130 and "resume slow.py:agent run_" in done.err
-    assert purra("runs", "--json").json[0]["status"] == "ready"
+    assert purra("runs", "--json").json[0]["status"] == "stopped"
+    [doubt] = purra("list", "--json").json
+    assert doubt["kind"] == "reconcile" and f"show {doubt['id']}" in done.err
 
 
 def test_listing_loads_nothing_that_it_does_not_use(db, question):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +10,14 @@ import anyio
 import typer
 
 from purra_interaction.api import upkeep
+from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import durations, exits
 from purra_interaction.cli.invocation import Invocation, name_of
 from purra_interaction.cli.terminal import one_line, tell
 from purra_interaction.cli.views.words import count
 from purra_interaction.domain.times import moment, span
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.storage.locations import is_postgres
 from purra_interaction.storage.migrate import REVISIONS
 
 _PROGRESS_EVERY = 1.0  # seconds
@@ -33,10 +36,37 @@ def check(cli: Invocation) -> int:
 
     It exits with 1 if it finds a problem.
     """
-    store = cli.open()
+    return _check(cli, cli.open(), {})
+
+
+def copy(
+    cli: Invocation,
+    source: Annotated[
+        str, typer.Argument(metavar="SOURCE", help="A database that nothing is using.")
+    ],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A new or empty database.")],
+) -> int:
+    """Move a whole database into another, of either kind.
+
+    Each is a path or a URL. The copy is read back and compared, and then checked.
+    """
+    if cli.db is not None or cli.scope is not None:
+        raise InvalidArgument("A copy takes all of SOURCE to TARGET. Leave out --db and --scope.")
+    old, new = replace(cli, db=source).open(), replace(cli, db=target).open(create=True)
+    rows = anyio.run(upkeep.copy, old, new, _progress("Copied", "row"))
+    done = f"Copied {count(rows, 'row')} from {name_of(old)}, and verified them."
+    status = _check(cli, new, {"source": name_of(old), "rows": rows}, done)
+    if status == exits.DONE:
+        cli.advise("Use only the new database from now on: a run that is in both would run twice.")
+    return status
+
+
+def _check(
+    cli: Invocation, store: ClarificationStore, facts: dict[str, object], *preface: str
+) -> int:
     name, problems = name_of(store), anyio.run(upkeep.check, store, _progress())
     lines = [one_line(problem) for problem in problems] or [f"No problems in {name}."]
-    cli.show({"db": name, "problems": problems}, lambda: lines)
+    cli.show({"db": name, **facts, "problems": problems}, lambda: [*preface, *lines])
     if not problems:
         return exits.DONE
     tell(f"purra: {name} has {count(len(problems), 'problem')}. Keep a copy; restore a backup.")
@@ -45,16 +75,18 @@ def check(cli: Invocation) -> int:
 
 def backup(
     cli: Invocation,
-    target: Annotated[Path, typer.Argument(metavar="TARGET", help="A file that is not there yet.")],
+    target: Annotated[str, typer.Argument(metavar="TARGET", help="A file that is not there yet.")],
 ) -> None:
-    """Copy the whole database. It is safe while workers run."""
+    """Copy the whole database to a SQLite file. It is safe while workers run."""
+    if is_postgres(target):
+        raise InvalidArgument("A backup is a file. To fill another server, use `db copy`.")
     if cli.scope is not None:
         raise InvalidArgument("A backup holds every scope. Leave out --scope.")
     store = cli.open()
-    anyio.run(upkeep.backup, store, target)
-    name, size = name_of(store), target.stat().st_size
+    anyio.run(upkeep.backup, store, Path(target))
+    name, size = name_of(store), Path(target).stat().st_size
     cli.show(
-        {"db": name, "target": str(target), "bytes": size},
+        {"db": name, "target": target, "bytes": size},
         lambda: [f"Copied {name} to {target} ({count(size, 'byte')})."],
     )
 
@@ -78,13 +110,13 @@ def prune(
     )
 
 
-def _progress() -> Callable[[int, int], None]:
+def _progress(verb: str = "Looked at", noun: str = "run") -> Callable[[int, int], None]:
     due = time.monotonic() + _PROGRESS_EVERY
 
     def report(done: int, total: int) -> None:
         nonlocal due
         if done == total or time.monotonic() >= due:
             due = time.monotonic() + _PROGRESS_EVERY
-            tell(f"Looked at {done:,} of {count(total, 'run')}.")
+            tell(f"{verb} {done:,} of {count(total, noun)}.")
 
     return report

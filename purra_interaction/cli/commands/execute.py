@@ -1,28 +1,26 @@
 """Executing an agent in this process: run and resume."""
 
-import sys
-from contextlib import redirect_stdout
 from typing import Annotated, Literal
 
-import anyio
 import typer
 
 from purra_interaction.api.run import Run
-from purra_interaction.api.store import ALL_SCOPES
+from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.cli import durations, exits, hints, lookups
 from purra_interaction.cli.apps import load_agent
+from purra_interaction.cli.executing import Execution
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.leaving import LONGEST_SLEEP
-from purra_interaction.cli.options import AnyId, App
+from purra_interaction.cli.layout import hanging
+from purra_interaction.cli.live import Live
+from purra_interaction.cli.options import AnyId, App, person
 from purra_interaction.cli.reading import STDIN, read_text, typed_text
 from purra_interaction.cli.terminal import one_line, tell
 from purra_interaction.cli.views.requests import request_body
-from purra_interaction.cli.views.words import usage_text
+from purra_interaction.cli.views.words import path_text, usage_text
 from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.requests import Request, public
-from purra_interaction.domain.runs import RunInfo
+from purra_interaction.domain.runs import Mode, RunInfo
 from purra_interaction.errors import InvalidArgument, RunError, UserInputRequired
-from purra_interaction.runtime.bridge import background
 
 
 def _budget(what: str) -> object:
@@ -35,6 +33,13 @@ def run(
     prompt: Annotated[str, typer.Argument(metavar="PROMPT", help="The task; - for stdin.")],
     key: Annotated[
         str | None, typer.Option(metavar="TEXT", help="The same key and prompt are the same run.")
+    ] = None,
+    mode: Annotated[
+        Mode | None, typer.Option(help="Whether the model plans first. Else the agent's own.")
+    ] = None,
+    conversation: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Follow on from the earlier runs of this name."),
     ] = None,
     max_generation_tokens: Annotated[int | None, _budget("output tokens")] = None,
     max_total_tokens: Annotated[int | None, _budget("input and output tokens")] = None,
@@ -56,6 +61,7 @@ def run(
 
     The database is --db, else PURRA_DB, else the agent's own, else purra.db.
     The scope is --scope, else the agent's own, else "default". Exits with 5 if the run waits.
+    Ctrl-C stops the run, until `continue`.
     """
     active = (
         None if max_active_time is None else durations.seconds("--max-active-time", max_active_time)
@@ -77,7 +83,10 @@ def run(
     store = cli.open(create=True, like=agent.store)
     if store.scope is ALL_SCOPES:
         store = store.scoped("default")
-    return _execute(cli, app, agent.sync.submit(prompt, key=key, budgets=budgets, store=store))
+    submitted = agent.sync.submit(
+        prompt, key=key, budgets=budgets, conversation=conversation, mode=mode, store=store
+    )
+    return _execute(cli, store, app, submitted)
 
 
 def resume(cli: Invocation, app: App, id: AnyId) -> int:
@@ -87,44 +96,52 @@ def resume(cli: Invocation, app: App, id: AnyId) -> int:
     """
     agent = load_agent(app)
     store = cli.open(like=agent.store)
-    info = lookups.run_info(store, lookups.run_id_of(store, id))
+    info = lookups.root_of(store, id)
     if info.status == "running":
         cli.advise(f"Following {info.id}, or taking it over if its process is gone.")
-    return _execute(cli, app, store.sync.get_run(info.root_run_id, agent))
+    return _execute(cli, store, app, store.sync.get_run(info.id, agent))
 
 
-def _execute(cli: Invocation, app: str, run: Run) -> int:
-    again = cli.hint("resume", app, run.id)
+def _execute(cli: Invocation, store: ClarificationStore, app: str, run: Run) -> int:
+    live = Live()
+    execution = Execution(run, (lambda event: None) if cli.json else live.show)
     try:
-        with redirect_stdout(sys.stderr):
-            output = anyio.run(_output, run)
+        output = execution.output()
     except KeyboardInterrupt:
-        tell("", f"Interrupted. To go on: {again}")
+        try:
+            execution.stop(person(None))
+            live.end_line()
+            info = run.sync.info()
+            _show(cli, info)
+            tell("", f"Interrupted. Run {run.id} is {info.status}.")
+            cli.advise(*hints.to_go_on(cli, store, run.id, app))
+        finally:
+            execution.abandon()
         return exits.INTERRUPTED
     except UserInputRequired as pause:
         _show(cli, run.sync.info(), waiting=pause.requests)
-        cli.advise("", *hints.to_settle(cli, pause.requests), f"Then: {again}")
+        then = f"Then: {cli.hint('resume', app, run.id)}"
+        cli.advise("", *hints.to_settle(cli, pause.requests), then)
         return exits.WAITING
     except RunError as error:
         _show(cli, info := run.sync.info(), error=error)
-        why = f" {one_line(info.reason)}" if info.reason else ""
-        ended = "failed" if info.status == "failed" else f"is {info.status}"
-        tell(f"purra: Run {run.id} {ended}.{why} For its history: {cli.hint('log', run.id)}")
+        tell(f"purra: {_why_not(cli, info)}")
         return exits.FAILED
-    _show(cli, info := run.sync.info(), output=output)
+    finally:
+        live.end_line()
+    info = run.sync.info()
+    if cli.json or not live.has_shown(output):
+        _show(cli, info, output=output)
     cli.advise(f"{run.id} completed: {usage_text(info.usage)}")
     return exits.DONE
 
 
-async def _output(run: Run) -> str:
-    async def stay_awake() -> None:
-        while True:
-            await anyio.sleep(LONGEST_SLEEP)
-
-    async with background() as tasks:
-        tasks.start_soon(stay_awake)
-        result = await run.result()
-    return result.output
+def _why_not(cli: Invocation, info: RunInfo) -> str:
+    ended = "failed" if info.status == "failed" else f"is {info.status}"
+    why = f" {one_line(info.reason)}" if info.reason else ""
+    if info.status in ("stopped", "failed"):
+        return f"Run {info.id} {ended}.{why} To go on, first: {hints.to_continue(cli, info)}"
+    return f"Run {info.id} {ended}.{why} For its history: {cli.hint('log', info.id)}"
 
 
 def _show(
@@ -136,7 +153,10 @@ def _show(
 ) -> None:
     lines = [output] if output else []
     for request in waiting or []:
-        lines += [f"{info.id} waits for {request.kind} {request.id}", *request_body(request)]
+        lines.append(f"{info.id} waits for {request.kind} {request.id}")
+        if request.agent_path[1:]:
+            lines += hanging("  Asked by: ", path_text(request.agent_path))
+        lines += request_body(request)
     outcome = {
         "run_id": info.id,
         "status": info.status,

@@ -54,6 +54,8 @@ def _show_request(cli: Invocation, store: ClarificationStore, id: str) -> None:
 
 def _show_run(cli: Invocation, store: ClarificationStore, id: str) -> None:
     info = lookups.run_info(store, id)
-    cli.show(public(info), lambda: run_page(info))
+    events = lookups.run_events(store, id) if info.parent_run_id else []
+    path = next((event.agent_path for event in events if event.run_id == id), ())
+    cli.show(public(info), lambda: run_page(info, path))
     if steps := hints.to_go_on(cli, store, info.root_run_id):
         cli.advise("", *steps)

@@ -1,46 +1,96 @@
 """Looking at runs: runs and log."""
 
+import json
+import time
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Annotated
 
+import anyio
 import typer
 
-from purra_interaction.cli import lookups
-from purra_interaction.cli.invocation import Invocation, name_of
+from purra_interaction.api.run import Run
+from purra_interaction.cli import exits, lookups
+from purra_interaction.cli.invocation import Invocation, name_of, resolve
 from purra_interaction.cli.options import AnyId
-from purra_interaction.cli.terminal import tell
+from purra_interaction.cli.terminal import say, tell
 from purra_interaction.cli.views.events import Timeline
 from purra_interaction.cli.views.runs import run_table
+from purra_interaction.domain.events import Event, StatusChanged
 from purra_interaction.domain.requests import public
-from purra_interaction.domain.transitions import RunStatus
+from purra_interaction.domain.transitions import ENDED, RunStatus
+from purra_interaction.errors import InvalidArgument
+
+_LOOK_EVERY = 0.1  # seconds
 
 
 def list_runs(
     cli: Invocation,
     status: Annotated[RunStatus | None, typer.Option(help="Only these.")] = None,
+    parent: Annotated[
+        str | None, typer.Option(metavar="RUN", help="This run's children, instead of root runs.")
+    ] = None,
+    conversation: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only the turns of this conversation.")
+    ] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The newest N.")] = None,
 ) -> None:
     """List runs, oldest first."""
+    if parent is not None and conversation is not None:
+        raise InvalidArgument("A child is no turn of a conversation. Drop one of the two options.")
     store = cli.open()
-    runs, more = lookups.collect(partial(store.sync.list_runs, status, newest_first=True), limit)
+    parent = None if parent is None else resolve(store, parent, "run")
+    page = partial(
+        store.sync.list_runs, status, conversation=conversation, parent=parent, newest_first=True
+    )
+    runs, more = lookups.collect(page, limit)
     runs.reverse()
     cli.show(public(runs), lambda: run_table(runs) if runs else [])
     if more:
         tell("There are older runs. Leave out --limit to see them all.")
     if not runs:
-        cli.advise(f"No {'matching ' if status or cli.scope else ''}runs in {name_of(store)}.")
+        narrowed = status or parent or conversation or cli.scope
+        cli.advise(f"No {'matching ' if narrowed else ''}runs in {name_of(store)}.")
 
 
 def log(
     cli: Invocation,
     id: AnyId,
     full: Annotated[bool, typer.Option("--full", help="Do not cut long texts short.")] = False,
-) -> None:
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on showing events until the run has ended.")
+    ] = False,
+) -> int:
     """Show what a run did, and who decided what, when and why."""
     store = cli.open()
-    events = lookups.run_events(store, lookups.run_id_of(store, id))
-    timeline = Timeline(full)
-    cli.show(
-        [event.to_json() for event in events],
-        lambda: (line for event in events for line in timeline.lines(event)),
-    )
+    run, timeline = store.sync.get_run(lookups.root_of(store, id).id), Timeline(full)
+    if follow:
+        try:
+            _follow(run, _json_line if cli.json else timeline.lines)
+        except KeyboardInterrupt:
+            return exits.INTERRUPTED
+    else:
+        events = run.sync.events()
+        cli.show(
+            [event.to_json() for event in events],
+            lambda: (line for event in events for line in timeline.lines(event)),
+        )
+    return exits.DONE
+
+
+def _follow(root: Run, lines: Callable[[Event], Iterable[str]]) -> None:
+    # Not `watch`, which ends at a wait, and would read the whole journal anew at each look.
+    feed, ended = root._feed(0), False
+    while True:
+        for event in anyio.run(feed.read):
+            if not say(*lines(event)):
+                return
+            if isinstance(event, StatusChanged) and event.run_id == root.id:
+                ended = event.status in ENDED
+        if ended:
+            return
+        time.sleep(_LOOK_EVERY)
+
+
+def _json_line(event: Event) -> list[str]:
+    return [json.dumps(event.to_json())]

@@ -151,7 +151,9 @@ def report(cli: Invocation, store: ClarificationStore, before: Request, after: R
     """Print how a request was settled, and what comes next."""
     already = "already " if before.decision else ""
     cli.show(public(after), lambda: hanging(f"{after.id} ", already + settlement_text(after)))
-    if not cli.json:
+    if after.root_run_id is None and after.state == "ready":
+        cli.advise("It has no run. The application that asked takes it from here.")
+    elif not cli.json:
         cli.advise(*hints.to_go_on(cli, store, after.root_run_id))
 
 

@@ -54,8 +54,7 @@ def worker(
     store = cli.open(create=True, like=next(iter(own.values()), None), scope=ALL_SCOPES)
     shift = Shift(Worker(agents, store, concurrency), until_idle, patience)
     anyio.run(store.__aenter__)  # a bad database is one line of error, before any of the log
-    presets = ", ".join(str(agent.preset) for agent in agents)
     scope = "every scope" if cli.scope is None else f"the scope {cli.scope}"
     with logging_to_stderr(), redirect_stdout(sys.stderr):
-        ending = shift.work(f"Working for {presets} in {scope} of {name_of(store)}")
+        ending = shift.work(f"Serving {scope} of {name_of(store)}")
     cli.show({"ended": ending}, lambda: [_ENDINGS[ending]])

@@ -1,6 +1,7 @@
 """Where the demo's scenes play: a scratch folder, a database and real `purra` processes."""
 
 import os
+import re
 import secrets
 import shlex
 import subprocess
@@ -13,12 +14,13 @@ from importlib.resources import files
 from pathlib import Path
 
 from purra_interaction.cli import exits, lookups
-from purra_interaction.cli.invocation import DEFAULT_DB, Invocation, name_of
+from purra_interaction.cli.invocation import DEFAULT_DB, Invocation
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.terminal import Heading, columns, is_terminal, one_line, say
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.requests import Request
 from purra_interaction.errors import PurraError
+from purra_interaction.storage.locations import is_postgres
 
 _PURRA = (sys.executable, "-m", "purra_interaction")
 _APPS = ("release.py", "billing.py")
@@ -41,7 +43,10 @@ class Stage:
         self.store = self.cli.open(create=True)
         self.store.sync.list_runs(limit=1)  # a bad --db fails here, before the first scene
 
-        self._options = ["--db", os.path.abspath(name_of(self.store))] if self.kept else []
+        # A URL goes by the environment, so that its password is in no command that is shown.
+        location = self.store._hub.database.location
+        self._url = {"PURRA_DB": location} if is_postgres(location) else {}
+        self._options = ["--db", location] if self.kept and not self._url else []
         self._options += ["--scope", scope] if scope else []
         self._runs: list[str] = []
         cli.cleanup.callback(self._cancel_unfinished)
@@ -55,7 +60,7 @@ class Stage:
     def start(self, app: str, prompt: str, *options: str) -> str:
         """Run the agent up to its first pause, and return the run's id."""
         printed = self.purra("run", app, prompt, *options, expect=exits.WAITING)
-        self._runs.append(next(word for word in printed.split() if word.startswith("run_")))
+        self._runs += re.findall(r"^(run_\w+) waits for", printed, re.MULTILINE)[:1]
         return self._runs[-1]
 
     def waiting(self, run_id: str) -> Request:
@@ -126,7 +131,7 @@ class Stage:
         environment = {name: value for name, value in os.environ.items() if name != "PURRA_DB"}
         path = [str(Path(sys.executable).parent), *os.get_exec_path()]  # so hints say `purra`
         width = min(columns(), 100) - 2
-        return environment | {"PATH": os.pathsep.join(path), "COLUMNS": str(width)}
+        return environment | self._url | {"PATH": os.pathsep.join(path), "COLUMNS": str(width)}
 
     def _cancel_unfinished(self) -> None:
         """The agent's file goes with the folder, so nothing could resume them."""

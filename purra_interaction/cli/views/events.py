@@ -1,12 +1,12 @@
 """A run's events as a timeline, which is also its audit trail."""
 
-from datetime import date
+from datetime import date, datetime
 
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.terminal import Heading
 from purra_interaction.cli.views import words
 from purra_interaction.cli.views.requests import decision_text
-from purra_interaction.cli.views.runs import plan_text
+from purra_interaction.cli.views.runs import plan_text, proposed_plan
 from purra_interaction.domain import events as e
 
 _LONGEST = 400
@@ -27,17 +27,39 @@ class Timeline:
         self._opened: dict[str, e.RequestOpened] = {}
         self._statuses: dict[str, str] = {}
         self._reconciled: set[str | None] = set()
+        self._children: dict[tuple[str, ...], list[str]] = {}
+        self._attempts: dict[str, datetime] = {}
+        self._previous: e.Event | None = None
 
     def lines(self, event: e.Event) -> list[str]:
         if isinstance(event, e.TextDelta):  # shown whole, when its model call ends
             so_far = "" if event.restart else self._replies.get(event.attempt, "")
             self._replies[event.attempt] = so_far + event.text
             return []
+        if not (described := self.describe(event)):
+            return []
+        subject, text = described
         day, self._day = self._day, event.at.date()
         heading = [] if day == self._day else [Heading(f"{self._day} (UTC)")]
-        subject, text = self._describe(event)
-        child = f"[{' > '.join(event.agent_path[1:])}] " if event.agent_path[1:] else ""
-        return [*heading, *hanging(f"{event.at:%H:%M:%S}  {subject:<7}  ", child + text)]
+        lead = f"{event.at:%H:%M:%S}  {subject:<7}  " + "| " * len(event.agent_path[1:])
+        return [*heading, *hanging(lead, self.child(event) + text)]
+
+    def child(self, event: e.Event) -> str:
+        """A label for a child's event. The later runs of one agent are numbered."""
+        if not (path := event.agent_path[1:]):
+            return ""
+        runs = self._children.setdefault(path, [])
+        if event.run_id not in runs:
+            runs.append(event.run_id)
+        number = runs.index(event.run_id) + 1
+        return f"[{words.path_text(path)}{f' #{number}' if number > 1 else ''}] "
+
+    def describe(self, event: e.Event) -> tuple[str, str] | None:
+        """What the event is about, and what happened, unless that has just been said."""
+        previous, self._previous = self._previous, event
+        if isinstance(event, e.ToolFinished) and isinstance(previous, e.PlanChanged):
+            return None
+        return self._describe(event)
 
     def _describe(self, event: e.Event) -> tuple[str, str]:
         match event:
@@ -58,6 +80,7 @@ class Timeline:
             case e.ModelFinished():
                 return "model", self._reply(event)
             case e.ToolStarted():
+                self._attempts[event.call_id] = event.at
                 call = words.call_text(event.name, event.arguments)
                 call = call if event.allowed_by else self._cut(call)
                 return "tool", f"started {call}{_permission(event)}"
@@ -94,13 +117,16 @@ class Timeline:
         if event.duration is None:
             return "was not run" if event.is_error else "returned"
         ended = "gave an error" if event.is_error else "returned"
-        return f"{ended} after {event.duration.total_seconds():,.2f} s"
+        # The last attempt alone: `duration` includes the waits for a person before it.
+        started = self._attempts.pop(event.call_id, event.at - event.duration)
+        return f"{ended} after {(event.at - started).total_seconds():,.2f} s"
 
     def _asked(self, event: e.RequestOpened) -> str:
         parts = [self._cut(f"{question.id}: {question.prompt}") for question in event.questions]
         if call := event.call:
             parts.append(
-                f"{words.call_text(call.name, call.arguments)} [{words.risk_text(call.risk)}]"
+                plan_text(proposed_plan(call))
+                or f"{words.call_text(call.name, call.arguments)} [{words.risk_text(call.risk)}]"
             )
             parts.append(call.reason and f"The model's reason: {self._cut(call.reason)}")
         # A reconcile request's detail is the line that its call has just been given.

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from purra_interaction.cli.layout import fields, hanging, table
 from purra_interaction.cli.terminal import Alert
 from purra_interaction.cli.views import words
+from purra_interaction.cli.views.runs import proposed_plan
 from purra_interaction.domain.answers import describe_allowed
 from purra_interaction.domain.events import Event, ModelStarted, RunStarted, TextDelta
 from purra_interaction.domain.jsontext import Json, dumps
@@ -18,6 +19,7 @@ _REMEMBERED = {"run": "for the rest of the run", "always": "from now on"}
 
 def request_table(requests: Sequence[Request]) -> list[str]:
     scoped = any(request.scope != "default" for request in requests)
+    nested = any(request.agent_path[1:] for request in requests)
     rows = [
         {
             "ID": request.id,
@@ -25,11 +27,12 @@ def request_table(requests: Sequence[Request]) -> list[str]:
             "STATE": request.state,
             "AGE": words.age(request.created_at),
             **({"SCOPE": request.scope} if scoped else {}),
+            **({"AGENT": words.path_text(request.agent_path)} if nested else {}),
             "ABOUT": _about(request),
         }
         for request in requests
     ]
-    return table(rows, elastic=("SCOPE", "ABOUT"))
+    return table(rows, elastic=("SCOPE", "AGENT", "ABOUT"))
 
 
 def request_page(request: Request, events: Sequence[Event]) -> list[str]:
@@ -39,7 +42,7 @@ def request_page(request: Request, events: Sequence[Event]) -> list[str]:
         ("Request", f"{request.id} ({request.kind}, revision {request.revision})"),
         ("State", request.state),
         ("Scope", request.scope),
-        ("Run", request.run_id),
+        ("Run", request.run_id or "none: an application asks"),
         ("Root run", request.root_run_id if request.root_run_id != request.run_id else None),
         *context(request, events),
         ("Opened", words.when(request.created_at)),
@@ -78,7 +81,7 @@ def context(request: Request, events: Sequence[Event]) -> list[tuple[str, str | 
         elif isinstance(event, TextDelta):
             said = event.text if event.restart else said + event.text
     return [
-        ("Agent", " > ".join(request.agent_path)),
+        ("Agent", words.path_text(request.agent_path)),
         ("Task", words.clipped(task, _CONTEXT_LENGTH)),
         ("It said", None if _reason(request) else words.clipped(said, _CONTEXT_LENGTH)),
     ]
@@ -130,8 +133,11 @@ def _about(request: Request) -> str:
             mark = words.risk_text(call.risk)
         else:
             mark = "may still be running" if call.may_be_running else "cut short"
-        edited = request.decision and request.decision.arguments
-        return f"[{mark}] {words.call_text(call.name, edited or call.arguments)}"
+        if edited := request.decision and request.decision.arguments:
+            call = call.model_copy(update={"arguments": edited})
+        if request.kind == "approval" and (steps := proposed_plan(call)):
+            return "[plan] " + " ".join(f"{n}. {step.text}" for n, step in enumerate(steps, 1))
+        return f"[{mark}] {words.call_text(call.name, call.arguments)}"
     if not request.questions:
         return request.detail
     many = f"({len(request.questions)}) " if len(request.questions) > 1 else ""
@@ -157,6 +163,11 @@ def _call_lines(request: Request, call: Call) -> list[str]:
         # Before the call, so that the last thing read is what will run and not the case for it.
         reason = words.clipped(call.reason, _CONTEXT_LENGTH) or "(none given)"
         lines += hanging("  The model's reason: ", reason)
+        if steps := proposed_plan(call):
+            lines.append("  The plan:")
+            for number, step in enumerate(steps, 1):
+                lines += hanging(f"    {number}. ", step.text)
+            return lines
         label = "Asked to run" if request.state != "waiting" else "If approved, this runs"
     else:
         label = "MAY STILL BE RUNNING" if call.may_be_running else "Cut short"

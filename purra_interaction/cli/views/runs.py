@@ -6,6 +6,7 @@ from datetime import timedelta
 from purra_interaction.cli.layout import fields, table
 from purra_interaction.cli.views import words
 from purra_interaction.domain.budgets import Budgets
+from purra_interaction.domain.requests import Call
 from purra_interaction.domain.runs import RunInfo, Step
 
 
@@ -26,7 +27,7 @@ def run_table(runs: Sequence[RunInfo]) -> list[str]:
     return table(rows, elastic=("SCOPE", "AGENT", "PROMPT"))
 
 
-def run_page(run: RunInfo) -> list[str]:
+def run_page(run: RunInfo, agent_path: Sequence[str]) -> list[str]:
     uncertain = [words.call_text(call.name, call.arguments) for call in run.uncertain_calls]
     return fields(
         [
@@ -35,6 +36,7 @@ def run_page(run: RunInfo) -> list[str]:
             ("Reason", run.reason),
             ("Scope", run.scope),
             ("Agent", str(run.preset)),
+            ("Path", words.path_text(agent_path)),
             ("Parent", run.parent_run_id),
             ("Conversation", run.conversation),
             ("Prompt", run.title),
@@ -51,7 +53,22 @@ def run_page(run: RunInfo) -> list[str]:
 
 
 def plan_text(steps: Sequence[Step]) -> str:
-    return "\n".join(f"[{'x' if s.done else ' '}] {n}. {s.text}" for n, s in enumerate(steps, 1))
+    # A step's later lines are indented, so that none can pass for another step.
+    lines = (f"[{'x' if s.done else ' '}] {n}. {s.text}" for n, s in enumerate(steps, 1))
+    return "\n".join(line.replace("\n", "\n       ") for line in lines)
+
+
+def proposed_plan(call: Call) -> list[Step]:
+    """The steps, if the call submits a plan and holds nothing else."""
+    steps = call.arguments.get("steps")
+    if (
+        (call.name, call.risk) != ("submit_plan", "low")
+        or len(call.arguments) != 1
+        or not isinstance(steps, list)
+    ):
+        return []
+    texts = all(isinstance(step, str) for step in steps)
+    return [Step(text=step, done=False) for step in steps] if texts else []
 
 
 def _budgets_text(budgets: Budgets) -> str:

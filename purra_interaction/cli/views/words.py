@@ -1,6 +1,7 @@
 """Small values in words."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from purra_interaction.domain.jsontext import Json
@@ -41,6 +42,10 @@ def call_text(name: str, arguments: Json) -> str:
     return f"{name}({assignments(arguments)})"
 
 
+def path_text(agent_path: Sequence[str]) -> str:
+    return " > ".join(agent_path)
+
+
 def risk_text(risk: str) -> str:
     return "HIGH RISK" if risk == "high" else f"{risk} risk"
 
@@ -63,7 +68,7 @@ def answer_text(value: object) -> str:
 
 def tokens_text(usage: Usage) -> str:
     about = "about " if usage.estimated else ""
-    return f"{about}{usage.input_tokens:,} tokens in, {usage.output_tokens:,} out"
+    return f"{about}{count(usage.input_tokens, 'token')} in, {usage.output_tokens:,} out"
 
 
 def usage_text(usage: Usage) -> str:
