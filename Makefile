@@ -7,7 +7,7 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python $(IS_RECENT) 2>/dev/null && echo $$python && exit; done; echo python3)
 
-.PHONY: demo test lint soak
+.PHONY: demo test lint soak bench
 
 demo: .venv/.base
 	@$(BIN)/purra demo
@@ -18,6 +18,11 @@ test: .venv/.dev
 # For other sizes: make soak SOAK="--kills 2000 --runs 3000 --seed 7"
 soak: .venv/.dev
 	$(BIN)/python -m tests.soak $(SOAK)
+
+# For a part: make bench BENCH="--only sequential --quick"
+# With the peers already installed: make bench PEERS=/path/to/venv
+bench: .venv/.dev $(if $(PEERS),,.venv-peers/.installed)
+	@$(BIN)/python benchmarks/run.py $(if $(PEERS),--peers "$(PEERS)") $(BENCH)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -32,6 +37,12 @@ lint: .venv/.dev
 .venv/.dev: pyproject.toml | $(BIN)/pip
 	$(INSTALL) '.[dev]'
 	@touch $@ .venv/.base
+
+# Made from the same Python as .venv, so that both sides have the same interpreter and SQLite.
+.venv-peers/.installed: benchmarks/requirements.txt | $(BIN)/pip
+	$(BIN)/python -m venv .venv-peers
+	.venv-peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
 
 # pip is the last thing that venv makes, so an attempt that failed halfway is made again.
 $(BIN)/pip:

@@ -1,10 +1,13 @@
 """This project, through its public API and with its default settings."""
 
-from common import SCRIPT, USER_MESSAGE, Peer, main, pragmas
+from collections.abc import Awaitable, Callable
+
+from common import SCRIPT, USER_MESSAGE, Peer, check, main, pragmas
 
 from purra_interaction import (
     Agent,
     Budgets,
+    ClarificationStore,
     ModelRequest,
     Preset,
     Reply,
@@ -18,6 +21,7 @@ from purra_interaction import (
 from purra_interaction.testing import FunctionModel
 
 ANSWERED = '{"answers":{"go":"', '"}}'
+ANSWER, OUTPUT = {"go": "yes"}, "done:yes"
 USAGE = Usage(input_tokens=100, output_tokens=10)
 UNLIMITED = Budgets(max_model_calls=None)  # the default of 100 would end the long run
 
@@ -44,33 +48,49 @@ async def model(request: ModelRequest) -> Reply:
     return Reply(calls=[ToolCall("ask_user", {"questions": [question]})], usage=USAGE)
 
 
+def make_agent(
+    store: ClarificationStore, fn: Callable[[ModelRequest], Awaitable[Reply]] = model
+) -> Agent:
+    return Agent(FunctionModel(fn), Preset("bench", "1"), tools=[store.tool, work], store=store)
+
+
+async def pause(agent: Agent, budgets: Budgets | None = None) -> UserInputRequired:
+    try:
+        await agent.run(USER_MESSAGE, budgets=budgets)
+    except UserInputRequired as waiting:
+        return waiting
+    raise AssertionError("the run did not pause")
+
+
+async def finish(agent: Agent, request_id: str, answers: dict[str, str]) -> str:
+    await agent.store.answer(request_id, answers=answers)
+    run = await agent.store.resume(agent, request_id)
+    return (await run.result()).output
+
+
+async def cycle(agent: Agent) -> None:
+    waiting = await pause(agent)
+    check(await finish(agent, waiting.request_id, ANSWER) == OUTPUT, "the model missed the answer")
+
+
 class Purra(Peer):
     async def open(self) -> tuple[str, int]:
         self.store = SqliteClarification(self.db)
-        tools = [self.store.tool, work]
-        self.agent = Agent(
-            FunctionModel(model), Preset("bench", "1"), tools=tools, store=self.store
-        )
+        self.agent = make_agent(self.store)
         self.asked: dict[str, str] = {}  # the harness's run id -> our request's
         return await self.store._hub.write(lambda tx: pragmas(tx.cursor))
 
     async def start(self, run_id: str) -> str:
-        budgets = UNLIMITED if self.options.scenario == "long" else None
-        try:
-            await self.agent.run(USER_MESSAGE, budgets=budgets)
-        except UserInputRequired as pause:
-            self.asked[run_id] = pause.request_id
-            return pause.requests[0].questions[0].prompt
-        return ""
+        waiting = await pause(self.agent, UNLIMITED if self.options.scenario == "long" else None)
+        self.asked[run_id] = waiting.request_id
+        return waiting.requests[0].questions[0].prompt
 
     async def resume(self, run_id: str, answer: str) -> str:
-        request = await self.store.answer(self.asked.pop(run_id), answers={"go": answer})
-        run = await self.store.resume(self.agent, request.id)
-        return (await run.result()).output
+        return await finish(self.agent, self.asked.pop(run_id), {"go": answer})
 
     async def pending(self, limit: int) -> list[tuple[str, str]]:
         page = await self.store.list_pending(limit=limit)
-        names = {request_id: run_id for (run_id, request_id), _ in zip(self.asked.items(), page)}
+        names = {request_id: run_id for run_id, request_id in self.asked.items()}
         return [(names[request.id], request.questions[0].prompt) for request in page]
 
     async def close(self) -> None:

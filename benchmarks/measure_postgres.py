@@ -1,0 +1,74 @@
+"""How fast worker processes empty a queue on PostgreSQL, with the server's default durability.
+
+Only the workers are timed, so that the one process that submits and answers is not the limit.
+"""
+
+import asyncio
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack
+from statistics import median
+
+from common import USER_MESSAGE, check
+from machine import output
+from peer_purra import ANSWER, make_agent
+from plan import HERE, Plan
+from report import Row
+from worker_process import WorkerProcess
+
+from purra_interaction import Agent, open_store
+
+WORKERS = (1, 2, 4)
+
+
+def drain(workers: list[WorkerProcess]) -> float:
+    began = time.perf_counter()
+    for worker in workers:
+        worker.begin_to_drain()
+    for worker in workers:
+        worker.hear()
+    return time.perf_counter() - began
+
+
+async def rate(agent: Agent, workers: list[WorkerProcess], cycles: int) -> float:
+    store = agent.store
+    await asyncio.gather(*(agent.submit(USER_MESSAGE) for _ in range(cycles)))
+    elapsed = drain(workers)
+    waiting = await store.list_pending(limit=cycles)
+    check(len(waiting) == cycles, "not every run paused")
+    await asyncio.gather(*(store.answer(request.id, answers=ANSWER) for request in waiting))
+    elapsed += drain(workers)
+    last = await store.list_runs(newest_first=True, limit=cycles)
+    check(all(run.status == "completed" for run in last), "not every run completed")
+    return cycles / elapsed
+
+
+async def rates(plan: Plan, url: str) -> dict[int, float]:
+    cycles = plan.sizes.postgres_cycles
+    found: dict[int, list[float]] = {count: [] for count in WORKERS}
+    async with open_store(url) as store:
+        agent = make_agent(store)
+        with ExitStack() as stack:
+            pool = [stack.enter_context(WorkerProcess(url, "drain")) for _ in range(max(WORKERS))]
+            await rate(agent, pool, cycles)  # opens their connections
+            for _ in range(plan.sizes.turns):
+                for count in WORKERS:
+                    found[count].append(await rate(agent, pool[:count], cycles))
+    return {count: median(some) for count, some in found.items()}
+
+
+def postgres(plan: Plan) -> Iterator[Row]:
+    sys.path.append(str(HERE.parent))
+    from tests.postgres_server import MISSING, Cluster, find_programs
+
+    if not (programs := find_programs()):
+        yield Row("PostgreSQL throughput", "skipped", detail=MISSING)
+        return
+    # Each worker has a pool of its own.
+    with Cluster(max_connections=200) as cluster:
+        found = asyncio.run(rates(plan, cluster.url))
+    server = output(programs / "postgres", "--version").removeprefix("postgres ")
+    for count, figure in found.items():
+        work = f"PostgreSQL, {count} worker process{'es' * (count > 1)}"
+        yield Row(work, f"{figure:,.0f} cycles/s", detail=f"{server}, on the same cores")

@@ -1,0 +1,68 @@
+"""How big a run is, and where it happens."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+HERE = Path(__file__).resolve().parent
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """The defaults are for a full run, in about six minutes on two cores."""
+
+    turns: int = 3  # of each short measurement; the median is reported
+    cycles: int = 50  # for a peer
+    in_flight_cycles: int = 128  # for a peer
+    our_multiple: int = 8  # we do this many times a peer's cycles, to be timed for about as long
+    rounds: int = 1_000  # also measured at ten times this
+    few_waiting: int = 1_000
+    many_waiting: int = 100_000
+    samples: int = 100  # of each operation beside the waiting runs
+    idle_seconds: float = 5
+    worker_cycles: int = 2_000  # also measured at ten times this
+    answers: int = 200
+    postgres_cycles: int = 300
+
+
+QUICK = Sizes(
+    turns=1,
+    cycles=5,
+    in_flight_cycles=16,
+    our_multiple=4,
+    rounds=20,
+    few_waiting=100,
+    many_waiting=1_000,
+    samples=5,
+    idle_seconds=0.5,
+    worker_cycles=10,
+    answers=10,
+    postgres_cycles=16,
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    sizes: Sizes
+    scratch: Path
+    peers: Path  # the peers' virtual environment
+
+    def new_database(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self.scratch)) / "bench.db"
+
+    @property
+    def peers_python(self) -> Path:
+        return self.peers / "bin/python"
+
+    def script(self, name: str, *arguments: object, timeout: float = 600) -> Any:
+        """Run one of this folder's scripts in its library's environment, and read its JSON."""
+        python = sys.executable if name.endswith(("purra", "floor")) else self.peers_python
+        command = [str(word) for word in (python, HERE / f"{name}.py", *arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+        if done.returncode:
+            raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
+        return json.loads(done.stdout)
