@@ -40,4 +40,5 @@ def resolve(tx: Tx, scope: Scope, typed: str, things: Sequence[Thing]) -> str:
 @cache
 def _matches(thing: Thing) -> Query[tuple[str, str]]:
     c = _KINDS[thing][1].c
-    return Query(sa.select(c.id, c.scope).where(c.id.between(param("low"), param("high"))))
+    # Not BETWEEN: PostgreSQL's grammar refuses the COLLATE that its lower bound would be given.
+    return Query(sa.select(c.id, c.scope).where(c.id >= param("low"), c.id <= param("high")))

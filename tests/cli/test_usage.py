@@ -37,8 +37,11 @@ def test_bad_usage_gets_one_line(bare, arguments, cause):
     assert cause in bare(*arguments).refusal(2)
 
 
-def test_an_unknown_or_ambiguous_id_is_refused(purra, store, question):
+@pytest.mark.on("sqlite", "postgres")
+def test_an_id_may_be_any_prefix_that_names_one_thing(purra, store, question):
     pause_on(store, ask())
+    for typed in (question.id, question.id[:12], question.id[4:12].upper()):
+        assert purra("show", typed, "--json").json["id"] == question.id
     assert "no request or run" in purra("show", "nope").refusal(3)
     assert "Type more" in purra("cancel", "req_").refusal(2)
 
