@@ -224,6 +224,45 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("request_id"),
     )
+    op.create_table(
+        "purra_receivers",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "purra_deliveries",
+        sa.Column("num", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("receiver_id", sa.Text(), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column(
+            "request_id",
+            sa.Text().with_variant(sa.Text(collation="C"), "postgresql"),
+            nullable=True,
+        ),
+        sa.Column(
+            "run_id", sa.Text().with_variant(sa.Text(collation="C"), "postgresql"), nullable=True
+        ),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("due_at", sa.BigInteger(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.CheckConstraint(
+            "(request_id IS NULL) <> (run_id IS NULL)", name="purra_deliveries_about"
+        ),
+        sa.ForeignKeyConstraint(["receiver_id"], ["purra_receivers.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["request_id"], ["purra_requests.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_id"], ["purra_runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("num"),
+    )
+    op.create_index("purra_deliveries_by_due", "purra_deliveries", ["receiver_id", "due_at", "num"])
+    op.create_index(
+        "purra_deliveries_by_id", "purra_deliveries", ["receiver_id", "id"], unique=True
+    )
+    op.create_index("purra_deliveries_by_request", "purra_deliveries", ["request_id"])
+    op.create_index("purra_deliveries_by_run", "purra_deliveries", ["run_id"])
 
 
 def downgrade() -> None:

@@ -7,7 +7,7 @@ from purra_interaction.domain.history import summary
 from purra_interaction.domain.jsontext import dumps
 from purra_interaction.domain.transitions import ENDED, EXECUTABLE, RUN, move
 from purra_interaction.domain.tree import RunNode, Tree
-from purra_interaction.storage import requests, runs
+from purra_interaction.storage import outbox, requests, runs
 from purra_interaction.storage.query import Query, Tx, insert, param, update
 from purra_interaction.storage.rows import Root, intact
 from purra_interaction.storage.tables import journal
@@ -74,6 +74,8 @@ def append(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | Non
     )
     if moved:
         root = _after_move(tx, root, tree)
+        if status == "failed":
+            outbox.tell_of_failure(tx, root, at)
     _UPDATE[tree is not None, moved].run(
         tx,
         **root._asdict(),

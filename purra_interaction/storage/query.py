@@ -26,7 +26,7 @@ class Tx:
         self.now = now
         self.is_dead = is_dead  # whether a lease's owner is known to have exited
         self.touched: dict[str, int] = {}  # root id -> its journal's new length
-        self.woke = False  # whether a run became ready
+        self.woke = False  # whether workers have something new to do
 
 
 class _Compiled:

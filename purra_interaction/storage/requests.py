@@ -8,7 +8,7 @@ from purra_interaction.domain import entries as e
 from purra_interaction.domain.jsontext import dumps
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.transitions import PENDING, REQUEST, RequestKind, RequestState
-from purra_interaction.storage import rows
+from purra_interaction.storage import outbox, rows
 from purra_interaction.storage.query import Query, Tx, insert, param, select, update
 from purra_interaction.storage.rows import RequestRow, Root, Scope
 from purra_interaction.storage.tables import requests
@@ -48,15 +48,19 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> N
         expires_at=opened.expires_at,
         due_at=opened.expires_at,
     )
+    outbox.tell_of_request(tx, "request.opened", opened.request, at)
 
 
 def settle(tx: Tx, settled: e.Settled, at: int) -> None:
     move(tx, settled.request, "ready", settlement=e.encode(settled), settled_at=at)
+    outbox.tell_of_request(tx, "request.settled", settled.request, at)
 
 
 def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None:
     if not _move(state, *values).run(tx, which=request_id, changed_at=tx.now, **values):
         raise RuntimeError(f"Request {request_id} cannot become {state}.")
+    if state == "expired":
+        outbox.tell_of_request(tx, "request.expired", request_id, tx.now)
 
 
 @cache

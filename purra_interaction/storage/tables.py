@@ -186,6 +186,35 @@ grants = sa.Table(
     sa.Index("purra_grants_by_tool", "scope", "preset_id", "tool", unique=True),
 )
 
+receivers = sa.Table(
+    "purra_receivers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),  # a digest of the other two
+    _required("name", AnyText),
+    sa.Column("scope", AnyText),  # null for every scope
+)
+
+# The outbox. A row goes once it is delivered, or with its receiver or what it tells of.
+deliveries = sa.Table(
+    "purra_deliveries",
+    metadata,
+    _serial(),
+    _required("receiver_id", sa.Text, sa.ForeignKey("purra_receivers.id", ondelete="CASCADE")),
+    _required("id", sa.Text),
+    _required("type", sa.Text),
+    _required("at", sa.BigInteger),
+    sa.Column("request_id", _ID, sa.ForeignKey("purra_requests.id", ondelete="CASCADE")),
+    sa.Column("run_id", _ID, sa.ForeignKey("purra_runs.id", ondelete="CASCADE")),
+    _required("attempts", sa.Integer),
+    sa.Column("due_at", sa.BigInteger),  # 0 if new, the end of a lease or back-off, null if failed
+    sa.Column("error", AnyText),
+    sa.CheckConstraint("(request_id IS NULL) <> (run_id IS NULL)", name="purra_deliveries_about"),
+    sa.Index("purra_deliveries_by_id", "receiver_id", "id", unique=True),
+    sa.Index("purra_deliveries_by_due", "receiver_id", "due_at", "num"),
+    sa.Index("purra_deliveries_by_request", "request_id"),
+    sa.Index("purra_deliveries_by_run", "run_id"),
+)
+
 # Only PostgreSQL has a use for these: see postgres/connections.py.
 receipts = sa.Table(
     "purra_receipts",
