@@ -4,19 +4,17 @@ from collections.abc import Sequence
 from datetime import datetime
 from itertools import islice
 
-from purra_interaction.cli import durations
 from purra_interaction.cli.reading import parse_object, typed_text
-from purra_interaction.cli.views.words import clipped, json_text
-from purra_interaction.domain.answers import normalise_answers
+from purra_interaction.domain import typed_durations
 from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.questions import Question
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.runs import RunInfo
+from purra_interaction.domain.typed_amounts import amount
+from purra_interaction.domain.words import clipped, json_text
 from purra_interaction.errors import (
     BudgetExceeded,
     DeadlineExceeded,
-    InvalidAnswer,
     InvalidArgument,
 )
 
@@ -29,7 +27,7 @@ def edit_of(request: Request, source: str, text: str) -> Json:
 
 
 def extension_of(request: Request, source: str, text: str) -> float:
-    return _amount(request.budget.name if request.budget else "", source, text)
+    return amount(request.budget.name if request.budget else "", source, text)
 
 
 def extensions_of(run: RunInfo, typed: Sequence[str]) -> dict[str, float | datetime]:
@@ -45,11 +43,11 @@ def extensions_of(run: RunInfo, typed: Sequence[str]) -> dict[str, float | datet
         if name in amounts:
             raise InvalidArgument(f"--extend gives {name} twice. Give it once.")
         if name == "deadline":
-            amounts[name] = durations.deadline("--extend", text)
+            amounts[name] = typed_durations.deadline("--extend", text)
         elif getattr(run.budgets, name) is None:
             raise InvalidArgument(f"Run {run.id} has no limit on {name}. Leave it out.")
         else:
-            amounts[name] = _amount(name, "--extend", text)
+            amounts[name] = amount(name, "--extend", text)
     return amounts
 
 
@@ -58,15 +56,3 @@ def _spent(run: RunInfo) -> str:
         return "deadline"
     reason = run.reason if run.error_code == BudgetExceeded.code else None
     return next((name for name in _BUDGETS if name in (reason or "")), "")
-
-
-def _amount(budget: str, source: str, text: str) -> float:
-    """A duration for the budget of time, and otherwise a count, read as an answer would be."""
-    if budget == "max_active_time":
-        return durations.seconds(source, text)
-    question = Question(id="amount", prompt="How much?", type="integer")
-    try:
-        amount: int = normalise_answers([question], {"amount": text})["amount"]
-    except InvalidAnswer as error:
-        raise InvalidArgument(f"{source}: {error.problems['amount']}") from None
-    return amount

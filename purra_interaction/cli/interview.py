@@ -7,10 +7,9 @@ from purra_interaction.cli import prompts
 from purra_interaction.cli.decisions import edit_of, extension_of
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.terminal import Alert, Heading, tell
-from purra_interaction.cli.views.runs import proposed_plan
-from purra_interaction.cli.views.words import call_text, risk_text
 from purra_interaction.domain.requests import Call, Request
 from purra_interaction.domain.transitions import Verb
+from purra_interaction.domain.words import call_text, proposed_plan, risk_text
 
 
 class Choice(NamedTuple):

@@ -11,9 +11,9 @@ from typing import TypeVar
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.reading import typed_text
 from purra_interaction.cli.terminal import Heading, is_terminal, one_line, tell
-from purra_interaction.cli.views.words import answer_text, clipped
 from purra_interaction.domain.answers import describe_allowed, normalise_answers
 from purra_interaction.domain.questions import Question
+from purra_interaction.domain.words import answer_text, clipped
 from purra_interaction.errors import InvalidAnswer, InvalidArgument, LimitExceeded
 
 T = TypeVar("T")

@@ -5,14 +5,12 @@ import os
 import re
 import shutil
 import sys
-import unicodedata
 from contextlib import suppress
 from typing import TextIO
 
+from purra_interaction.domain.words import visible
+
 _UNLIMITED = sys.maxsize
-_UNUSUAL = re.compile(r"[^\n -~]")
-_UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
-_JOINERS = "\u200c\u200d"  # Persian and emoji are spelled with them
 
 
 class Heading(str):
@@ -48,14 +46,8 @@ def say_json(value: object) -> None:
 
 def safe(text: str) -> str:
     """Spell out controls, invisible marks and whatever the locale cannot show. Keeps newlines."""
-    text = _UNUSUAL.sub(_spelled_out, paired(text).replace("\r\n", "\n"))
     encoding = getattr(sys.stdout, "encoding", None) or "ascii"
-    return text.encode(encoding, "backslashreplace").decode(encoding)
-
-
-def paired(text: str) -> str:
-    """Join the halves of each surrogate pair, which a model may have streamed apart."""
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+    return visible(text).encode(encoding, "backslashreplace").decode(encoding)
 
 
 def one_line(text: str) -> str:
@@ -80,13 +72,6 @@ def columns() -> int:
     if is_terminal(sys.stdout) or os.environ.get("COLUMNS"):
         return shutil.get_terminal_size().columns
     return _UNLIMITED
-
-
-def _spelled_out(found: re.Match[str]) -> str:
-    character = found[0]
-    if character in "\t" + _JOINERS or unicodedata.category(character) not in _UNSAFE_CATEGORIES:
-        return character
-    return character.encode("unicode_escape").decode()
 
 
 def _write(stream: TextIO | None, lines: tuple[str, ...], end: str = "\n") -> bool:

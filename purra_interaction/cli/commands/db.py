@@ -11,11 +11,12 @@ import typer
 
 from purra_interaction.api import upkeep
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.cli import durations, exits
+from purra_interaction.cli import exits
 from purra_interaction.cli.invocation import Invocation, name_of
 from purra_interaction.cli.terminal import one_line, tell
-from purra_interaction.cli.views.words import count
+from purra_interaction.domain import typed_durations
 from purra_interaction.domain.times import moment, span
+from purra_interaction.domain.words import count
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.storage.locations import is_postgres
 from purra_interaction.storage.migrate import REVISIONS
@@ -99,7 +100,7 @@ def prune(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False,
 ) -> None:
     """Delete old runs that have ended, with their logs."""
-    age = durations.age("--older-than", older_than)
+    age = typed_durations.age("--older-than", older_than)
     store = cli.open()
     before = moment(store._hub.database.now() - span("--older-than", age))
     runs = anyio.run(upkeep.prune, store, age, dry_run, _progress())

@@ -6,7 +6,7 @@ import typer
 
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
-from purra_interaction.cli import durations, exits, hints, lookups
+from purra_interaction.cli import exits, hints, lookups
 from purra_interaction.cli.apps import load_agent
 from purra_interaction.cli.executing import Execution
 from purra_interaction.cli.invocation import Invocation
@@ -16,10 +16,11 @@ from purra_interaction.cli.options import AnyId, App, person
 from purra_interaction.cli.reading import STDIN, read_text, typed_text
 from purra_interaction.cli.terminal import one_line, tell
 from purra_interaction.cli.views.requests import request_body
-from purra_interaction.cli.views.words import path_text, usage_text
+from purra_interaction.domain import typed_durations
 from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.requests import Request, public
 from purra_interaction.domain.runs import Mode, RunInfo
+from purra_interaction.domain.words import path_text, usage_text
 from purra_interaction.errors import InvalidArgument, RunError, UserInputRequired
 
 
@@ -64,7 +65,9 @@ def run(
     Ctrl-C stops the run, until `continue`.
     """
     active = (
-        None if max_active_time is None else durations.seconds("--max-active-time", max_active_time)
+        None
+        if max_active_time is None
+        else typed_durations.seconds("--max-active-time", max_active_time)
     )
     budgets = Budgets(
         max_generation_tokens=max_generation_tokens,
@@ -73,7 +76,7 @@ def run(
         max_tool_calls=max_tool_calls,
         max_requests=max_requests,
         max_active_time=active,
-        deadline=None if deadline is None else durations.deadline("--deadline", deadline),
+        deadline=None if deadline is None else typed_durations.deadline("--deadline", deadline),
         on_exhausted=on_exhausted,
     )
     prompt = read_text(STDIN).strip() if prompt == STDIN else typed_text("the prompt", prompt)

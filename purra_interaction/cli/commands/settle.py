@@ -16,8 +16,8 @@ from purra_interaction.cli.prompts import ask_all
 from purra_interaction.cli.reading import STDIN, typed_text
 from purra_interaction.cli.terminal import is_terminal, tell
 from purra_interaction.cli.views.requests import context, settlement_text
-from purra_interaction.cli.views.words import call_text
 from purra_interaction.domain.requests import Outcome, Remember, Request, public
+from purra_interaction.domain.words import call_text
 from purra_interaction.errors import Conflict, InvalidArgument, RequestClosed
 
 

@@ -9,10 +9,10 @@ import typer
 
 from purra_interaction.api.store import ALL_SCOPES
 from purra_interaction.api.worker import Worker
-from purra_interaction.cli import durations
 from purra_interaction.cli.apps import load_agent
 from purra_interaction.cli.invocation import Invocation, name_of
 from purra_interaction.cli.working import Shift, logging_to_stderr
+from purra_interaction.domain import typed_durations
 from purra_interaction.domain.times import seconds
 from purra_interaction.errors import InvalidArgument
 
@@ -43,7 +43,7 @@ def worker(
     It serves every scope unless --scope is given. SIGTERM or Ctrl-C lets running calls finish,
     and a second one hands the runs back at once.
     """
-    patience = seconds("--grace", durations.seconds("--grace", grace)) or 0
+    patience = seconds("--grace", typed_durations.seconds("--grace", grace)) or 0
     agents = [load_agent(app) for app in apps]
     own = {name_of(agent.store): agent.store for agent in agents if agent.store}
     if len(own) > 1 and cli.location is None:

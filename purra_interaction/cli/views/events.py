@@ -4,10 +4,9 @@ from datetime import date, datetime
 
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.terminal import Heading
-from purra_interaction.cli.views import words
-from purra_interaction.cli.views.requests import decision_text
-from purra_interaction.cli.views.runs import plan_text, proposed_plan
+from purra_interaction.cli.views.runs import plan_text
 from purra_interaction.domain import events as e
+from purra_interaction.domain import words
 
 _LONGEST = 400
 _ALLOWED_BY = {"approval": "approved", "run": "allowed for this run"}
@@ -125,7 +124,7 @@ class Timeline:
         parts = [self._cut(f"{question.id}: {question.prompt}") for question in event.questions]
         if call := event.call:
             parts.append(
-                plan_text(proposed_plan(call))
+                plan_text(words.proposed_plan(call))
                 or f"{words.call_text(call.name, call.arguments)} [{words.risk_text(call.risk)}]"
             )
             parts.append(call.reason and f"The model's reason: {self._cut(call.reason)}")
@@ -138,7 +137,7 @@ class Timeline:
         if opened and event.decision.outcome in ("done", "fail"):
             self._reconciled.add(opened.call_id)
         call = opened.call if opened else None
-        text = decision_text(event.decision, event.by, event.answers, call)
+        text = words.decision_text(event.decision, event.by, event.answers, call)
         return self._cut(text) if event.answers else text
 
     def _cut(self, text: str) -> str:

@@ -4,17 +4,14 @@ from collections.abc import Sequence
 
 from purra_interaction.cli.layout import fields, hanging, table
 from purra_interaction.cli.terminal import Alert
-from purra_interaction.cli.views import words
-from purra_interaction.cli.views.runs import proposed_plan
+from purra_interaction.domain import words
 from purra_interaction.domain.answers import describe_allowed
 from purra_interaction.domain.events import Event, ModelStarted, RunStarted, TextDelta
-from purra_interaction.domain.jsontext import Json, dumps
+from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.questions import Question
-from purra_interaction.domain.requests import Call, Decision, Request
+from purra_interaction.domain.requests import Call, Request
 
 _CONTEXT_LENGTH = 1000
-_PAST = {"answer": "answered", "approve": "approved", "deny": "denied", "reconcile": "reconciled"}
-_REMEMBERED = {"run": "for the rest of the run", "always": "from now on"}
 
 
 def request_table(requests: Sequence[Request]) -> list[str]:
@@ -37,7 +34,7 @@ def request_table(requests: Sequence[Request]) -> list[str]:
 
 def request_page(request: Request, events: Sequence[Event]) -> list[str]:
     call, by = request.call, request.settled_by
-    decision = decision_text(request.decision, by, call=call) if request.decision else None
+    decision = words.decision_text(request.decision, by, call=call) if request.decision else None
     head = [
         ("Request", f"{request.id} ({request.kind}, revision {request.revision})"),
         ("State", request.state),
@@ -91,35 +88,10 @@ def settlement_text(request: Request) -> str:
     """How a request was settled, and the call that this was about."""
     assert request.decision
     call, decision = request.call, request.decision
-    text = decision_text(decision, request.settled_by, request.answers, call)
+    text = words.decision_text(decision, request.settled_by, request.answers, call)
     if call:
         text += "\n" + words.call_text(call.name, decision.arguments or call.arguments)
     return words.clipped(text, _CONTEXT_LENGTH)
-
-
-def decision_text(
-    decision: Decision, by: str | None, answers: Json | None = None, call: Call | None = None
-) -> str:
-    """`call` is the call as the model made it."""
-    details = [
-        answers and words.assignments(answers),
-        decision.outcome,
-        decision.result and f"result {words.json_text(decision.result)}",
-        decision.reason and f"reason {words.json_text(decision.reason)}",
-        decision.remember and f"allowed {_REMEMBERED[decision.remember]}",
-        decision.arguments and edit_text(call.arguments if call else {}, decision.arguments),
-        decision.extend and f"extended by {words.assignments(decision.extend)}",
-    ]
-    said = "; ".join(str(detail) for detail in details if detail)
-    return _PAST[decision.verb] + (f" by {by}" if by else "") + (f": {said}" if said else "")
-
-
-def edit_text(before: Json, after: Json) -> str:
-    """Both versions of each argument that differs."""
-    # Compared as JSON, since to Python 1 and True are equal.
-    new = {k: v for k, v in after.items() if k not in before or dumps(before[k]) != dumps(v)}
-    old = {name: before[name] for name in new if name in before}
-    return f"changed {words.assignments(old) or 'nothing'} to {words.assignments(new)}"
 
 
 def _reason(request: Request) -> str:
@@ -135,7 +107,7 @@ def _about(request: Request) -> str:
             mark = "may still be running" if call.may_be_running else "cut short"
         if edited := request.decision and request.decision.arguments:
             call = call.model_copy(update={"arguments": edited})
-        if request.kind == "approval" and (steps := proposed_plan(call)):
+        if request.kind == "approval" and (steps := words.proposed_plan(call)):
             return "[plan] " + " ".join(f"{n}. {step.text}" for n, step in enumerate(steps, 1))
         return f"[{mark}] {words.call_text(call.name, call.arguments)}"
     if not request.questions:
@@ -163,7 +135,7 @@ def _call_lines(request: Request, call: Call) -> list[str]:
         # Before the call, so that the last thing read is what will run and not the case for it.
         reason = words.clipped(call.reason, _CONTEXT_LENGTH) or "(none given)"
         lines += hanging("  The model's reason: ", reason)
-        if steps := proposed_plan(call):
+        if steps := words.proposed_plan(call):
             lines.append("  The plan:")
             for number, step in enumerate(steps, 1):
                 lines += hanging(f"    {number}. ", step.text)

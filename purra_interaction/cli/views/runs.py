@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from purra_interaction.cli.layout import fields, table
-from purra_interaction.cli.views import words
+from purra_interaction.domain import words
 from purra_interaction.domain.budgets import Budgets
-from purra_interaction.domain.requests import Call
 from purra_interaction.domain.runs import RunInfo, Step
 
 
@@ -56,19 +55,6 @@ def plan_text(steps: Sequence[Step]) -> str:
     # A step's later lines are indented, so that none can pass for another step.
     lines = (f"[{'x' if s.done else ' '}] {n}. {s.text}" for n, s in enumerate(steps, 1))
     return "\n".join(line.replace("\n", "\n       ") for line in lines)
-
-
-def proposed_plan(call: Call) -> list[Step]:
-    """The steps, if the call submits a plan and holds nothing else."""
-    steps = call.arguments.get("steps")
-    if (
-        (call.name, call.risk) != ("submit_plan", "low")
-        or len(call.arguments) != 1
-        or not isinstance(steps, list)
-    ):
-        return []
-    texts = all(isinstance(step, str) for step in steps)
-    return [Step(text=step, done=False) for step in steps] if texts else []
 
 
 def _budgets_text(budgets: Budgets) -> str:
