@@ -1,0 +1,26 @@
+"""Checking values against a server's JSON Schemas."""
+
+import json
+
+from jsonschema import Draft202012Validator, SchemaError
+
+from purra_interaction.domain.jsontext import Json, encodable
+from purra_interaction.domain.settling import _faults
+
+
+def flaw(schema: Json) -> str | None:
+    """Why values cannot be checked against the schema, if they cannot."""
+    try:
+        # With no format checker, which would refuse a pattern in another dialect than Python's.
+        Draft202012Validator.check_schema(schema, format_checker=None)
+    except SchemaError as error:
+        return f"at {error.json_path}, {error.message[:200]}"
+    return None
+
+
+def faults(values: Json, schema: Json) -> str:
+    """What is wrong with the values, by the rules that also check a person's edit."""
+    text = json.dumps(values, ensure_ascii=False)
+    if encodable(text) != text:
+        return "a string holds a lone surrogate, which cannot be sent"
+    return "; ".join(f"{name}: {fault}" for name, fault in sorted(_faults(values, schema))[:10])

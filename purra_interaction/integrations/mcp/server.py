@@ -1,0 +1,117 @@
+"""Where a server is, which of its tools to take, and how far to trust them."""
+
+import os
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import fields
+from typing import Any
+
+from mcp import types
+
+from purra_interaction.api.blocking import Blocking, blocking
+from purra_interaction.domain.times import Duration, seconds
+from purra_interaction.errors import InvalidArgument
+from purra_interaction.integrations.mcp.addresses import Address, Endpoint, Program
+from purra_interaction.integrations.mcp.connection import Connection, connected
+from purra_interaction.integrations.mcp.tool import McpTool
+from purra_interaction.runtime.tools import Policy, Tool
+
+
+class McpServer:
+    """An MCP server. It holds no connection: each call opens its own, in any process or loop.
+
+    Args:
+        target: The URL of a Streamable HTTP endpoint, or a command as a list of words.
+        headers: For a URL: sent with each request, and never stored.
+        env: For a command: variables beyond HOME, LOGNAME, PATH, SHELL, TERM and USER.
+        cwd: For a command: where it runs.
+        connect_timeout: For starting or reaching the server, and listing its tools.
+    """
+
+    def __init__(
+        self,
+        target: str | Sequence[str | os.PathLike[str]],
+        *,
+        headers: Mapping[str, str] | None = None,
+        env: Mapping[str, str] | None = None,
+        cwd: str | os.PathLike[str] | None = None,
+        connect_timeout: Duration = 30,
+    ) -> None:
+        if (env or cwd) if isinstance(target, str) else headers:
+            raise InvalidArgument("`headers` goes with a URL, and `env` and `cwd` with a command.")
+        self._address: Address = (
+            Endpoint(target, headers) if isinstance(target, str) else Program(target, env, cwd)
+        )
+        self._connect_timeout = seconds("connect_timeout", connect_timeout)
+
+    def __repr__(self) -> str:
+        return f"<McpServer {self._address.label}>"
+
+    @property
+    def sync(self) -> "SyncMcpServer":
+        """The same method, blocking."""
+        return SyncMcpServer(self)
+
+    async def tools(
+        self,
+        *,
+        only: Collection[str] | None = None,
+        prefix: str = "",
+        trust_annotations: bool = False,
+        options: Mapping[str, Mapping[str, Any]] | None = None,
+    ) -> list[Tool]:
+        """The server's tools as they are now. By default each is gated and not idempotent.
+
+        Args:
+            only: The names of the tools to take. By default, all.
+            prefix: Put before each name, to keep two servers' tools apart.
+            trust_annotations: Believe the server that a tool is read-only, or idempotent.
+            options: From a tool's name to options of `@tool`, which override all else.
+
+        Raises:
+            McpUnavailable: The server could not be started or reached.
+        """
+        if isinstance(only, str):
+            raise InvalidArgument(f"`only` must be a list, such as [{only!r}].")
+        options = options or {}
+
+        async def listed(connection: Connection) -> dict[str, types.Tool]:
+            return connection.tools
+
+        offered = await connected(self._address, self._connect_timeout, listed)
+        for name in (*(only or ()), *options):
+            if name not in offered:
+                raise InvalidArgument(
+                    f"The MCP server {self._address.label} has no tool {name!r}. "
+                    f"Use one of: {', '.join(map(repr, offered))}."
+                )
+        return [
+            McpTool(
+                self._address,
+                self._connect_timeout,
+                theirs,
+                prefix,
+                _policy(theirs, trust_annotations, options.get(name, {})),
+            )
+            for name, theirs in offered.items()
+            if only is None or name in only
+        ]
+
+
+class SyncMcpServer(Blocking):
+    tools = blocking(McpServer.tools)
+
+
+def _policy(theirs: types.Tool, trusted: bool, options: Mapping[str, Any]) -> Policy:
+    known = [field.name for field in fields(Policy)]
+    if not isinstance(options, Mapping) or options.keys() - known:
+        raise InvalidArgument(
+            f"The options of {theirs.name!r} must be a dict with any of: {', '.join(known)}."
+        )
+    hints = (theirs.annotations if trusted else None) or types.ToolAnnotations()
+    defaults = {
+        # Not `destructive_hint`: sending a payment or a letter destroys nothing.
+        "risk": "low" if hints.read_only_hint else "high",
+        "idempotent": bool(hints.read_only_hint or hints.idempotent_hint),
+        "timeout": 300,
+    }
+    return Policy(**{**defaults, **options})
