@@ -30,7 +30,7 @@ class Program:
         cwd: str | os.PathLike[str] | None,
     ) -> None:
         try:
-            program, *arguments = map(os.fspath, command)
+            program, *arguments = (os.fspath(word) for word in command)
         except (TypeError, ValueError):
             raise InvalidArgument(_BAD_TARGET) from None
         for name, value in (env or {}).items():

@@ -2,7 +2,7 @@
 
 import json
 
-from jsonschema import Draft202012Validator, SchemaError
+from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
 from purra_interaction.domain.jsontext import Json, encodable
 from purra_interaction.domain.settling import _faults
@@ -11,8 +11,8 @@ from purra_interaction.domain.settling import _faults
 def flaw(schema: Json) -> str | None:
     """Why values cannot be checked against the schema, if they cannot."""
     try:
-        # With no format checker, which would refuse a pattern in another dialect than Python's.
-        Draft202012Validator.check_schema(schema, format_checker=None)
+        # With no formats, or a pattern in another dialect than Python's would be refused.
+        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
     except SchemaError as error:
         return f"at {error.json_path}, {error.message[:200]}"
     return None
