@@ -6,7 +6,6 @@ blocks that loop.
 
 import sys
 import threading
-from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import redirect_stdout, suppress
 
@@ -15,15 +14,15 @@ import anyio
 from purra_interaction.api.run import Run
 from purra_interaction.cli import exits
 from purra_interaction.cli.leaving import LONGEST_SLEEP, leave_now
-from purra_interaction.domain.events import Event
+from purra_interaction.cli.live import Live
 from purra_interaction.errors import WaitTimeout
 
 WIND_DOWN_TIME = 2.0  # seconds, for the executor to notice a stop
 
 
 class Execution:
-    def __init__(self, run: Run, show: Callable[[Event], None]) -> None:
-        self._run, self._show = run, show
+    def __init__(self, run: Run, live: Live | None) -> None:
+        self._run, self._live = run, live
         self._done: Future[str] = Future()
         self._thread = threading.Thread(target=self._loop, name="purra-run", daemon=True)
 
@@ -54,11 +53,16 @@ class Execution:
             self._done.set_exception(error)
 
     async def _stream(self) -> str:
-        seen = (await self._run.events())[-1].seq
+        past = await self._run.events()
+        if self._live:
+            for event in past:
+                self._live.recall(event)
+        seen = past[-1].seq
         while True:
             async with self._run.stream(seen) as events:
                 async for event in events:
-                    self._show(event)
+                    if self._live:
+                        self._live.show(event)
                     seen = event.seq
             with suppress(WaitTimeout):  # it was answered as soon as it had paused
                 return (await self._run.wait(0)).output

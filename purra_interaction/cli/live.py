@@ -24,6 +24,12 @@ class Live:
         self._last_reply = ""
         self._mid_line = False
 
+    def recall(self, event: e.Event) -> None:
+        """Take in an event without showing it, since the notes on later ones depend on it."""
+        if not isinstance(event, e.TextDelta):
+            self._timeline.describe(event)
+            self._timeline.child(event)
+
     def show(self, event: e.Event) -> None:
         # Children write at the same time as each other, so their text is left to the log.
         is_root = len(event.agent_path) == 1
@@ -41,6 +47,8 @@ class Live:
                 self._note(event)
             case e.PlanChanged():
                 self._note(event)
+            case _:
+                self.recall(event)
 
     def has_shown(self, output: str) -> bool:
         """Whether stdout already has this result."""

@@ -9,6 +9,7 @@ from purra_interaction import ModelError, Reply, tool
 from purra_interaction.cli.live import Live
 from purra_interaction.domain.events import ModelFinished, TextDelta
 from purra_interaction.runtime import model_work
+from tests.cli.helpers import charge
 from tests.support import USAGE, Script, call, make_agent
 
 
@@ -54,6 +55,13 @@ def test_a_terminal_gets_the_text_once_and_a_finished_run_only_its_result(purra,
     assert done.out == "Looking.\nDone.\n" and "Done." not in done.err
     again = purra("run", looker, "Go", "--key", "k")
     assert again.out == "Done.\n" and "[tool]" not in again.err
+
+
+def test_a_reconciled_call_is_not_said_to_have_returned(purra, app):
+    spec = app(make_agent(None, Script(call("charge", cents=5), "Done."), charge))
+    [doubt] = purra("run", spec, "Go", "--json").json["requests"]
+    purra("reconcile", doubt["id"], "done", "--result", "ch_1")
+    assert "charge was closed on a person's word: ch_1" in purra("resume", spec, doubt["id"]).err
 
 
 def test_a_dropped_attempt_is_marked_and_is_no_part_of_the_result(purra, app, monkeypatch):

@@ -107,7 +107,7 @@ def resume(cli: Invocation, app: App, id: AnyId) -> int:
 
 def _execute(cli: Invocation, store: ClarificationStore, app: str, run: Run) -> int:
     live = Live()
-    execution = Execution(run, (lambda event: None) if cli.json else live.show)
+    execution = Execution(run, None if cli.json else live)
     try:
         output = execution.output()
     except KeyboardInterrupt:
