@@ -8,7 +8,7 @@ from purra_interaction.cli.invocation import is_run, resolve
 from purra_interaction.domain.events import Event, RequestEnded, RequestOpened, RequestSettled
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.runs import RunInfo
-from purra_interaction.errors import WrongRequestKind
+from purra_interaction.errors import NotFound, WrongRequestKind
 
 Listed = TypeVar("Listed", Request, RunInfo)
 
@@ -32,10 +32,17 @@ def run_id_of(store: ClarificationStore, typed: str) -> str:
     if is_run(id):
         return id
     request = store.sync.get(id)
-    run_id = request.root_run_id or request.run_id
-    if run_id is None:
+    if request.root_run_id:
+        return request.root_run_id
+    if request.run_id is None:
         raise WrongRequestKind(f"Request {id} has no run. The application that asked starts one.")
-    return run_id
+    try:
+        return run_info(store, request.run_id).id
+    except NotFound:
+        raise NotFound(
+            f"Request {id} led to the run {request.run_id!r}, which is not here. "
+            "It may be in another system, database or scope, or have been pruned."
+        ) from None
 
 
 def root_of(store: ClarificationStore, typed: str) -> RunInfo:

@@ -2,7 +2,9 @@
 
 import re
 
-from purra_interaction import Preset, Question
+import pytest
+
+from purra_interaction import ClarificationWorkflow, Preset, Question
 from tests.support import Script, ask, call, make_agent
 
 
@@ -36,6 +38,17 @@ def test_a_child_is_shown_under_its_agent_path(purra, attended, app):
     log = purra("log", first["run_id"], "--follow").out
     for line in ("| [lead] completed", "| | [lead > scout] completed", "| | [lead > scout #2] "):
         assert f"run      {line}" in log
+
+
+def test_a_child_has_its_number_from_the_log_after_a_resume(purra, app):
+    scout = make_agent(None, Script(ask(), "Seen."), preset=Preset("scout", "1"))
+    steps = Script(call("scout", task="Here"), call("scout", task="There"), "Done.")
+    spec = app(make_agent(None, steps, scout.as_tool("scout", "Look.")))
+    purra("run", spec, "Go")
+    for label in ("[scout] ", "[scout #2] "):
+        [request] = purra("list", "--state", "waiting", "--json").json
+        purra("answer", request["id"], "env=x")
+        assert f"[tool] {label}ask_user" in purra("resume", spec, request["id"]).err
 
 
 def test_a_plan_reads_as_a_list_wherever_it_is_shown(purra, attended, app):
@@ -73,3 +86,15 @@ def test_a_question_with_no_run_is_settled_without_showing_its_checkpoint(purra,
     assert store.sync.get(third).answers == {"env": "y"}
     for command in ("log", "stop", "continue"):
         assert "has no run" in purra(command, first).refusal(4)
+
+
+def test_a_question_says_what_became_of_its_submit(purra, store):
+    id = store.sync.ask(Question(id="env", prompt="Where?")).id
+    store.sync.answer(id, answers={"env": "x"})
+    workflow = ClarificationWorkflow(store).sync
+    with pytest.raises(ZeroDivisionError):
+        workflow.resume(id, submit=lambda snapshot, key: 1 / 0)
+    assert "find=" in purra("show", id).err
+
+    workflow.resume(id, submit=lambda snapshot, key: "jobs/42", find=lambda key: None)
+    assert "led to the run 'jobs/42', which is not here" in purra("log", id).refusal(3)

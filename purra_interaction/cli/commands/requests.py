@@ -15,6 +15,11 @@ from purra_interaction.cli.views.runs import run_page
 from purra_interaction.domain.requests import public
 from purra_interaction.domain.transitions import RequestKind
 
+_RESUMING = (
+    "The application that asked is starting its run, or was cut short doing so. "
+    "If this lasts, have it call ClarificationWorkflow.resume again, with find=."
+)
+
 
 def list_requests(
     cli: Invocation,
@@ -50,6 +55,8 @@ def _show_request(cli: Invocation, store: ClarificationStore, id: str) -> None:
         cli.advise("", *hints.to_settle(cli, [request]))
     elif request.state == "ready" and (steps := hints.to_go_on(cli, store, request.root_run_id)):
         cli.advise("", *steps)
+    elif request.state == "resuming":
+        cli.advise("", _RESUMING)
 
 
 def _show_run(cli: Invocation, store: ClarificationStore, id: str) -> None:
