@@ -32,6 +32,7 @@ from purra_interaction.domain.messages import (
     Usage,
     UserMessage,
 )
+from purra_interaction.domain.notifications import Delivery, Notification
 from purra_interaction.domain.questions import Ask, Question
 from purra_interaction.domain.requests import Call, Decision, Grant, Request
 from purra_interaction.domain.runs import Preset, RunInfo, RunResult
@@ -81,6 +82,7 @@ __all__ = [
     "ConversationBusy",
     "DeadlineExceeded",
     "Decision",
+    "Delivery",
     "Event",
     "Grant",
     "IdempotencyConflict",
@@ -94,6 +96,7 @@ __all__ = [
     "ModelRequest",
     "ModelStarted",
     "NotFound",
+    "Notification",
     "OutcomeUnknown",
     "PlanChanged",
     "PostgresClarification",

@@ -10,6 +10,7 @@ from purra_interaction.api.run import Run
 from purra_interaction.domain import limits
 from purra_interaction.domain.budgets import Extension
 from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.notifications import Delivery, DeliveryState
 from purra_interaction.domain.questions import Ask, Question
 from purra_interaction.domain.requests import Grant, Outcome, Remember, Request, public
 from purra_interaction.domain.runs import RunInfo
@@ -28,7 +29,18 @@ from purra_interaction.runtime.builtin_tools import ask_user
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.roles import Cast, Role
 from purra_interaction.runtime.tools import Tool
-from purra_interaction.storage import asks, grants, leases, prefixes, requests, rows, runs, settling
+from purra_interaction.storage import (
+    asks,
+    deliveries,
+    grants,
+    leases,
+    outbox,
+    prefixes,
+    requests,
+    rows,
+    runs,
+    settling,
+)
 from purra_interaction.storage.database import Database, Operation
 from purra_interaction.storage.query import Tx
 
@@ -282,6 +294,27 @@ class ClarificationStore:
         """Remove a grant. Calls that have not started need approval again."""
         return await self._hub.write(lambda tx: grants.revoke(tx, self._scope, grant_id))
 
+    # Notifications
+
+    async def list_deliveries(
+        self, state: DeliveryState | None = None, limit: int = 100
+    ) -> list[Delivery]:
+        """What the receivers of this scope's workers have not yet accepted, oldest first."""
+        limits.check_one_of("state", state, (None, "pending", "failed"))
+        limits.check_count("limit", limit)
+        return await self._current(lambda tx: deliveries.page(tx, self._scope, state, limit))
+
+    async def retry_deliveries(self, receiver: str | None = None) -> int:
+        """Start afresh on each delivery whose last attempt failed, and return how many."""
+        if receiver is not None:
+            limits.check_name("receiver's name", receiver)
+        return await self._hub.write(lambda tx: deliveries.retry(tx, self._scope, receiver))
+
+    async def forget_receiver(self, name: str) -> None:
+        """Drop a receiver and its deliveries. On `ALL_SCOPES`, the one that serves every scope."""
+        limits.check_name("receiver's name", name)
+        await self._hub.write(lambda tx: outbox.forget(tx, self._scope, name))
+
     # For the rest of the library
 
     async def _resolve(self, typed: str, *things: prefixes.Thing) -> str:
@@ -315,6 +348,9 @@ class SyncStore(Blocking):
     list_runs = blocking(ClarificationStore.list_runs)
     grants = blocking(ClarificationStore.grants)
     revoke = blocking(ClarificationStore.revoke)
+    list_deliveries = blocking(ClarificationStore.list_deliveries)
+    retry_deliveries = blocking(ClarificationStore.retry_deliveries)
+    forget_receiver = blocking(ClarificationStore.forget_receiver)
     public_view = staticmethod(ClarificationStore.public_view)
     _open = blocking(ClarificationStore.__aenter__)
 

@@ -3,19 +3,20 @@
 import math
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
 
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.blocking import Blocking, blocking
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.domain.limits import check_count
+from purra_interaction.domain.limits import check_count, check_name
 from purra_interaction.domain.runs import Preset
 from purra_interaction.domain.times import Duration, seconds
 from purra_interaction.errors import Conflict, InvalidArgument
 from purra_interaction.runtime.bridge import finished
 from purra_interaction.runtime.dispatcher import Dispatcher
+from purra_interaction.runtime.notifier import Receiver, notifying
 from purra_interaction.runtime.roles import Role
 
 
@@ -34,6 +35,9 @@ class Worker:
         agents: List an old revision beside the new one until its paused runs have ended.
         store: By default the agents' own. On `ALL_SCOPES`, the worker serves every scope.
         concurrency: How many run trees it executes at once.
+        notify: Receivers: functions of a `Notification`, sync or async, or webhooks. What is owed
+            to each is stored under its `__name__`, or its key if this is a mapping. With
+            receivers, `agents` may be empty.
     """
 
     def __init__(
@@ -41,9 +45,14 @@ class Worker:
         agents: Agent | Iterable[Agent],
         store: ClarificationStore | None = None,
         concurrency: int = 16,
+        *,
+        notify: Receiver | Iterable[Receiver] | Mapping[str, Receiver] = (),
     ) -> None:
         agents = list(agents) if isinstance(agents, Iterable) else [agents]
         self._roles = _roles(agents)
+        self._receivers = _receivers(notify)
+        if not (self._roles or self._receivers):
+            raise InvalidArgument("A worker needs at least one agent, or a receiver to notify.")
         if not isinstance(store, ClarificationStore | None):
             raise InvalidArgument("`store` must be a store. Open one with open_store(...).")
         self._store = store or _common_store(agents)
@@ -61,7 +70,10 @@ class Worker:
         await self._run(until_idle=False)
 
     async def run_until_idle(self) -> None:
-        """Work until nothing is left that this worker can take up."""
+        """Work until nothing is left that this worker can take up.
+
+        That includes the notifications that are due, until a receiver fails three times in a row.
+        """
         await self._run(until_idle=True)
 
     async def stop(self, grace: Duration | None = 30) -> None:
@@ -87,11 +99,17 @@ class Worker:
                 "This worker is already running. Make another, or raise its concurrency."
             )
         hub, scope = self._store._hub, self._store._scope
-        dispatcher = Dispatcher(hub, scope, self._roles, self._concurrency, lambda: self._stop_by)
+        room = self._concurrency if self._roles else 0
+        dispatcher = Dispatcher(hub, scope, self._roles, room, lambda: self._stop_by)
         done: Future[None] = Future()
         self._running = _Shift(dispatcher, threading.get_ident(), done)
         try:
-            await dispatcher.run(until_idle)
+            if self._receivers:
+                wake = dispatcher.watch.signal.set
+                async with notifying(hub, scope, self._receivers, wake) as notifier:
+                    await dispatcher.run(until_idle, notifier.caught_up)
+            else:
+                await dispatcher.run(until_idle, None)
         finally:
             self._running = None
             done.set_result(None)
@@ -109,8 +127,6 @@ class SyncWorker(Blocking):
 
 
 def _roles(agents: list[Agent]) -> dict[Preset, Role]:
-    if not agents:
-        raise InvalidArgument("A worker needs at least one agent.")
     roles: dict[Preset, Role] = {}
     for agent in agents:
         if not isinstance(agent, Agent):
@@ -118,6 +134,25 @@ def _roles(agents: list[Agent]) -> dict[Preset, Role]:
         if roles.setdefault(agent.preset, agent._role) is not agent._role:
             raise InvalidArgument(f"Two agents have the preset {agent.preset}. Give each its own.")
     return roles
+
+
+def _receivers(notify: object) -> dict[str, Receiver]:
+    if isinstance(notify, Mapping):
+        named = list(notify.items())
+    else:
+        given = notify if isinstance(notify, Iterable) and not callable(notify) else [notify]
+        named = [(getattr(each, "__name__", type(each).__name__), each) for each in given]
+    receivers: dict[str, Receiver] = {}
+    for name, receiver in named:
+        if not callable(receiver):  # it is not quoted, since it may well be a secret URL
+            kind = type(receiver).__name__
+            raise InvalidArgument(f"`notify` takes functions and webhooks, not a {kind}.")
+        if check_name("receiver's name", name) in receivers:
+            raise InvalidArgument(
+                f"Two receivers are named {name!r}. Give `notify` a dict from name to receiver."
+            )
+        receivers[name] = receiver
+    return receivers
 
 
 def _common_store(agents: list[Agent]) -> ClarificationStore:

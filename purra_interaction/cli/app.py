@@ -29,6 +29,7 @@ COMMANDS = {
     "run": "execute.run",
     "resume": "execute.resume",
     "worker": "worker.worker",
+    "notifications": "notifications.notifications",
     "stop": "steer.stop",
     "continue": "steer.proceed",
     "runs": "runs.list_runs",

@@ -1,7 +1,7 @@
 """A worker's loop: claim what is runnable, up to a limit, and execute each tree in a task."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from functools import partial
 
@@ -52,14 +52,16 @@ class Dispatcher:
             runner.draining = True
         self.watch.signal.set_from_thread()
 
-    async def run(self, until_idle: bool) -> None:
+    async def run(self, until_idle: bool, caught_up: Callable[[], Awaitable[bool]] | None) -> None:
+        """With `caught_up`, it is idle only when that says so too."""
         await self.hub.read(lambda tx: None)  # a database that never worked is the caller's to fix
-        log.info("Working for %s", ", ".join(map(str, self.roles)))
+        log.info("Working for %s", ", ".join(map(str, self.roles)) or "no agent")
         with self.hub.executing(), self.hub.watcher.watching(self.watch):
             async with background() as tasks:
                 while not self.stopping:
-                    was_idle = not self.active
-                    if await self.fill(tasks) and until_idle and was_idle and not self.active:
+                    was_idle = until_idle and not self.active
+                    was_idle = was_idle and (not caught_up or await caught_up())
+                    if await self.fill(tasks) and was_idle and not self.active:
                         return
                     self.watch.ticks = LOOK_EVERY
                     await self.watch.signal.wait()

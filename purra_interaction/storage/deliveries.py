@@ -48,8 +48,9 @@ _UPDATE = Query[None](
 )
 
 
-def with_work(tx: Tx, receiver_ids: Iterable[str]) -> set[str]:
-    return {id for id in receiver_ids if _NEXT.all(tx, of=id, now=tx.now)}
+def with_work(tx: Tx, ids: Iterable[str]) -> set[str]:
+    """Those of these receivers for which something is due."""
+    return {id for id in ids if _NEXT.all(tx, of=id, now=tx.now)}
 
 
 def claim(tx: Tx, receiver_id: str, lease: int) -> Attempt | None:

@@ -1,0 +1,73 @@
+"""Notifications that have not been delivered: listing, retrying and forgetting them."""
+
+from typing import Annotated, Literal
+
+import typer
+
+from purra_interaction.cli.invocation import Invocation, name_of
+from purra_interaction.cli.layout import table
+from purra_interaction.cli.views import words
+from purra_interaction.domain.notifications import Delivery, DeliveryState
+from purra_interaction.domain.requests import public
+from purra_interaction.errors import InvalidArgument
+
+
+def notifications(
+    cli: Invocation,
+    verb: Annotated[
+        Literal["retry", "forget"] | None,
+        typer.Argument(
+            metavar="[retry|forget]",
+            help="Try again now what has failed, or drop a retired receiver and all it is owed.",
+        ),
+    ] = None,
+    receiver: Annotated[
+        str | None, typer.Argument(metavar="[RECEIVER]", help="A receiver's name.")
+    ] = None,
+    state: Annotated[DeliveryState | None, typer.Option(help="List only these.")] = None,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="List at most this many.")] = 100,
+) -> None:
+    """List the notifications that are not yet delivered, retry them, or forget a receiver."""
+    if verb and state:
+        raise InvalidArgument(f"--state is for listing, and does not narrow {verb}. Leave it out.")
+    if verb == "forget":
+        if receiver is None:
+            raise InvalidArgument(f"Name the receiver to forget. See: {cli.hint('notifications')}")
+        cli.open().sync.forget_receiver(receiver)
+        cli.show({"forgotten": receiver}, lambda: [f"Forgot {receiver}, and all it was owed."])
+    elif verb == "retry":
+        count = cli.open().sync.retry_deliveries(receiver)
+        again = f"{words.count(count, 'notification')} will be sent again by a worker."
+        none = f"Nothing has failed for {f'a receiver named {receiver}' if receiver else 'anyone'}."
+        cli.show({"retried": count}, lambda: [again if count else none])
+    else:
+        _list(cli, state, limit)
+
+
+def _list(cli: Invocation, state: DeliveryState | None, limit: int) -> None:
+    store = cli.open()
+    found = store.sync.list_deliveries(state, limit)
+    cli.show(public(found), lambda: _table(found) if found else [])
+    if not found:
+        cli.advise(f"No {state or 'undelivered'} notifications in {name_of(store)}.")
+    if len(found) == limit:
+        cli.advise("There may be more. Raise --limit.")
+    if any(delivery.error for delivery in found):
+        cli.advise(f"To try again now: {cli.hint('notifications', 'retry')}")
+
+
+def _table(found: list[Delivery]) -> list[str]:
+    scoped = any(delivery.receiver_scope for delivery in found)
+    rows = [
+        {
+            "ID": delivery.id,
+            "AGE": words.age(delivery.at),
+            "RECEIVER": delivery.receiver,
+            **({"SCOPE": delivery.receiver_scope or "(all)"} if scoped else {}),
+            "STATE": delivery.state,
+            "TRIES": str(delivery.attempts),
+            "ERROR": delivery.error or "",
+        }
+        for delivery in found
+    ]
+    return table(rows, elastic=("RECEIVER", "SCOPE", "ERROR"))

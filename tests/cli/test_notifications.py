@@ -1,0 +1,66 @@
+import os
+
+import pytest
+
+from tests.receiving import SECRET, TOKEN, serving
+
+WORK = ("worker", "--until-idle")
+
+
+@pytest.fixture(autouse=True)
+def plain_shell(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("PURRA_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def clock():
+    """The commands are on the real one."""
+
+
+@pytest.mark.on("sqlite", "postgres")
+def test_a_failed_webhook_is_listed_retried_and_forgotten(purra, question, monkeypatch):
+    monkeypatch.setenv("PURRA_WEBHOOK_SECRET", SECRET)
+    with serving(503) as server:
+        worked = purra(*WORK, "app:agent", "--webhook", server.url)
+        listed = purra("notifications")
+        assert "status 503" in worked.err and TOKEN not in f"{worked}{listed}"
+        assert f"{question.id}_opened" in listed.out and "status 503" in listed.out
+        assert "notifications retry" in listed.err
+        assert purra("notifications", "--state", "failed", "--json").json == []
+        assert "Nothing has failed" in purra("notifications", "retry", "slack").out
+        assert purra("notifications", "retry", "--json").json == {"retried": 1}
+        purra(*WORK, "--webhook", server.url)
+    assert len(server.posts) == 2 and "No undelivered" in purra("notifications").err
+
+    purra("deny", question.id)
+    assert [owed["type"] for owed in purra("notifications", "--json").json] == ["request.settled"]
+    assert "scope" in purra("notifications", "forget", "webhook", "--scope", "a").refusal(3)
+    assert purra("notifications", "forget", "webhook").status == 0
+    assert purra("notifications", "--json").json == []
+
+
+def test_slack_is_set_up_from_the_environment(purra, question, monkeypatch):
+    with serving(secret=None) as server:
+        monkeypatch.setenv("PURRA_SLACK_URL", server.url)
+        monkeypatch.setenv("PURRA_INBOX_URL", "https://example.com")
+        assert purra(*WORK).status == 0
+    assert f"<https://example.com/requests/{question.id}|".encode() in server.posts[0].body
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ([*WORK], "Name an APP"),
+        ([*WORK, "--webhook", f"http://127.0.0.1/{TOKEN}"], "PURRA_WEBHOOK_SECRET"),
+        ([*WORK, "--slack", TOKEN], "not valid"),
+        ([*WORK, "--slack", TOKEN, "--slack", TOKEN], "once"),
+        ([*WORK, "app:agent", "--inbox-url", "http://127.0.0.1"], "--slack"),
+        (["notifications", "forget"], "Name the receiver"),
+        (["notifications", "retry", "--state", "failed"], "for listing"),
+    ],
+)
+def test_bad_usage_gets_one_line_that_shows_no_url(purra, arguments, cause):
+    message = purra(*arguments).refusal(2)
+    assert cause in message and TOKEN not in message
