@@ -123,7 +123,8 @@ class Agent:
         begun.context = limits.check_json("context", context)
         budgets, definition = budgets or Budgets(), self._role.definition(mode)
         new = Submission(new_id("run"), scope, begun, budgets, definition, key, conversation)
-        return Run(hub, scope, await hub.write(lambda tx: submit(tx, new)), self._role)
+        run_id, snapshot = await hub.write(lambda tx: submit(tx, new))
+        return Run(hub, scope, run_id, self._role, snapshot)
 
     async def run(
         self,

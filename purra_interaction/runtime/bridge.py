@@ -1,6 +1,9 @@
 """Crossing between threads and an event loop, whether asyncio's or trio's."""
 
+import asyncio
 import inspect
+import threading
+from collections import deque
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
@@ -12,33 +15,72 @@ import anyio.lowlevel
 
 T = TypeVar("T")
 
+_this_thread = threading.local()
+
+
+class _Door:
+    """The way into an event loop from other threads. Calls that come together wake it once.
+
+    anyio's own way in blocks the calling thread until the loop has answered.
+    """
+
+    def __init__(self, loop: Any) -> None:
+        self.loop = loop
+        is_asyncio = isinstance(loop, asyncio.AbstractEventLoop)
+        self.new_event = asyncio.Event if is_asyncio else anyio.Event  # a fifth of the cost
+        self._soon = loop.call_soon_threadsafe if is_asyncio else loop.run_sync_soon
+        self._calls: deque[Callable[[], None]] = deque()
+        self._rung = False
+
+    @staticmethod
+    def here() -> "_Door":
+        try:
+            task = asyncio.current_task()
+        except RuntimeError:
+            task = None
+        loop = task.get_loop() if task else anyio.lowlevel.current_token().native_token
+        door: _Door | None = getattr(_this_thread, "door", None)
+        if door is None or door.loop is not loop:
+            door = _this_thread.door = _Door(loop)
+        return door
+
+    def send(self, call: Callable[[], None]) -> None:
+        self._calls.append(call)
+        if not self._rung:
+            self._rung = True
+            with suppress(RuntimeError):  # the loop has closed, so nobody waits
+                self._soon(self._let_in)
+
+    def _let_in(self) -> None:
+        self._rung = False
+        while self._calls:
+            self._calls.popleft()()
+
 
 class Signal:
     """Wakes one task. It stays set until that task has waited for it."""
 
     def __init__(self) -> None:
-        # anyio's own way in from a thread blocks that thread until the loop has answered.
-        loop: Any = anyio.lowlevel.current_token().native_token
-        self._soon = getattr(loop, "call_soon_threadsafe", None) or loop.run_sync_soon
-        self._event = anyio.Event()
+        self._door = _Door.here()
+        self._event = self._door.new_event()
 
     def set(self) -> None:
         self._event.set()
 
     def set_from_thread(self, *_: object) -> None:
-        with suppress(RuntimeError):  # the loop has closed, so nobody waits
-            self._soon(self.set)
+        self._door.send(self.set)
 
     async def wait(self) -> None:
         await self._event.wait()
-        self._event = anyio.Event()
+        self._event = self._door.new_event()
 
 
 async def finished(future: Future[T]) -> T:
     """Wait for a thread's result. Cancelling the wait does not stop the thread's work."""
-    signal = Signal()
-    future.add_done_callback(signal.set_from_thread)
-    await signal.wait()
+    door = _Door.here()
+    done = door.new_event()
+    future.add_done_callback(lambda _: door.send(done.set))
+    await done.wait()
     return future.result()
 
 

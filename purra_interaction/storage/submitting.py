@@ -4,12 +4,14 @@ from dataclasses import dataclass, replace
 
 from purra_interaction.domain.budgets import Budgets, limits_of
 from purra_interaction.domain.entries import Begun
+from purra_interaction.domain.history import Earlier
 from purra_interaction.domain.jsontext import digest
 from purra_interaction.domain.runs import Definition
 from purra_interaction.domain.transitions import ENDED
 from purra_interaction.domain.tree import Tree
 from purra_interaction.errors import ConversationBusy
 from purra_interaction.storage import journal, keys, requests, runs, steering
+from purra_interaction.storage.leases import Snapshot
 from purra_interaction.storage.query import Tx
 
 
@@ -24,21 +26,24 @@ class Submission:
     conversation: str | None
 
 
-def submit(tx: Tx, new: Submission) -> str:
-    """Return the run's id: that of an earlier run, if the key has been used."""
+def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
+    """Return the run's id, which is an earlier run's if the key has been used, and its snapshot
+    if that takes no reading."""
     if new.key is not None:
         run_id = keys.use(tx, new.scope, "run", new.key, digest(new.begun.prompt), new.run_id)
         if run_id != new.run_id:
-            return run_id
+            return run_id, None
     turn = None if new.conversation is None else _next_turn(tx, new.scope, new.conversation)
     runs.define(tx, new.definition)
     begun = replace(new.begun, limits=limits_of(new.budgets, tx.now))
     root = runs.insert_root(tx, new.run_id, new.scope, begun, tx.now, new.conversation, turn)
     tree = Tree(new.run_id)
     tree.apply(begun, tx.now)
-    journal.append(tx, root, [begun], tx.now, tree)
+    root = journal.append(tx, root, [begun], tx.now, tree)
     tx.woke = True
-    return new.run_id
+    if turn not in (None, 1):
+        return new.run_id, None
+    return new.run_id, Snapshot(root, tree, Earlier(), {}, free=True, owner_may_live=True)
 
 
 def _next_turn(tx: Tx, scope: str, conversation: str) -> int:
