@@ -9,12 +9,11 @@ from purra_interaction.domain import notes, spending, steering
 from purra_interaction.domain.ids import new_id
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Reply
+from purra_interaction.domain.nodes import CallNode, RequestNode, RunNode
 from purra_interaction.domain.reviews import Review, World, refusal
 from purra_interaction.domain.transitions import ENDED
-from purra_interaction.domain.tree import CallNode, Draft, RequestNode, RunNode
+from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import BudgetExceeded, ModelError
-
-__all__ = ["Review", "decide", "result"]
 
 ATTEMPTS = 3  # for a dropped or cut-off reply, and for an idempotent call that times out
 _REASON_LENGTH = 2_000
@@ -108,7 +107,7 @@ class _Pass:
         return spent is None
 
     def standing(self, budget: str) -> Json:
-        amount, limit = spending.used(self.tree)[budget], self.tree.limits[budget]
+        amount, limit = spending.USED[budget](self.tree), self.tree.limits[budget]
         return {"name": budget, "used": amount, "limit": limit}
 
     def fail_on_budget(self, budget: str, refusal: str = "") -> None:

@@ -4,12 +4,11 @@ Fields hold plain JSON, and those at their default are left out. A field may be 
 default. Any other change needs a new `VERSION`, and a reader for the old one.
 """
 
-import json
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
 from purra_interaction.domain.budgets import Limits
-from purra_interaction.domain.jsontext import Json, dumps
+from purra_interaction.domain.jsontext import Json, dumps, loads
 from purra_interaction.domain.transitions import RequestKind, RequestState, RunStatus
 
 VERSION = 1
@@ -206,15 +205,14 @@ _KINDS: list[type[Entry]] = [
     *(Begun, Moved, Reserved, Wrote, Replied, Lost, Started, Asked, Cut, Finished),
     *(Opened, Settled, Closed, Planned, Stepped, Warned),
 ]
-_BY_TAG = {kind.tag: kind for kind in _KINDS}
+BY_TAG = {kind.tag: kind for kind in _KINDS}
 _DEFAULTS = {kind: [(f.name, f.default) for f in fields(kind)] for kind in _KINDS}
 
 
 def encode(entry: Entry) -> str:
     body = {}
     for name, default in _DEFAULTS[type(entry)]:
-        value = getattr(entry, name)
-        if default is MISSING or value != default:
+        if (value := getattr(entry, name)) != default:
             body[name] = value
     return dumps(body)
 
@@ -222,4 +220,4 @@ def encode(entry: Entry) -> str:
 def decode(tag: str, version: int, body: str) -> Entry:
     if version != VERSION:
         raise ValueError(f"entry version {version} is unknown")
-    return _BY_TAG[tag](**json.loads(body))
+    return BY_TAG[tag](**loads(body))

@@ -8,12 +8,13 @@ from purra_interaction.domain import entries as e
 from purra_interaction.domain import notes
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Usage
+from purra_interaction.domain.nodes import RunNode
 from purra_interaction.domain.questions import Question
 from purra_interaction.domain.requests import Call, Decision, public
 from purra_interaction.domain.runs import Step
 from purra_interaction.domain.times import moment
 from purra_interaction.domain.transitions import RequestKind, RequestState, RunStatus
-from purra_interaction.domain.tree import RunNode, Tree
+from purra_interaction.domain.tree import Tree
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

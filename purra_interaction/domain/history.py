@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from purra_interaction.domain import notes, steering
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Message, Reply, ToolResult, Usage
-from purra_interaction.domain.tree import CallNode, RunNode, Tree
+from purra_interaction.domain.nodes import CallNode, RunNode
+from purra_interaction.domain.tree import Tree
 
 
 @dataclass(slots=True)
@@ -65,6 +66,7 @@ def summary(tree: Tree, run: RunNode) -> Json:
         found["error"] = run.moved.error
     if run.plan:
         found["plan"] = [[text, step in run.steps_done] for step, text in enumerate(run.plan, 1)]
-    if uncertain := [call for call in steering.uncertain_calls(tree) if run in call.run.lineage]:
-        found["uncertain"] = [steering.shown(tree, call) for call in uncertain]
+    for call in steering.uncertain_calls(tree):
+        if run in call.run.lineage:
+            found.setdefault("uncertain", []).append(steering.shown(tree, call))
     return found

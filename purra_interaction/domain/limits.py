@@ -1,10 +1,9 @@
 """How large things may be, and the checks that say so."""
 
-import json
 from collections.abc import Collection
 from typing import Any, TypeVar
 
-from purra_interaction.domain.jsontext import dumps
+from purra_interaction.domain.jsontext import dumps_strict, loads
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
 T = TypeVar("T")
@@ -17,6 +16,8 @@ JSON_DEPTH = 64
 NAME_LENGTH = 255
 TREE_DEPTH = 5
 TREE_RUNS = 200
+
+_NESTS = (dict, list, tuple)
 
 
 def check_text(what: str, text: str, limit: int = PAYLOAD_BYTES) -> str:
@@ -39,13 +40,16 @@ def check_name(what: str, name: str) -> str:
 
 
 def check_depth(what: str, value: object) -> None:
-    level = [value]
+    level = [value] if isinstance(value, _NESTS) else []
     for _ in range(JSON_DEPTH + 1):
-        # By identity, so that a value which contains itself cannot multiply.
-        nests = {id(item): item for item in level if isinstance(item, dict | list | tuple)}
-        if not nests:
+        if not level:
             return
-        level = [x for n in nests.values() for x in (n.values() if isinstance(n, dict) else n)]
+        below = {}  # by identity, so that a value which contains itself cannot multiply
+        for nest in level:
+            for item in nest.values() if isinstance(nest, dict) else nest:
+                if isinstance(item, _NESTS):
+                    below[id(item)] = item
+        level = list(below.values())
     raise LimitExceeded(f"The {what} is nested more than {JSON_DEPTH} deep. Flatten it.")
 
 
@@ -55,10 +59,10 @@ def check_json(what: str, value: object) -> Any:
         return None
     check_depth(what, value)
     try:
-        text = dumps(value)
+        text = dumps_strict(value)
     except (TypeError, ValueError) as error:
         raise InvalidArgument(f"The {what} must be plain JSON: {error}.") from None
-    return json.loads(check_text(what, text))
+    return loads(check_text(what, text))
 
 
 def check_by(by: str | None) -> None:

@@ -14,6 +14,7 @@ from purra_interaction.domain.typed_text import Unreadable, shown, tidy, trim
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
 QuestionType = Literal["text", "choice", "multi", "boolean", "integer", "number", "date"]
+_TYPES = get_args(QuestionType)
 
 QUESTIONS_SCHEMA: Json = {
     "type": "object",
@@ -29,7 +30,7 @@ QUESTIONS_SCHEMA: Json = {
                     "prompt": {"type": "string", "description": "The question, as shown."},
                     "type": {
                         "type": "string",
-                        "enum": list(get_args(QuestionType)),
+                        "enum": list(_TYPES),
                         "description": "Default: choice if there are choices, else text.",
                     },
                     "choices": {
@@ -99,7 +100,8 @@ class Question(BaseModel):
         def __init__(self, /, id: object = None, prompt: object = None, **fields: object) -> None:
             super().__init__(**_checked_fields(id, prompt, fields))
             # Reading the default takes the finished question, which by then is frozen.
-            self.__dict__["default"] = _checked_default(self)
+            if self.default is not None:
+                self.__dict__["default"] = _checked_default(self)
 
     def __hash__(self) -> int:
         # The generated hash fails on the default of a multi, which is a list.
@@ -144,6 +146,13 @@ class Ask:
         object.__setattr__(self, "expires_in", expires_in)
 
 
+def stored_question(data: Json) -> Question:
+    """Read what `to_json` wrote. It was checked when asked, and later rules must not refuse it."""
+    question = Question.__new__(Question)
+    BaseModel.__init__(question, **{"type": _implied_type(data.get("choices", ())), **data})
+    return question
+
+
 def parse_questions(items: object) -> tuple[Question, ...]:
     """Check a list of questions or dicts. Errors are one line that a model can act on."""
     if isinstance(items, str | bytes) or not isinstance(items, Sequence):
@@ -184,7 +193,8 @@ def _checked_fields(id: object, prompt: object, fields: Mapping[str, object]) ->
     if not isinstance(id, str) or not trim(id):
         which = f"The question {shown(prompt)}" if prompt else "Each question"
         raise InvalidArgument(f"{which} needs an id: a string that is not blank, not {shown(id)}.")
-    which = f"Question {shown(id)}"
+    label = shown(id)
+    which = f"Question {label}"
     for name in fields:
         if name not in Question.model_fields:
             known = ", ".join(Question.model_fields)
@@ -193,7 +203,7 @@ def _checked_fields(id: object, prompt: object, fields: Mapping[str, object]) ->
         raise InvalidArgument(
             f"{which} needs a prompt: a string that is not blank, not {shown(prompt)}."
         )
-    limits.check_text(f"prompt of question {shown(id)}", prompt)
+    limits.check_text(f"prompt of question {label}", prompt)
 
     # Models send null for the fields that they mean to leave out.
     given = {name: value for name, value in fields.items() if value is not None}
@@ -201,10 +211,10 @@ def _checked_fields(id: object, prompt: object, fields: Mapping[str, object]) ->
         if not isinstance(flag := given.get(name, False), bool):
             raise InvalidArgument(f"{which} must have true or false as {name}, not {shown(flag)}.")
 
-    choices = _checked_choices(which, given.get("choices", ()))
+    choices = _checked_choices(which, given["choices"]) if "choices" in given else ()
     kind = given.get("type", _implied_type(choices))
-    if kind not in get_args(QuestionType):
-        known = ", ".join(get_args(QuestionType))
+    if kind not in _TYPES:
+        known = ", ".join(_TYPES)
         raise InvalidArgument(f"{which} has the unknown type {shown(kind)}. Use one of: {known}.")
     if kind in ("choice", "multi") and not choices:
         raise InvalidArgument(f"{which} is of type {kind}, so it needs choices.")

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict
 
 from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.questions import Question
+from purra_interaction.domain.questions import Question, stored_question
 from purra_interaction.domain.transitions import RequestKind, RequestState, Verb
 
 Risk = Literal["low", "medium", "high"]
@@ -88,6 +88,12 @@ class Request(View):
     created_at: datetime
     settled_at: datetime | None = None
     expires_at: datetime | None = None
+
+
+def request_from(body: Json, **fields: Any) -> Request:
+    """A request, from the stored fields that belong to its kind and those that all have."""
+    questions = tuple(map(stored_question, body.get("questions", ())))
+    return Request(**{**body, **fields, "questions": questions})
 
 
 class Grant(View):

@@ -7,8 +7,9 @@ from typing import Literal, Protocol
 from purra_interaction.domain import entries as e
 from purra_interaction.domain import limits, notes
 from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.nodes import CallNode, RunNode
 from purra_interaction.domain.requests import Remember, Risk
-from purra_interaction.domain.tree import CallNode, RunNode, Tree
+from purra_interaction.domain.tree import Tree
 
 PLAN_TOOL = "submit_plan"
 

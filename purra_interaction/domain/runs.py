@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from purra_interaction.domain.budgets import Budgets
-from purra_interaction.domain.jsontext import Json, digest
+from purra_interaction.domain.jsontext import digest, dumps, loads
 from purra_interaction.domain.limits import check_name
 from purra_interaction.domain.messages import Message, ToolSpec, Usage
 from purra_interaction.domain.requests import Call, View, public
@@ -38,16 +38,18 @@ class Definition:
     tools: tuple[ToolSpec, ...]
 
     @cached_property
-    def body(self) -> Json:
-        return {"instructions": self.instructions, "tools": public(self.tools)}
+    def text(self) -> str:
+        return dumps(public(self))
 
     @cached_property
     def id(self) -> str:
-        return digest(self.body)[:20]
+        return digest(public(self))[:20]
 
-    @classmethod
-    def load(cls, body: Json) -> "Definition":
-        return cls(body["instructions"], tuple(ToolSpec(**tool) for tool in body["tools"]))
+    @staticmethod
+    @lru_cache(maxsize=32)
+    def load(text: str) -> "Definition":
+        body = loads(text)
+        return Definition(body["instructions"], tuple(ToolSpec(**tool) for tool in body["tools"]))
 
 
 class Step(View):

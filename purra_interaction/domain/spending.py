@@ -1,8 +1,11 @@
 """A tree's spending against its limits."""
 
+from collections.abc import Callable, Mapping
+
 from purra_interaction.domain import entries as e
+from purra_interaction.domain.nodes import RunNode
 from purra_interaction.domain.times import SECOND
-from purra_interaction.domain.tree import Draft, RunNode, Tree
+from purra_interaction.domain.tree import Draft, Tree
 
 WARN_AT = 0.8
 CHARACTERS_PER_TOKEN = 4
@@ -11,23 +14,20 @@ CHARACTERS_PER_TOKEN = 4
 REPLY_TOKENS = 16_384
 _LOST_OUTPUT_TOKENS = 256
 
-
-def used(tree: Tree) -> dict[str, float]:
-    """What is spent of each budget but the deadline."""
-    usage = tree.root.usage
-    return {
-        "max_generation_tokens": usage.output_tokens,
-        "max_total_tokens": usage.total_tokens,
-        "max_model_calls": usage.model_calls,
-        "max_tool_calls": usage.tool_calls,
-        "max_requests": tree.requests_made,
-        "max_active_time": tree.active_time / SECOND,
-    }
+# What is spent of each budget but the deadline.
+USED: Mapping[str, Callable[[Tree], float]] = {
+    "max_generation_tokens": lambda tree: tree.root.usage.output_tokens,
+    "max_total_tokens": lambda tree: tree.root.usage.total_tokens,
+    "max_model_calls": lambda tree: tree.root.usage.model_calls,
+    "max_tool_calls": lambda tree: tree.root.usage.tool_calls,
+    "max_requests": lambda tree: tree.requests_made,
+    "max_active_time": lambda tree: tree.active_time / SECOND,
+}
 
 
 def first_spent(tree: Tree, *budgets: str) -> str | None:
     for name in budgets:
-        if name in tree.limits and used(tree)[name] >= tree.limits[name]:
+        if name in tree.limits and USED[name](tree) >= tree.limits[name]:
             return name
     return None
 
@@ -72,10 +72,11 @@ def lost_call(run: RunNode, cause: e.Cause, message: str = "") -> e.Lost:
 def warn(draft: Draft) -> None:
     """Note each budget that is nearly spent, once for each value that its limit takes."""
     tree = draft.tree
-    for name, amount in used(tree).items():
-        limit = tree.limits.get(name)
-        if limit and amount >= WARN_AT * limit and tree.warned.get(name) != limit:
-            draft.add(e.Warned(name, amount, limit))
+    for name, limit in tree.limits.items():
+        if limit and name in USED and tree.warned.get(name) != limit:
+            amount = USED[name](tree)
+            if amount >= WARN_AT * limit:
+                draft.add(e.Warned(name, amount, limit))
 
 
 def alarm(tree: Tree) -> int | None:

@@ -5,9 +5,10 @@ from purra_interaction.domain import notes, spending
 from purra_interaction.domain.budgets import Extension, extension_of
 from purra_interaction.domain.ids import new_id
 from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.nodes import CallNode, RunNode
 from purra_interaction.domain.times import moment
 from purra_interaction.domain.transitions import ENDED, RequestKind, RunStatus
-from purra_interaction.domain.tree import CallNode, Draft, RunNode, Tree
+from purra_interaction.domain.tree import Draft, Tree
 from purra_interaction.errors import Conflict, DeadlineExceeded, RunFailed
 
 MOST_DEATHS = 5
@@ -50,10 +51,15 @@ def stop(draft: Draft, by: str | None) -> None:
         draft.add(e.Moved("stopped", by=by))
 
 
-def cancel(draft: Draft, run: RunNode, by: str | None) -> None:
-    if draft.tree.root.status not in ("completed", "cancelled") and run.live:
-        end(draft, run, "cancelled", by=by)
-        wake(draft)
+def cancel(draft: Draft, run_id: str, by: str | None) -> None:
+    tree = draft.tree
+    target = tree.runs.get(run_id, tree.root)
+    # A run with no end of its own shows its root's status, and a child's root goes on.
+    under = [run for run in tree.runs.values() if target in run.lineage] if target.parent else []
+    for run in reversed(under or [target]):
+        if tree.root.status not in ("completed", "cancelled") and run.live:
+            end(draft, run, "cancelled", by=by)
+            wake(draft)
 
 
 def proceed(draft: Draft, extend: Extension | None, by: str | None) -> None:

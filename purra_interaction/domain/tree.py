@@ -12,10 +12,8 @@ from purra_interaction.domain import entries as e
 from purra_interaction.domain import notes
 from purra_interaction.domain.budgets import Limits, extended
 from purra_interaction.domain.messages import Reply, ToolCall, ToolResult, Usage, UserMessage
-from purra_interaction.domain.nodes import AskOutcome, CallNode, RequestNode, RunNode
+from purra_interaction.domain.nodes import CallNode, RequestNode, RunNode
 from purra_interaction.domain.transitions import RUN, move
-
-__all__ = ["AskOutcome", "CallNode", "Draft", "RequestNode", "RunNode", "Tree"]
 
 _CHARGED = ("question", "approval")  # to `max_requests`
 _TOOL_CALL = Usage(tool_calls=1)
@@ -23,6 +21,8 @@ _MODEL_CALL = Usage(model_calls=1)
 
 
 class Tree:
+    root: RunNode  # from the first entry on
+
     def __init__(self, root_id: str) -> None:
         self.id = root_id
         self.seq = 0
@@ -38,10 +38,6 @@ class Tree:
         self.warned: dict[str, float] = {}
 
     @property
-    def root(self) -> RunNode:
-        return self.runs[""]
-
-    @property
     def waiting(self) -> list[RequestNode]:
         return [request for request in self.pending.values() if request.decision is None]
 
@@ -52,11 +48,12 @@ class Tree:
         self.seq += 1
         # Anyone may settle or close a request, so those entries do not show an executor at work.
         # Nor does the silence before a take-over.
-        if isinstance(entry, e.Moved) and entry.status == "running":
-            self.at = at
-        elif not isinstance(entry, e.Settled | e.Closed):
-            self.pass_time(at)
-        getattr(self, f"_{entry.tag}")(entry)
+        if at != self.at:
+            if isinstance(entry, e.Moved) and entry.status == "running":
+                self.at = at
+            elif not isinstance(entry, (e.Settled, e.Closed)):
+                self.pass_time(at)
+        _FOLDS[entry.tag](self, entry)
 
     def pass_time(self, now: int) -> None:
         if self.runs and self.root.status == "running":
@@ -73,7 +70,7 @@ class Tree:
             self._land(parent)
             parent.child, run.moved = run, e.Moved("running")
         else:
-            self.limits = entry.limits or {}
+            self.root, self.limits = run, entry.limits or {}
 
     def _moved(self, entry: e.Moved) -> None:
         run = self.runs[entry.run]
@@ -243,6 +240,9 @@ class Tree:
     def _spend(self, run: RunNode, usage: Usage) -> None:
         for payer in run.lineage:
             payer.usage += usage
+
+
+_FOLDS = {tag: getattr(Tree, f"_{tag}") for tag in e.BY_TAG}
 
 
 class Draft:

@@ -5,7 +5,7 @@ import unicodedata
 
 # Copying from a web page or a spreadsheet brings these along unseen.
 _INVISIBLE = "\u00ad\u200b\u200e\u200f\u202a\u202b\u202c\u2060\ufeff"
-_SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
+_BLANK = "".join(filter(str.isspace, map(chr, range(0x3001)))) + _INVISIBLE
 
 # Not NFKC, which would read "10²" as 102.
 _PLAIN = {
@@ -21,7 +21,7 @@ class Unreadable(ValueError):
 
 def trim(text: str) -> str:
     """Drop spaces and invisible marks from both ends."""
-    return text.strip(_SPACES + _INVISIBLE)
+    return text.strip(_BLANK)
 
 
 def tidy(text: str) -> str:

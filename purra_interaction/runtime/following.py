@@ -3,11 +3,12 @@
 from functools import partial
 
 from purra_interaction.domain.history import history
-from purra_interaction.domain.requests import Request
+from purra_interaction.domain.nodes import RequestNode, RunNode
+from purra_interaction.domain.requests import Request, request_from
 from purra_interaction.domain.runs import RunResult
 from purra_interaction.domain.times import moment
 from purra_interaction.domain.transitions import ENDED, EXECUTABLE
-from purra_interaction.domain.tree import RequestNode, RunNode, Tree
+from purra_interaction.domain.tree import Tree
 from purra_interaction.errors import (
     BudgetExceeded,
     DeadlineExceeded,
@@ -102,7 +103,8 @@ def _node(tree: Tree, run_id: str) -> RunNode:
 
 def _request(tree: Tree, scope: str, node: RequestNode) -> Request:
     opened = node.opened
-    return Request(
+    return request_from(
+        opened.body,
         id=opened.request,
         kind=opened.kind,
         state="waiting",
@@ -112,5 +114,4 @@ def _request(tree: Tree, scope: str, node: RequestNode) -> Request:
         root_run_id=tree.id,
         created_at=moment(node.at),
         expires_at=moment(opened.expires_at),
-        **opened.body,
     )

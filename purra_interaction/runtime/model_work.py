@@ -1,7 +1,6 @@
 """One model call: from a reservation to a stored reply."""
 
 import json
-from dataclasses import replace
 
 import anyio
 from pydantic_core import to_jsonable_python
@@ -12,7 +11,8 @@ from purra_interaction.domain.history import history
 from purra_interaction.domain.ids import new_call_id
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Reply, ToolCall
-from purra_interaction.domain.tree import Draft, RunNode
+from purra_interaction.domain.nodes import RunNode
+from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import InvalidArgument, LimitExceeded, ModelError
 from purra_interaction.runtime.hub import log
 from purra_interaction.runtime.model import ModelRequest
@@ -101,7 +101,8 @@ def _storable(reply: Reply) -> Reply:
     if not all(type(count) is int and count >= 0 for count in counts):
         raise ModelError(f"A model must count tokens in whole numbers, not {reply.usage}.")
     calls = [ToolCall(str(c.name), _arguments(c.arguments), str(c.id or "")) for c in reply.calls]
-    return replace(reply, calls=calls, opaque=limits.check_json("opaque part", reply.opaque))
+    opaque = limits.check_json("opaque part", reply.opaque)
+    return Reply(reply.text, calls, reply.usage, reply.incomplete, opaque)
 
 
 def _arguments(arguments: object) -> Json | str:

@@ -9,10 +9,11 @@ from typing import Any
 from purra_interaction.domain import limits
 from purra_interaction.domain.entries import Begun
 from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.nodes import CallNode, RunNode
 from purra_interaction.domain.requests import Grant
 from purra_interaction.domain.reviews import Review
 from purra_interaction.domain.runs import Definition, Mode, Preset
-from purra_interaction.domain.tree import CallNode, Draft, RunNode, Tree
+from purra_interaction.domain.tree import Draft, Tree
 from purra_interaction.errors import AgentMismatch, InvalidArgument, ToolNotFound
 from purra_interaction.runtime.builtin_tools import (
     PLANNING,

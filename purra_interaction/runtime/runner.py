@@ -15,7 +15,8 @@ import anyio.abc
 
 from purra_interaction.domain import spending, steering
 from purra_interaction.domain.decide import decide
-from purra_interaction.domain.tree import Draft, RunNode
+from purra_interaction.domain.nodes import RunNode
+from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import StorageError
 from purra_interaction.runtime.bridge import background, finished
 from purra_interaction.runtime.hub import Hub, log
@@ -25,7 +26,8 @@ from purra_interaction.runtime.tool_work import ToolWork
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.runtime.work import Stage, Work
 from purra_interaction.storage import grants, leases
-from purra_interaction.storage.leases import Lease, Snapshot
+from purra_interaction.storage.leases import Lease, Outdated, Snapshot
+from purra_interaction.storage.rows import Root
 
 _RETRY_PAUSES = (0.02, 0.1, 0.4, 1.5)  # seconds, while storage fails
 
@@ -38,11 +40,12 @@ class Runner:
     def __init__(self, hub: Hub, cast: Cast, snapshot: Snapshot, lease: Lease) -> None:
         """The cast has been checked against the snapshot, and the lease fits it."""
         self.hub, self.cast, self.tree, self.lease = hub, cast, snapshot.tree, lease
+        self.root = snapshot.root  # as last read or written
         self.watch = Watch(lease.root_id, snapshot.tree.seq)
         self.stage = Stage(cast, self.watch, snapshot)
         self.work: dict[int, Work] = {}
         self.draining = False
-        self.writing: Future[bool] | None = None
+        self.writing: Future[Root] | None = None
 
     def drain(self) -> None:
         """Start nothing more, and hand the tree back when what is in flight has ended."""
@@ -85,7 +88,7 @@ class Runner:
                     self.work[ticket] = ModelWork(self.stage, node)
                 else:
                     self.work[ticket] = ToolWork(self.stage, tree, node)
-                tasks.start_soon(self.work[ticket].run)
+                tasks.start_soon(self.work[ticket].run, name=tree.id)
 
     async def step(self, change: Callable[[Draft], None]) -> None:
         """Store what the work has reported, and the change that follows from it."""
@@ -120,11 +123,13 @@ class Runner:
 
     async def commit(self, draft: Draft) -> bool:
         self.watch.seq = draft.tree.seq
-        definitions, granted = self.cast.new_definitions(draft), self.cast.grants
+        last, definitions, granted = self.root, self.cast.new_definitions(draft), self.cast.grants
         self.writing = self.hub.database.write(
-            lambda tx: leases.commit(tx, self.lease, draft, definitions, granted)
+            lambda tx: leases.commit(tx, self.lease, draft, last, definitions, granted)
         )
-        if not await finished(self.writing):
+        try:
+            self.root = await finished(self.writing)
+        except Outdated:
             return False
         self.lease.held, self.watch.owner = True, self.lease.owner
         return True
@@ -135,13 +140,13 @@ class Runner:
         if not self.lease.fits(snapshot):
             raise _Displaced
         self.cast.check(snapshot.tree)
-        self.tree, self.watch.seq = snapshot.tree, snapshot.tree.seq
+        self.root, self.tree, self.watch.seq = snapshot.root, snapshot.tree, snapshot.tree.seq
 
     async def hand_back(self) -> None:
         """Leave the tree `ready`. If that fails too, the next executor recovers it as a crash."""
         try:
             if self.writing:  # it may be the claim, and still be on its way
-                with suppress(StorageError):
+                with suppress(Outdated, StorageError):
                     await finished(self.writing)
             await self.reload()
             if self.lease.held:

@@ -12,9 +12,10 @@ from pydantic_core import to_jsonable_python
 
 from purra_interaction.domain import decide, limits, steering
 from purra_interaction.domain import entries as e
+from purra_interaction.domain.nodes import CallNode
 from purra_interaction.domain.questions import Ask
 from purra_interaction.domain.times import seconds, span
-from purra_interaction.domain.tree import CallNode, Draft, Tree
+from purra_interaction.domain.tree import Draft, Tree
 from purra_interaction.errors import OutcomeUnknown, UserInputRequired
 from purra_interaction.runtime.hub import log
 from purra_interaction.runtime.tools import ActingTool, ToolContext

@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Generic, ParamSpec, TypeVar, get_args, overload
 
-from purra_interaction.domain.decide import Review
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import ToolSpec
+from purra_interaction.domain.nodes import AskOutcome
 from purra_interaction.domain.requests import Remember, Risk
+from purra_interaction.domain.reviews import Review
 from purra_interaction.domain.times import Duration, span
-from purra_interaction.domain.tree import AskOutcome
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import call, is_async
 from purra_interaction.runtime.hub import log

@@ -6,8 +6,9 @@ from typing import Any
 
 import anyio
 
+from purra_interaction.domain.nodes import RunNode
 from purra_interaction.domain.runs import Definition
-from purra_interaction.domain.tree import Draft, RunNode
+from purra_interaction.domain.tree import Draft
 from purra_interaction.runtime import bridge
 from purra_interaction.runtime.roles import Cast, Role
 from purra_interaction.runtime.watcher import Watch
@@ -24,7 +25,7 @@ class Stage:
         self.model_error: Exception | None = None  # the last that a model raised
         self._definitions = snapshot.definitions
         self._deps: dict[Role, Any] = {}
-        self._making_deps = anyio.Lock()
+        self._making_deps: anyio.Lock | None = None
 
     def definition(self, run: RunNode) -> Definition:
         today = self.cast.role(run).definition(run.begun.mode)
@@ -35,6 +36,7 @@ class Stage:
     async def deps(self, role: Role) -> Any:
         if not role.makes_deps:
             return role.deps
+        self._making_deps = self._making_deps or anyio.Lock()
         async with self._making_deps:
             if role not in self._deps:
                 self._deps[role] = await bridge.call(role.deps, self.scope, deepcopy(self.context))

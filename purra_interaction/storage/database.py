@@ -53,7 +53,8 @@ class Database(ABC):
         return self.readers.run_apart(unhurried)
 
     def write(self, operation: Operation[T]) -> Future[T]:
-        """Run the operation. When the future resolves, what it wrote is on disk."""
+        """Run the operation, perhaps again after a rollback. When the future resolves, what it
+        wrote is on disk."""
         return self.writers.submit(operation)
 
     @property

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from purra_interaction.domain.entries import Started
 from purra_interaction.domain.history import Earlier
+from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.requests import Grant
 from purra_interaction.domain.runs import Definition
 from purra_interaction.domain.tree import Draft, Tree
@@ -17,6 +18,11 @@ from purra_interaction.storage.rows import Root, Scope
 _c = tables.runs.c
 _held = (_c.owner == param("holder"),)
 _RENEW = Query[None](update(tables.runs, "id", "runnable_at").where(*_held))
+
+
+class Outdated(Exception):
+    """A draft was not stored: the lease is lost, someone else has appended since it was read, or
+    a grant that it was decided under has been revoked."""
 
 
 @dataclass(slots=True)
@@ -68,36 +74,34 @@ def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
 
 
 def commit(
-    tx: Tx, lease: Lease, draft: Draft, definitions: Iterable[Definition], granted: Iterable[Grant]
-) -> bool:
-    """Store the draft, unless the lease is lost, someone else has appended since it was read, or
-    one of the grants that it was decided under has been revoked.
+    tx: Tx,
+    lease: Lease,
+    draft: Draft,
+    last: Root,
+    definitions: Iterable[Definition],
+    granted: Iterable[Grant],
+) -> Root:
+    """Store the draft, which follows on `last`, and return the root as that leaves it.
 
     The first commit of a lease that is not held yet also claims it, which saves a disk flush.
     """
-    root = rows.root(tx, None, lease.root_id, lock=True)
-    if root.seq != draft.tree.seq - len(draft.entries):
-        return False
-    if root.fence == lease.fence - 1 and runs.is_free(tx, root):
-        root = claimed(tx, root, lease)
-    if (root.owner, root.fence) != (lease.owner, lease.fence):
-        return False
-    used = {entry.allowed_by for entry in draft.entries if isinstance(entry, Started)}
-    if not all(grants.hold(tx, grant.id) for grant in granted if grant.id in used):
-        return False
+    ours = last.owner == lease.owner
+    # Its owner may have renewed the lease since it was seen to have lapsed.
+    if last.owner and not ours and not runs.is_free(tx, rows.root(tx, None, last.id, lock=True)):
+        raise Outdated
+    held: Json = {"runnable_at": tx.now + lease.length}
+    if not ours:
+        held.update(owner=lease.owner, fence=lease.fence, strikes=lease.deaths)
+    if not (after := journal.advance(tx, last, draft.entries, draft.now, draft.tree, **held)):
+        raise Outdated
+    for grant in granted:
+        used = any(isinstance(x, Started) and x.allowed_by == grant.id for x in draft.entries)
+        if used and not grants.hold(tx, grant.id):
+            raise Outdated
     for definition in sorted(definitions, key=lambda definition: definition.id):
         runs.define(tx, definition)
-    journal.append(tx, root, draft.entries, draft.now, draft.tree)
-    return True
-
-
-def claimed(tx: Tx, root: Root, lease: Lease) -> Root:
-    return root._replace(
-        owner=lease.owner,
-        fence=lease.fence,
-        runnable_at=tx.now + lease.length,
-        strikes=lease.deaths,
-    )
+    journal.record(tx, after, draft.entries, draft.now, draft.tree)
+    return after
 
 
 def renew(tx: Tx, lease: Lease) -> None:

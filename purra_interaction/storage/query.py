@@ -5,6 +5,7 @@ Going through a SQLAlchemy connection costs several times what SQLite spends on 
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import starmap
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
@@ -42,13 +43,14 @@ class _Compiled:
     def bind(self, values: dict[str, Any]) -> dict[str, Any]:
         for name in self.escaped:
             values[name] = AnyText.escape(values[name])
-        return self.constants | values if self.constants else values
+        values.update(self.constants)
+        return values
 
     def load(self, row: Sequence[Any]) -> Sequence[Any]:
-        values = list(row)
         for index in self.unescaped:
-            values[index] = AnyText.unescape(values[index])
-        return values
+            if (text := row[index]) and "\\" in text:
+                row = (*row[:index], AnyText.unescape(text), *row[index + 1 :])
+        return row
 
 
 class Query(Generic[Row]):
@@ -60,33 +62,27 @@ class Query(Generic[Row]):
         row: Callable[..., Row] = lambda *values: values,  # type: ignore[assignment]
         suffix: str = "",
     ) -> None:
-        self._statement, self._row, self._suffix = statement, row, suffix
-        self._compiled: dict[str, _Compiled] = {}
-
-    def _for(self, tx: Tx) -> _Compiled:
-        name = tx.dialect.name
-        if name not in self._compiled:
-            self._compiled[name] = _Compiled(self._statement, tx.dialect, self._suffix)
-        return self._compiled[name]
+        self._row = row
+        self._compiled = cache(lambda dialect: _Compiled(statement, dialect, suffix))
 
     def run(self, tx: Tx, /, **values: Any) -> int:
         """Execute, and return how many rows changed."""
-        compiled = self._for(tx)
-        return int(tx.cursor.execute(compiled.sql, compiled.bind(values)).rowcount)
+        compiled = self._compiled(tx.dialect)
+        changed: int = tx.cursor.execute(compiled.sql, compiled.bind(values)).rowcount
+        return changed
 
     def run_many(self, tx: Tx, rows: Iterable[dict[str, Any]]) -> None:
-        compiled = self._for(tx)
+        compiled = self._compiled(tx.dialect)
         tx.cursor.executemany(compiled.sql, [compiled.bind(values) for values in rows])
 
     def all(self, tx: Tx, /, **values: Any) -> list[Row]:
-        compiled = self._for(tx)
+        compiled = self._compiled(tx.dialect)
         rows = tx.cursor.execute(compiled.sql, compiled.bind(values)).fetchall()
-        return [
-            self._row(*row) for row in (map(compiled.load, rows) if compiled.unescaped else rows)
-        ]
+        return list(starmap(self._row, map(compiled.load, rows) if compiled.unescaped else rows))
 
     def first(self, tx: Tx, /, **values: Any) -> Row | None:
-        return next(iter(self.all(tx, **values)), None)
+        rows = self.all(tx, **values)
+        return rows[0] if rows else None
 
 
 def select(table: sa.Table, row: Any) -> sa.Select[Any]:

@@ -13,6 +13,8 @@ from purra_interaction.storage.query import Query, Tx, insert, param, select, up
 from purra_interaction.storage.rows import RequestRow, Root, Scope
 from purra_interaction.storage.tables import requests
 
+PROJECTED = (e.Opened, e.Settled, e.Closed)
+
 _c = requests.c
 _INSERT = Query[None](insert(requests))
 _WAITING = Query(
@@ -54,6 +56,12 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> N
 def settle(tx: Tx, settled: e.Settled, at: int) -> None:
     move(tx, settled.request, "ready", settlement=e.encode(settled), settled_at=at)
     outbox.tell_of_request(tx, "request.settled", settled.request, at)
+
+
+def as_settled(row: RequestRow, settled: e.Settled, at: int) -> RequestRow:
+    """The row as `settle` leaves it."""
+    settlement, revision = e.encode(settled), row.revision + 1
+    return row._replace(state="ready", revision=revision, settlement=settlement, settled_at=at)
 
 
 def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None:

@@ -1,8 +1,5 @@
 """Rows of `runs` and `requests`: how they are found, and what users see of them."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from datetime import timedelta
 from typing import NamedTuple
 
@@ -11,8 +8,9 @@ import sqlalchemy as sa
 from purra_interaction.domain import entries
 from purra_interaction.domain.budgets import budgets_of
 from purra_interaction.domain.ids import could_be_id
+from purra_interaction.domain.jsontext import loads
 from purra_interaction.domain.messages import Usage
-from purra_interaction.domain.requests import Request
+from purra_interaction.domain.requests import Request, request_from
 from purra_interaction.domain.runs import Preset, RunInfo, Step
 from purra_interaction.domain.times import moment
 from purra_interaction.domain.transitions import RequestKind, RequestState, RunStatus
@@ -21,6 +19,8 @@ from purra_interaction.storage.query import Query, Tx, param, select
 from purra_interaction.storage.tables import requests, runs
 
 Scope = str | None  # None is every scope
+
+_UNREADABLE = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 class Damaged(StorageError):
@@ -78,8 +78,10 @@ class RequestRow(NamedTuple):
     expires_at: int | None
 
     def settled(self) -> entries.Settled | None:
+        if not self.settlement:
+            return None
         with intact(f"request {self.id}"):
-            return entries.Settled(**json.loads(self.settlement)) if self.settlement else None
+            return entries.Settled(**loads(self.settlement))
 
 
 _named = runs.alias("named")
@@ -122,19 +124,25 @@ def not_found(what: str, id: object) -> NotFound:
     )
 
 
-@contextmanager
-def intact(what: str) -> Iterator[None]:
+class intact:
     """Report stored data that cannot be read as damage, rather than as a bug in the caller."""
-    try:
-        yield
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise Damaged(f"The stored {what} is damaged. Restore a backup.") from error
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, _UNREADABLE):
+            raise Damaged(f"The stored {self._what} is damaged. Restore a backup.") from error
 
 
 def request_view(row: RequestRow) -> Request:
     settled = row.settled()
     with intact(f"request {row.id}"):
-        return Request(
+        return request_from(
+            loads(row.body),
             id=row.id,
             kind=row.kind,
             state=row.state,
@@ -143,20 +151,19 @@ def request_view(row: RequestRow) -> Request:
             run_id=row.run_id,
             root_run_id=row.root_id,
             answers=settled.decision.get("answers") if settled else None,
-            decision=settled.decision if settled else None,  # type: ignore[arg-type]
+            decision=settled.decision if settled else None,
             settled_by=settled.by if settled else None,
             created_at=moment(row.created_at),
             settled_at=moment(row.settled_at),
             expires_at=moment(row.expires_at),
-            **json.loads(row.body),
         )
 
 
 def run_view(tx: Tx, row: RunRow) -> RunInfo:
     top = row if row.root is None else _RUN_BY_NUM.all(tx, num=row.root)[0]
     with intact(f"run {row.id}"):
-        own = json.loads(row.summary)
-        tree = own if top is row else json.loads(top.summary)
+        own = loads(row.summary)
+        tree = own if top is row else loads(top.summary)
         budgets, error = budgets_of(tree["limits"]), (own if row.status else tree).get("error", {})
         status = row.status or top.status
         assert status

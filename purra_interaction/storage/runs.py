@@ -1,13 +1,11 @@
 """Rows of `runs`, and the definitions that they began with."""
 
-import json
 from dataclasses import dataclass
 from functools import cache
 
 import sqlalchemy as sa
 
 from purra_interaction.domain.entries import Begun
-from purra_interaction.domain.jsontext import dumps
 from purra_interaction.domain.runs import Definition, RunInfo
 from purra_interaction.domain.transitions import EXECUTABLE, RUN, RunStatus
 from purra_interaction.storage import rows
@@ -41,12 +39,12 @@ _LAST_TURN = {False: Query(_last_turn, Root), True: Query(_last_turn.with_for_up
 
 
 def define(tx: Tx, definition: Definition) -> None:
-    _DEFINE.run(tx, id=definition.id, body=dumps(definition.body))
+    _DEFINE.run(tx, id=definition.id, body=definition.text)
 
 
 def definition(tx: Tx, id: str) -> Definition:
     with rows.intact(f"definition {id}"):
-        return Definition.load(json.loads(_DEFINITION.all(tx, id=id)[0]))
+        return Definition.load(_DEFINITION.all(tx, id=id)[0])
 
 
 def insert_root(

@@ -37,7 +37,7 @@ def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Req
         journal.append(tx, root, new, tx.now, tree=None)
     if request.call and settled.decision.get("remember") == "always":
         grants.add(tx, request.scope, request.agent_path[-1], request.call.name, settled.by)
-    return rows.request_view(rows.request(tx, scope, request_id))
+    return rows.request_view(requests.as_settled(row, settled, tx.now))
 
 
 def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
@@ -51,7 +51,7 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
         asks.refuse_held(tx, row.id)
         requests.move(tx, row.id, "cancelled")
     else:
-        steer(tx, root, lambda draft: steering.cancel(draft, draft.tree.root, by))
+        steer(tx, root, lambda draft: steering.cancel(draft, root.id, by))
     return rows.request_view(rows.request(tx, scope, request_id))
 
 

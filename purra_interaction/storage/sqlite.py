@@ -3,6 +3,7 @@
 import itertools
 import os
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ from purra_interaction.storage.tables import metadata
 
 LOCK_WAIT = 30.0  # seconds
 POLL = 0.02  # seconds between looks for other processes' commits, while anyone listens
+
+Outcome = tuple[Tx | None, Any]  # an operation's result, or no transaction and its error
 
 _FIXES = {
     "SQLITE_BUSY": "Another program is writing to it. Close that program, and try again.",
@@ -104,7 +107,7 @@ class SqliteDatabase(Database):
 
     def check_unchanged(self, connection: sqlite3.Connection) -> None:
         """SQLite would go on writing to a deleted file, or to one that a newer release migrated."""
-        if not (self._file and os.path.samestat(self._file, self.path.stat())):
+        if not (self._file and os.path.samestat(self._file, os.stat(self.location))):
             raise self._unusable("it was replaced while in use", "Restart this program.")
         migrate.refuse_newer(migrate.stored_version(connection), self.name)
 
@@ -216,9 +219,11 @@ class _Connection:
     def run(self, job: Job) -> tuple[Tx, Any]:
         # A cursor left amid its rows keeps its snapshot past a rollback, and an error's
         # traceback keeps the cursor.
-        with closing(self.opened().cursor()) as cursor:
-            tx = self.database.tx(cursor)
+        tx = self.database.tx(self.opened().cursor())
+        try:
             return tx, job.operation(tx)
+        finally:
+            tx.cursor.close()
 
     def patience(self) -> float | None:
         return None
@@ -244,6 +249,7 @@ class _Reader(_Connection):
 
 class _Writer(_Connection):
     data_version: object = None
+    next_look = 0.0
 
     def patience(self) -> float | None:
         listener = self.database.listener
@@ -253,16 +259,14 @@ class _Writer(_Connection):
         with self.database.translating():
             if jobs:
                 self._write(jobs)
-            self._look_for_others()
+            if not jobs or time.monotonic() > self.next_look:
+                self._look_for_others()
 
     def _write(self, jobs: list[Job]) -> None:
         connection = self.opened()
         with self.database.locks.writing(LOCK_WAIT):
-            # A plain BEGIN that reads and then writes fails at once if another process wrote.
-            connection.execute("BEGIN IMMEDIATE")
             try:
-                self.database.check_unchanged(connection)
-                outcomes = [self._attempt(job, alone=len(jobs) == 1) for job in jobs]
+                outcomes = self._operate(connection, jobs)
                 commit(connection)
             except BaseException:
                 connection.rollback()
@@ -275,14 +279,28 @@ class _Writer(_Connection):
             if self.database.listener:
                 self.database.listener.committed(tx)
 
-    def _attempt(self, job: Job, alone: bool) -> tuple[Tx | None, Any]:
+    def _operate(self, connection: sqlite3.Connection, jobs: list[Job]) -> list[Outcome]:
+        """Savepoints copy every page that changes, so they wait until an operation has failed."""
+        self._begin(connection)
+        try:
+            return [self.run(job) for job in jobs]
+        except Exception:
+            if len(jobs) == 1:
+                raise
+        connection.rollback()
+        self._begin(connection)
+        return [self._run_guarded(connection, job) for job in jobs]
+
+    def _begin(self, connection: sqlite3.Connection) -> None:
+        # A plain BEGIN that reads and then writes fails at once if another process wrote.
+        connection.execute("BEGIN IMMEDIATE")
+        self.database.check_unchanged(connection)
+
+    def _run_guarded(self, connection: sqlite3.Connection, job: Job) -> Outcome:
         """Run one operation, so that its failure undoes nothing else in the transaction."""
-        if alone:
-            return self.run(job)
-        connection = self.opened()
         connection.execute("SAVEPOINT operation")
         try:
-            outcome: tuple[Tx | None, Any] = self.run(job)
+            outcome: Outcome = self.run(job)
         except Exception as error:
             if not connection.in_transaction:
                 raise  # SQLite gave up the whole transaction, as it may on a full disk
@@ -295,6 +313,7 @@ class _Writer(_Connection):
     def _look_for_others(self) -> None:
         listener = self.database.listener
         if listener and listener.listening:
+            self.next_look = time.monotonic() + POLL
             version = self.opened().execute("PRAGMA data_version").fetchall()
             if version != self.data_version:
                 self.data_version = version

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from purra_interaction.domain import steering
 from purra_interaction.domain.budgets import Extension
+from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import Conflict
 from purra_interaction.storage import asks, journal, rows, runs, tables
@@ -28,28 +29,20 @@ _EXPIRING = Query[tuple[int]](
 def steer(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: None) -> Root:
     """Apply a change to a locked tree, after whatever time has already decided."""
     draft = Draft(journal.load(tx, root), tx.now)
+    freed: Json = {}
     if root.status == "running" and runs.is_free(tx, root):
         # Close the lost executor's books first, so that its silence does not count as work.
         deaths = root.strikes + (root.owner is not None)
         steering.take(draft, 0, not (root.owner and tx.is_dead(root.owner)), deaths)
-        root = root._replace(owner=None, runnable_at=tx.now, strikes=deaths)
+        freed.update(owner=None, runnable_at=tx.now, strikes=deaths)
     steering.lapse(draft)
     change(draft)
-    return journal.append(tx, root, draft.entries, draft.now, draft.tree)
+    return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
 
 
 def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
     root = rows.root(tx, scope, run_id, lock=True)
-
-    def change(draft: Draft) -> None:
-        tree = draft.tree
-        target = tree.runs.get(run_id, tree.root)
-        # A run with no end of its own shows its root's status, and a child's root goes on.
-        below = [run for run in tree.runs.values() if run is not target and target in run.lineage]
-        for run in (*reversed(below if target.parent else []), target):
-            steering.cancel(draft, run, by)
-
-    steer(tx, root, change)
+    steer(tx, root, lambda draft: steering.cancel(draft, run_id, by))
 
 
 def stop(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
