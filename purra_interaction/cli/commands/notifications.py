@@ -6,7 +6,7 @@ import typer
 
 from purra_interaction.cli.invocation import Invocation, name_of
 from purra_interaction.cli.layout import table
-from purra_interaction.cli.views import words
+from purra_interaction.domain import words
 from purra_interaction.domain.notifications import Delivery, DeliveryState
 from purra_interaction.domain.requests import public
 from purra_interaction.errors import InvalidArgument
