@@ -12,7 +12,7 @@ from purra_interaction.domain.ids import new_id
 from purra_interaction.domain.runs import Mode, Preset, RunResult
 from purra_interaction.domain.times import Duration, span
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.providers import model_from_name
+from purra_interaction.providers import adapted, model_from_name
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.roles import AgentTool, Role
 from purra_interaction.runtime.tools import Tool
@@ -23,7 +23,7 @@ class Agent:
     """A definition that runs are executed under. It holds no state of any run.
 
     Args:
-        model: A `Model`, or `"openai:…"`, `"openai-chat:…"` or `"anthropic:…"`.
+        model: A `Model`, or `"openai:…"`, `"openai-chat:…"`, `"anthropic:…"` or `"pydantic-ai:…"`.
         preset: Names this definition. Raise its revision when paused runs must not resume on it.
         store: Where its runs are kept. A child agent needs none.
         deps: What tools get as `ctx.deps`: a value, or a function of the run's scope and context.
@@ -158,6 +158,7 @@ class SyncAgent(Blocking):
 def _model(model: Model | str) -> Model:
     if isinstance(model, str):
         return model_from_name(model)
+    model = adapted(model)
     if not (hasattr(model, "name") and hasattr(model, "reply")):
         raise InvalidArgument(f"{model!r} is not a model: it needs `name` and `reply`.")
     return model

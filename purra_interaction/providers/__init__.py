@@ -1,5 +1,6 @@
 """Model adapters. A provider's SDK is imported only when its adapter is first used."""
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,28 +12,39 @@ if TYPE_CHECKING:
     from purra_interaction.providers.anthropic_messages import AnthropicMessages
     from purra_interaction.providers.openai_chat import OpenAIChat
     from purra_interaction.providers.openai_responses import OpenAIResponses
+    from purra_interaction.providers.pydantic_ai_direct import PydanticAI
 
-__all__ = ["AnthropicMessages", "OpenAIChat", "OpenAIResponses", "model_from_name"]
+__all__ = ["AnthropicMessages", "OpenAIChat", "OpenAIResponses", "PydanticAI", "model_from_name"]
 
 _ADAPTER_BY_PREFIX = {
     "openai": "OpenAIResponses",
     "openai-chat": "OpenAIChat",
     "anthropic": "AnthropicMessages",
+    "pydantic-ai": "PydanticAI",
 }
 _MODULE_AND_EXTRA = {
     "OpenAIResponses": ("openai_responses", "openai"),
     "OpenAIChat": ("openai_chat", "openai"),
     "AnthropicMessages": ("anthropic_messages", "anthropic"),
+    "PydanticAI": ("pydantic_ai_direct", "pydantic-ai"),
 }
 
 
 def model_from_name(spec: str) -> Model:
-    """The model that `"openai:<model>"`, `"openai-chat:<model>"` or `"anthropic:<model>"` names."""
+    """The model that a name such as `"anthropic:<model>"` stands for."""
     prefix, _, name = spec.partition(":")
     if prefix not in _ADAPTER_BY_PREFIX or not name.strip():
         forms = ", ".join(f"{known}:<model>" for known in _ADAPTER_BY_PREFIX)
         raise InvalidArgument(f"{spec!r} does not name a model. Write one of: {forms}.")
     model: Model = __getattr__(_ADAPTER_BY_PREFIX[prefix])(name)
+    return model
+
+
+def adapted(model: Model) -> Model:
+    """One of pydantic-ai's model objects in its adapter. Anything else is returned as it is."""
+    theirs = sys.modules.get("pydantic_ai.models")  # if it is not loaded, it made no object
+    if theirs and isinstance(model, theirs.Model):
+        model = __getattr__("PydanticAI")(model)
     return model
 
 

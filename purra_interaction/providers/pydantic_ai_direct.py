@@ -1,0 +1,199 @@
+"""Any provider that pydantic-ai knows, through its direct API and without its agent."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, cast
+
+from pydantic_ai import exceptions as errors
+from pydantic_ai import messages as m
+from pydantic_ai.direct import model_request_stream
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
+from pydantic_ai.providers import infer_provider_class
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from purra_interaction.domain.messages import Message, Reply, ToolCall, ToolResult, UserMessage
+from purra_interaction.errors import InvalidArgument, ModelError
+from purra_interaction.providers import failures
+from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, _sendable
+from purra_interaction.providers.history import acceptable
+from purra_interaction.providers.reader import REFUSAL, usage_of
+from purra_interaction.runtime.model import ModelRequest
+
+_CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_LEAST_TOKENS = 16  # OpenAI's minimum
+
+
+class PydanticAI:
+    """A model behind pydantic-ai, named `"pydantic-ai:<provider>:<model>"`.
+
+    Args:
+        model: `"<provider>:<model>"`, or one of pydantic-ai's model objects.
+        settings: pydantic-ai's `ModelSettings`.
+    """
+
+    def __init__(self, model: Model | str, *, settings: Mapping[str, Any] | None = None) -> None:
+        if isinstance(model, str):
+            _check_name(model)
+        elif not isinstance(model, Model):
+            raise InvalidArgument(
+                f"{model!r} is not a model of pydantic-ai's. Pass one, or a name."
+            )
+        self._model, self._settings = model, dict(settings or {})
+        theirs = model if isinstance(model, str) else f"{model.system}:{model.model_name}"
+        self.name = f"pydantic-ai:{theirs}"
+
+    def __repr__(self) -> str:
+        return f"<PydanticAI {self.name}>"
+
+    async def reply(self, request: ModelRequest) -> Reply:
+        tools = [
+            ToolDefinition(
+                name=tool.name,
+                description=_sendable(tool.description),
+                parameters_json_schema=_sendable(tool.parameters),
+                strict=False,  # as in the other adapters: a strict schema cannot say "optional"
+            )
+            for tool in request.tools
+        ]
+        model = stream = None
+        try:
+            # Entered for each call, so that its connections end before this event loop does.
+            async with (
+                infer_model(self._model) as model,
+                model_request_stream(
+                    model,
+                    list(_history(request.messages, _sendable(request.instructions) or None)),
+                    model_settings=self._limited(model, request.max_output_tokens),
+                    model_request_parameters=ModelRequestParameters(function_tools=tools),
+                ) as stream,
+            ):
+                async for event in stream:
+                    _show(event, request.on_text)
+        except (errors.AgentRunError, errors.UserError) as error:
+            # Not chained: the provider's error may quote the key.
+            raise self._explain(error, model, midway=stream is not None) from None
+        return self._reply(stream)
+
+    def _limited(self, model: Model, cap: int | None) -> ModelSettings:
+        settings = dict(self._settings)
+        if cap is not None:
+            ceiling = settings.get("max_tokens") or (model.settings or {}).get("max_tokens")
+            settings["max_tokens"] = min(max(cap, _LEAST_TOKENS), ceiling or DEFAULT_REPLY_TOKENS)
+        return cast(ModelSettings, settings)
+
+    def _reply(self, stream: StreamedResponse) -> Reply:
+        response = stream.get()
+        reason, details = response.finish_reason, response.provider_details or {}
+        text = "".join(part.content for part in response.parts if isinstance(part, m.TextPart))
+        usage = usage_of(response.usage.input_tokens, response.usage.output_tokens)
+        if reason == "content_filter":
+            return Reply(text if text.strip() else details.get("refusal") or REFUSAL, usage=usage)
+        if reason == "error":
+            raise failures.broken_stream(self.name, "the provider stopped with an error")
+        if "finish_reason" not in details and _needs_a_reason(stream):
+            raise failures.broken_stream(self.name, "it ended with no stop reason")
+        # Not `args_as_dict`: the raw text is parsed strictly before a tool runs.
+        calls = [ToolCall(c.tool_name, c.args or "", c.tool_call_id) for c in response.tool_calls]
+        unknown_reason = reason is None and "finish_reason" in details
+        if reason == "length" or response.state != "complete" or (calls and unknown_reason):
+            return Reply(text, calls, usage, incomplete=True)  # its reasoning may lack a signature
+        opaque = m.ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
+        return Reply(text, calls, usage, opaque=opaque if calls or text.strip() else None)
+
+    def _explain(self, error: Exception, model: Model | None, *, midway: bool) -> ModelError:
+        provider = model.provider if model else None
+        keys = (
+            [provider.credential_from_env(), getattr(provider.client, "api_key", None)]
+            if provider
+            else []
+        )
+        cause = failures.cause_of(error, [key for key in keys if isinstance(key, str)])
+        if isinstance(error, errors.ModelContextWindowExceededError):
+            return failures.context_exceeded(self.name, cause.message)
+        if midway or getattr(error, "in_stream", False) or _lost_the_reply(error):
+            return failures.in_stream(self.name, cause)
+        if isinstance(error, errors.ModelHTTPError):
+            return failures.refused(self.name, error.status_code, cause, "the key's variable")
+        if isinstance(error, errors.ModelConnectionError):
+            return failures.unreachable(self.name, "", cause)
+        return failures.misconfigured(self.name, cause)
+
+
+def _check_name(name: str) -> None:
+    provider, _, model = name.partition(":")
+    form = "Write pydantic-ai:<provider>:<model>."
+    if not model.strip():
+        raise InvalidArgument(f"'pydantic-ai:{name}' does not name a model. {form}")
+    try:
+        infer_provider_class(provider)
+    except ValueError:
+        raise InvalidArgument(f"pydantic-ai has no provider {provider!r}. {form}") from None
+    except ImportError as error:  # its message names the package to install
+        raise InvalidArgument(f"pydantic-ai:{name} needs its provider's SDK. {error}") from None
+
+
+def _lost_the_reply(error: Exception) -> bool:
+    """pydantic-ai reads the first event before it hands over the stream."""
+    return isinstance(error, errors.ModelEmptyResponseError) or (
+        getattr(error, "phase", None) == "read"
+    )
+
+
+def _needs_a_reason(stream: StreamedResponse) -> bool:
+    """Whether a stream was cut off if its provider's own stop reason is not in its details."""
+    chat = getattr(sys.modules.get("pydantic_ai.models.openai"), "OpenAIStreamedResponse", ())
+    if isinstance(stream, chat):
+        return True  # pydantic-ai makes up a good reason for a Chat Completions stream with none
+    # A model with no URL is a function, which cannot be cut off and gives no reason.
+    return stream.finish_reason is None and stream.provider_url is not None
+
+
+def _show(event: m.ModelResponseStreamEvent, on_text: Callable[[str], None]) -> None:
+    match event:
+        case (
+            m.PartStartEvent(part=m.TextPart(content=text))
+            | m.PartDeltaEvent(delta=m.TextPartDelta(content_delta=text))
+        ) if text:
+            on_text(text)
+
+
+def _history(messages: Sequence[Message], instructions: str | None) -> Iterator[m.ModelMessage]:
+    for is_reply, group in groupby(acceptable(messages, _CALL_ID), lambda x: isinstance(x, Reply)):
+        if is_reply:
+            yield from (_response(reply) for reply in group if isinstance(reply, Reply))
+        else:
+            parts = [_part(message) for message in group if not isinstance(message, Reply)]
+            yield m.ModelRequest(parts, instructions=instructions)
+
+
+def _part(message: UserMessage | ToolResult) -> m.ModelRequestPart:
+    if isinstance(message, UserMessage):
+        return m.UserPromptPart(_sendable(message.text))
+    return m.ToolReturnPart(
+        message.name,
+        _sendable(message.content),
+        message.call_id,
+        outcome="failed" if message.is_error else "success",
+    )
+
+
+def _response(reply: Reply) -> m.ModelResponse:
+    if reply.opaque:
+        [response] = m.ModelMessagesTypeAdapter.validate_python(_sendable(reply.opaque))
+        assert isinstance(response, m.ModelResponse)
+    else:
+        blanks = [m.ToolCallPart("") for _ in reply.calls]
+        response = m.ModelResponse([m.TextPart(_sendable(reply.text)), *blanks])
+    calls, parts = iter(reply.calls), []
+    for part in response.parts:
+        if isinstance(part, m.ToolCallPart):  # by position, as its id may have been replaced
+            call = next(calls)
+            part.tool_name, part.tool_call_id = call.name, call.id
+            part.args = _sendable(call.parsed())
+        if not isinstance(part, m.TextPart) or part.content.strip() or part.provider_details:
+            parts.append(part)
+    return replace(response, parts=parts)
