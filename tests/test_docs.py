@@ -21,6 +21,7 @@ if ran:
 
 # What each run of an example must print, in order. Those that run for ever have tests of their own.
 SERVICES = {"worker.py"}
+SERVICES |= {"langgraph_inbox.py", "pydantic_ai_inbox.py", "fastapi_tenants.py"}  # as have these
 EXAMPLES = {
     "ask_and_resume.py": ["Asked: Which day?", '{"answers":{"day":"2027-01-02"}}'],
     "ask_first.py": ["Asked: Which environment?", "Done: Deploy billing to staging"],
