@@ -30,6 +30,7 @@ COMMANDS = {
     "resume": "execute.resume",
     "worker": "worker.worker",
     "notifications": "notifications.notifications",
+    "serve": "serve.serve",
     "stop": "steer.stop",
     "continue": "steer.proceed",
     "runs": "runs.list_runs",

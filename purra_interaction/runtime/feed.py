@@ -28,6 +28,12 @@ class Feed:
         self._executed = False
         self._error: Exception | None = None  # of the execution, until the reader has had it
 
+    @property
+    def tree(self) -> Tree:
+        """The state that the events read so far add up to."""
+        assert self._tree
+        return self._tree
+
     async def read(self) -> list[Event]:
         """The events stored since the last read."""
         seq = self._tree.seq if self._tree else 0

@@ -1,5 +1,6 @@
 """Rows of `requests`: kept in step with the journal, and listed without reading it."""
 
+from collections.abc import Collection
 from functools import cache
 
 import sqlalchemy as sa
@@ -89,14 +90,18 @@ def pending(
     kind: RequestKind | None,
     limit: int,
     after: str | None,
+    among: Collection[str] | None = None,
 ) -> list[Request]:
+    """`among` lists the scopes to read, where `scope` allows more than are wanted."""
     # One ordered index range for each state, merged here: a single query would have to sort.
-    query = _page(scope is not None, kind is not None)
+    scopes = [scope] if among is None else among
+    query = _page(None not in scopes, kind is not None)
     start = rows.request(tx, scope, after).num if after else 0
     found = [
         row
         for each in ([state] if state else PENDING)
-        for row in query.all(tx, scope=scope, state=each, kind=kind, after=start, limit=limit)
+        for name in scopes
+        for row in query.all(tx, scope=name, state=each, kind=kind, after=start, limit=limit)
     ]
     return [rows.request_view(row) for row in sorted(found)[:limit]]
 

@@ -1,7 +1,9 @@
 """Rows of `runs`, and the definitions that they began with."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
+from itertools import product
 
 import sqlalchemy as sa
 
@@ -92,18 +94,21 @@ class Filter:
     conversation: str | None = None
     parent: str | None = None
     newest_first: bool = False
+    among: Collection[str] | None = None  # the scopes to read, if not all that are allowed
 
 
 def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
     start = rows.run(tx, scope, after).num if after else 2**62 if only.newest_first else 0
     if only.parent is not None:
         return _children(tx, rows.root(tx, scope, only.parent), only, limit, start)
-    query = _page(scope is not None, only.conversation is not None, only.newest_first)
+    scopes = [scope] if only.among is None else only.among
+    statuses = [only.status] if only.status else EXECUTABLE if only.runnable else RUN
+    query = _page(None not in scopes, only.conversation is not None, only.newest_first)
     found: list[RunRow] = []
     # One ordered index range for each status, merged here: a single query would have to sort.
-    for status in [only.status] if only.status else EXECUTABLE if only.runnable else RUN:
+    for each, status in product(scopes, statuses):
         kept: list[RunRow] = []
-        values = {"scope": scope, "status": status, "name": only.conversation, "limit": limit}
+        values = {"scope": each, "status": status, "name": only.conversation, "limit": limit}
         batch = query.all(tx, **values, after=start)
         while batch:
             kept += [row for row in batch if _fits(tx, row, only.runnable)]

@@ -8,7 +8,8 @@ from typing import Annotated
 import anyio
 import typer
 
-from purra_interaction.api.store import ALL_SCOPES
+from purra_interaction.api.agent import Agent
+from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.api.worker import Worker
 from purra_interaction.cli.apps import load_agent
 from purra_interaction.cli.invocation import Invocation, name_of
@@ -65,19 +66,24 @@ def worker(
     receivers = _receivers(_url("webhook", webhook), _url("slack", slack), inbox_url)
     if not (agents or receivers):
         raise InvalidArgument("Name an APP to execute, or give --webhook or --slack to notify.")
-    own = {name_of(agent.store): agent.store for agent in agents if agent.store}
-    if len(own) > 1 and cli.location is None:
-        raise InvalidArgument(
-            f"The agents use different databases ({', '.join(own)}). "
-            "Start a worker for each, or name one with --db."
-        )
-    store = cli.open(create=True, like=next(iter(own.values()), None), scope=ALL_SCOPES)
+    store = open_for(cli, agents)
     shift = Shift(Worker(agents, store, concurrency, notify=receivers), until_idle, patience)
     anyio.run(store.__aenter__)  # a bad database is one line of error, before any of the log
     scope = "every scope" if cli.scope is None else f"the scope {cli.scope}"
     with logging_to_stderr(), redirect_stdout(sys.stderr):
         ending = shift.work(f"Serving {scope} of {name_of(store)}")
     cli.show({"ended": ending}, lambda: [_ENDINGS[ending]])
+
+
+def open_for(cli: Invocation, agents: list[Agent]) -> ClarificationStore:
+    """The store that a worker for these agents serves."""
+    own = {name_of(agent.store): agent.store for agent in agents if agent.store}
+    if len(own) > 1 and cli.location is None:
+        raise InvalidArgument(
+            f"The agents use different databases ({', '.join(own)}). "
+            "Start a worker for each, or name one with --db."
+        )
+    return cli.open(create=True, like=next(iter(own.values()), None), scope=ALL_SCOPES)
 
 
 def _url(option: str, given: list[str] | None) -> str | None:

@@ -48,7 +48,7 @@ class Stage:
         self._url = {"PURRA_DB": location} if is_postgres(location) else {}
         self._options = ["--db", location] if self.kept and not self._url else []
         self._options += ["--scope", scope] if scope else []
-        self._runs: list[str] = []
+        self.runs: list[str] = []
         cli.cleanup.callback(self._cancel_unfinished)
 
     def title(self, text: str) -> None:
@@ -60,8 +60,8 @@ class Stage:
     def start(self, app: str, prompt: str, *options: str) -> str:
         """Run the agent up to its first pause, and return the run's id."""
         printed = self.purra("run", app, prompt, *options, expect=exits.WAITING)
-        self._runs += re.findall(r"^(run_\w+) waits for", printed, re.MULTILINE)[:1]
-        return self._runs[-1]
+        self.runs += re.findall(r"^(run_\w+) waits for", printed, re.MULTILINE)[:1]
+        return self.runs[-1]
 
     def waiting(self, run_id: str) -> Request:
         return lookups.waiting_requests(self.store, lookups.run_events(self.store, run_id))[0]
@@ -135,7 +135,7 @@ class Stage:
 
     def _cancel_unfinished(self) -> None:
         """The agent's file goes with the folder, so nothing could resume them."""
-        for run_id in self._runs:
+        for run_id in self.runs:
             self.store.sync.get_run(run_id).sync.cancel(by="purra demo")
 
     def _say(self, *lines: str) -> None:

@@ -1,0 +1,50 @@
+"""The web demo: an inbox with one of everything in it, and a worker to act on what is decided."""
+
+import sys
+import threading
+import webbrowser
+from typing import Any
+
+import anyio
+
+from purra_interaction import Agent, Budgets, ClarificationStore, Worker
+from purra_interaction.cli.commands import serve
+from purra_interaction.cli.demo import office, release
+from purra_interaction.cli.demo.stage import Stage
+from purra_interaction.cli.invocation import Invocation
+from purra_interaction.cli.options import person
+from purra_interaction.cli.terminal import is_terminal
+
+AGENTS = [release.agent, office.support, office.accounts, office.research]
+_DAY = 86400
+
+
+def open_inbox(cli: Invocation, port: int) -> None:
+    serve.check_extra()
+    stage = Stage(cli)
+    store = stage.store.scoped(stage.cli.scope or "demo")
+    anyio.run(_populate, store, stage.runs)
+    with serve.listening(cli, store, serve.HOST, port, (), person(None)) as link:
+        cli.advise("The models are scripted and the tools only pretend. Ctrl-C ends the demo.")
+        if is_terminal(sys.stdout):
+            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+        office.Pace.seconds = 0.05  # from here on, someone is watching
+        serve.work(Worker(AGENTS, store), store)
+
+
+async def _populate(store: ClarificationStore, run_ids: list[str]) -> None:
+    refund = {"conversation": "ticket-5120", "budgets": Budgets(max_total_tokens=12_000)}
+    tasks: list[tuple[Agent, str, dict[str, Any]]] = [
+        (office.support, "Where is order 1187?", refund),
+        (office.support, "The customer says it never came. Sort it out.", refund),
+        (release.agent, "Release version 2.4", {"budgets": Budgets(deadline=2 * _DAY)}),
+        (office.accounts, "Pay invoice 1042", {}),
+        (
+            office.research,
+            "Find out why checkout got slower this week",
+            {"budgets": Budgets(max_model_calls=2, on_exhausted="ask")},
+        ),
+    ]
+    for agent, prompt, options in tasks:
+        run_ids.append((await agent.submit(prompt, store=store, **options)).id)
+        await Worker(AGENTS, store).run_until_idle()

@@ -1,0 +1,132 @@
+"""A request's form: what its controls first hold, and what they mean when they come back.
+
+Controls are named by position, since an id or a choice may be any text, and a browser does not
+return all text unchanged.
+"""
+
+import json
+from dataclasses import dataclass, field
+
+from starlette.datastructures import FormData, ImmutableMultiDict
+
+from purra_interaction.domain import words
+from purra_interaction.domain.jsontext import Json, loads_strict
+from purra_interaction.domain.questions import Question
+from purra_interaction.domain.requests import Call, Request
+from purra_interaction.domain.transitions import Verb
+from purra_interaction.domain.typed_amounts import amount
+from purra_interaction.errors import InvalidAnswer, InvalidArgument
+
+Form = ImmutableMultiDict[str, str]
+
+OTHER = "other"
+_MOST_EDITABLE = 500_000  # characters; encoded, a form with more could pass the limit on a body
+
+
+@dataclass(frozen=True, slots=True)
+class Filled:
+    """A form's content, and why it was refused if it was. `id` is the request's, or the run's."""
+
+    id: str
+    verb: str
+    sent: Form
+    status: int
+    message: str
+    problems: dict[str, str] = field(default_factory=dict)
+
+
+def form_of(data: FormData) -> Form:
+    """A browser sends every line break as CRLF."""
+    return Form([(name, str(text).replace("\r\n", "\n")) for name, text in data.multi_items()])
+
+
+def arguments_for(verb: Verb, request: Request, form: Form) -> Json:
+    """What to pass to the store's method of that name."""
+    if verb == "answer":
+        numbered = enumerate(request.questions)
+        return {"answers": {q.id: _answer(q, f"q{number}", form) for number, q in numbered}}
+    if verb == "deny":
+        return {"reason": form.get("reason")}
+    if verb == "reconcile":
+        outcome, result = form.get("outcome"), form.get("result", "").strip()
+        return {"outcome": outcome, "result": None if outcome == "retry" else result or None}
+    if request.budget:
+        return {"extend": extension(request.budget.name, form)}
+    edits = _edits(request.call, form) if request.call else {}
+    return {"remember": form.get("remember") or None, "arguments": edits or None}
+
+
+def extension(budget: str, form: Form) -> float | None:
+    if not (text := form.get("extend", "").strip()):
+        return None
+    try:
+        return amount(budget, "The amount", text)
+    except InvalidArgument as error:
+        raise InvalidAnswer({"extend": str(error)}) from None
+
+
+def untouched(request: Request) -> Filled:
+    """The form as it is first shown: nothing is wrong, and each default is filled in."""
+    pairs = []
+    for number, question in enumerate(request.questions):
+        name, default = f"q{number}", question.default
+        if default is None:
+            continue
+        if not question.choices:
+            pairs.append((name, words.answer_text(default)))
+            continue
+        picked = default if question.type == "multi" else [default]
+        pairs += [(name, str(n)) for n, choice in enumerate(question.choices) if choice in picked]
+        if own := [choice for choice in picked if choice not in question.choices]:
+            pairs += [(name, OTHER), (f"{name}-{OTHER}", ", ".join(own))]
+    return Filled(request.id, "", Form(pairs), 200, "")
+
+
+def options(question: Question) -> list[tuple[str, str]]:
+    """The value and label of each button. A radio button cannot be unset, so skipping has one."""
+    found = [(str(number), choice) for number, choice in enumerate(question.choices)]
+    skip = [] if question.required or question.type == "multi" else [("", "No answer")]
+    return (found or [("yes", "Yes"), ("no", "No")]) + skip
+
+
+def editable(call: Call) -> list[tuple[str, str, str]]:
+    """For each argument: its control's name, its own name, and the text to edit."""
+    numbered = enumerate(call.arguments.items())
+    found = [(f"a{number}", name, _text(value)) for number, (name, value) in numbered]
+    return found if sum(len(text) for *_, text in found) <= _MOST_EDITABLE else []
+
+
+def is_plain(value: object) -> bool:
+    """Whether it is text that a control holds exactly. Anything else is edited as JSON."""
+    return isinstance(value, str) and words.visible(value) == value
+
+
+def _text(value: object) -> str:
+    if is_plain(value):
+        return str(value)
+    readable = words.json_text(value)
+    return readable if is_plain(readable) else json.dumps(value)
+
+
+def _edits(call: Call, form: Form) -> Json:
+    edits, problems = {}, {}
+    for control, name, before in editable(call):
+        if (text := form.get(control, before)) != before:
+            try:
+                edits[name] = text if is_plain(call.arguments[name]) else loads_strict(text)
+            except ValueError:
+                problems[name] = 'must be JSON, such as 12, true, "text" or ["a", "b"]'
+    if problems:
+        raise InvalidAnswer(problems)
+    return edits
+
+
+def _answer(question: Question, name: str, form: Form) -> object:
+    if not question.choices:
+        return form.get(name)
+    sent = form.getlist(name)
+    picked = [choice for number, choice in enumerate(question.choices) if str(number) in sent]
+    own = form.get(f"{name}-{OTHER}", "")
+    if question.type == "multi":
+        return [*picked, own]
+    return picked[0] if picked else own if sent in ([], [OTHER]) else None

@@ -1,0 +1,144 @@
+"""What every request passes before any route: its host, origin, person and size are checked.
+
+A route gets its `Desk` from here and nowhere else, so one that is added later is closed too.
+"""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated
+
+from fastapi import Depends
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from purra_interaction.api.desk import Desk, Person
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.domain.limits import PAYLOAD_BYTES
+from purra_interaction.runtime.bridge import call
+from purra_interaction.web import problems
+from purra_interaction.web.paths import is_api, route_path
+
+Authenticate = Callable[[Request], Person | Awaitable[Person | None] | None]
+
+_OPEN = re.compile(r"/healthz|/sign-in|/static/[\w.]+")
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    # Under no-referrer a browser would blank the Origin of our own forms.
+    "Referrer-Policy": "same-origin",
+}
+
+
+class Guard:
+    def __init__(
+        self,
+        app: ASGIApp,
+        store: ClarificationStore,
+        authenticate: Authenticate,
+        hosts: Sequence[str],
+    ) -> None:
+        self._app, self._store, self._authenticate = app, store, authenticate
+        self._hosts = [host.lower() for host in hosts]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        request, app = Request(scope), self._app
+        try:
+            self._check_host(request)
+            if not _OPEN.fullmatch(route_path(request)):
+                scope["purra.admit"] = lambda: self._admit(request)
+                scope["purra.desk"] = await self._admit(request)
+            _check_origin(request)
+        except HTTPException as refusal:
+            app = await problems.respond(request, refusal)
+        await app(scope, _limited(receive), _with_headers(send))
+
+    def _check_host(self, request: Request) -> None:
+        """Otherwise a site could point its own name at this address, and read the answers."""
+        host = re.sub(r":\d*$", "", request.headers.get("host", "").lower())
+        if not any(
+            host == allowed or (allowed[:2] in ("*", "*.") and host.endswith(allowed[1:]))
+            for allowed in self._hosts
+        ):
+            raise HTTPException(
+                400, f"The host {host!r} is not served. Add it to allowed_hosts, or --allow-host."
+            )
+
+    async def _admit(self, request: Request) -> Desk:
+        person = await call(self._authenticate, request)
+        if person is None:
+            message = "Nobody is signed in, or the token is wrong."
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        if not isinstance(person, Person):
+            kind = type(person).__name__
+            raise TypeError(f"`authenticate` must return a Person or None, not a {kind}.")
+        return Desk(self._store, person)
+
+
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.scope["purra.desk"]
+    return desk
+
+
+TheDesk = Annotated[Desk, Depends(_desk)]
+
+
+async def still_sees(request: Request, scope: str) -> bool:
+    """Ask the hook again, for a response that may outlast the person's access."""
+    try:
+        desk: Desk = await request.scope["purra.admit"]()
+    except HTTPException:
+        return False
+    return bool(desk.narrowed(scope).scopes)
+
+
+def _check_origin(request: Request) -> None:
+    """A browser says where a POST comes from, in headers that no page can set.
+
+    A client that says nothing is no browser, and so is not lending someone's cookie. The API is
+    for such clients; the forms are not.
+    """
+    if request.method in ("GET", "HEAD", "OPTIONS"):
+        return
+    headers = request.headers
+    if site := headers.get("sec-fetch-site"):
+        ours = site == "same-origin"
+    elif origin := headers.get("origin"):
+        ours = origin.partition("://")[2].lower() == headers.get("host", "").lower()
+    else:
+        ours = is_api(request)
+    if not ours:
+        raise HTTPException(403, "This did not come from the inbox's own pages. Nothing changed.")
+
+
+def _limited(receive: Receive) -> Receive:
+    """Starlette's own limit answers in plain text, where a client expects a problem."""
+    size = 0
+
+    async def counting() -> Message:
+        nonlocal size
+        message = await receive()
+        size += len(message.get("body", b""))
+        if size > PAYLOAD_BYTES:
+            raise HTTPException(413, f"The body is over {PAYLOAD_BYTES:,} bytes. Shorten it.")
+        return message
+
+    return counting
+
+
+def _with_headers(send: Send) -> Send:
+    async def sending(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            headers = MutableHeaders(scope=message)
+            headers.update(_HEADERS)
+            headers["Cache-Control"] = "no-cache" if "etag" in headers else "no-store"
+        await send(message)
+
+    return sending

@@ -1,0 +1,122 @@
+"""The pages' own words, for people who may never have seen the library."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from purra_interaction.domain import words
+from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.messages import Usage
+from purra_interaction.domain.requests import Request
+
+KINDS = {
+    "question": "Question",
+    "approval": "Approval",
+    "reconcile": "Unknown outcome",
+    "budget": "Budget",
+}
+STATUSES = {
+    "ready": "Queued",
+    "running": "Running",
+    "waiting": "Waiting for you",
+    "stopped": "Stopped",
+    "failed": "Failed",
+    "completed": "Completed",
+    "cancelled": "Cancelled",
+}
+BUDGETS = {
+    "max_generation_tokens": "output tokens",
+    "max_total_tokens": "tokens",
+    "max_model_calls": "model calls",
+    "max_tool_calls": "tool calls",
+    "max_requests": "questions and approvals",
+    "max_active_time": "working time",
+    "max_cost_usd": "money",
+}
+_LINE = 200  # characters, more than a row can show
+_HEAD_LINES, _HEAD_CHARACTERS = 10, 1500
+_INLINE = 20_000  # characters; the page is sent again at every change
+
+
+def amount(budget: str, value: float) -> str:
+    """So much of a budget, as a person could also type it."""
+    if budget == "max_cost_usd":
+        return f"${value:,.2f}"
+    return f"{round(value, 1):.10g}s" if budget == "max_active_time" else f"{value:,.0f}"
+
+
+def again(budget: str, limit: float | timedelta) -> str:
+    """As much again, ready for an input."""
+    number = limit.total_seconds() if isinstance(limit, timedelta) else limit
+    return amount(budget, number or 1).replace(",", "")
+
+
+def tokens(usage: Usage) -> str:
+    return ("about " if usage.estimated else "") + words.count(usage.total_tokens, "token")
+
+
+def duration(took: timedelta | None) -> str:
+    if took is None:
+        return ""
+    minutes, seconds = divmod(took.total_seconds(), 60)
+    if minutes:
+        return f"{minutes:,.0f}m {int(seconds):02}s"
+    return f"{seconds:.1f}s" if seconds >= 1 else f"{seconds * 1000:.0f}ms"
+
+
+def about(request: Request) -> str:
+    """A request in one line."""
+    if request.budget:
+        return f"Out of {BUDGETS[request.budget.name]}. Allow more?"
+    if not request.call:
+        return " / ".join(question.prompt for question in request.questions)[:_LINE]
+    if steps := words.proposed_plan(request.call):
+        return ("Plan: " + "; ".join(step.text for step in steps))[:_LINE]
+    return words.call_text(request.call.name, request.call.arguments)[:_LINE]
+
+
+def outcome(request: Request) -> str:
+    """How a request came to wait no longer."""
+    if request.decision is None:
+        return "Nobody decided in time" if request.state == "expired" else "Withdrawn"
+    shown = request.decision.model_copy(update={"extend": None})
+    text = words.decision_text(shown, request.settled_by, call=request.call)
+    for budget, added in (request.decision.extend or {}).items():
+        text += f", adding {amount(budget, added)} to the limit on {BUDGETS[budget]}"
+    return text[0].upper() + text[1:]
+
+
+def permission(allowed_by: str) -> str:
+    return {"approval": "approved", "run": "allowed for this run"}.get(allowed_by, "always allowed")
+
+
+def main_argument(arguments: Json) -> str:
+    """The first that is text, which tends to be the path, the query or the command."""
+    texts = (value for value in arguments.values() if isinstance(value, str) and value)
+    return next(texts, words.assignments(arguments))[:_LINE]
+
+
+def value(argument: object) -> str:
+    """Text stands bare unless it could pass for another value, or hide its own ends."""
+    if isinstance(argument, str) and argument[:1].isalpha() and argument == argument.strip():
+        return argument if argument not in ("true", "false", "null") else f'"{argument}"'
+    return words.json_text(argument)
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """Long text: its start, and what to call the rest. `rest` is None if too long for a page."""
+
+    head: str
+    more: str
+    rest: str | None
+
+
+def cut(text: str) -> Cut:
+    text = text.rstrip("\n")
+    head = "\n".join(text[:_HEAD_CHARACTERS].split("\n")[:_HEAD_LINES])
+    rest = text[len(head) :]
+    if rest.startswith("\n"):
+        more, rest = words.count(rest.count("\n"), "more line"), rest[1:]
+    else:
+        more = words.count(len(rest), "more character") if rest else ""
+    return Cut(head, more, rest if len(rest) <= _INLINE else None)

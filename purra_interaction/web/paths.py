@@ -1,0 +1,26 @@
+"""Paths, under whatever prefix the app is mounted."""
+
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse
+
+
+def base(request: Request) -> str:
+    """What every link begins with."""
+    return quote(request.scope.get("root_path", "").rstrip("/"))
+
+
+def route_path(request: Request) -> str:
+    """The path without the prefix. Behind a proxy that strips it, the path never had it."""
+    path: str = request.scope["path"]
+    prefix = request.scope.get("root_path", "").rstrip("/")
+    return path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path
+
+
+def is_api(request: Request) -> bool:
+    return route_path(request).startswith(("/api/", "/openapi.json", "/healthz"))
+
+
+def redirect(request: Request, path: str) -> RedirectResponse:
+    return RedirectResponse(base(request) + path, 303)

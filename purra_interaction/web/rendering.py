@@ -1,0 +1,47 @@
+"""Templates. Every value that they print is escaped, with its invisible characters spelled out."""
+
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from purra_interaction.domain import words
+from purra_interaction.domain.jsontext import encodable
+from purra_interaction.web import fields, labels, paths
+
+
+def page(http: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
+    desk = http.scope.get("purra.desk")
+    shared = {
+        "base": paths.base(http),
+        "path": paths.route_path(http),
+        "person": desk and desk.person,
+        "signs_in": http.app.state.signs_in,
+    }
+    return HTMLResponse(_templates.get_template(template).render(shared | values), status)
+
+
+def _shown(value: object) -> object:
+    if value is None:
+        return ""
+    return words.visible(value) if type(value) is str else value
+
+
+def _verbatim(text: str) -> Markup:
+    """For a control's value, which must come back as it went."""
+    return escape(encodable(text))
+
+
+_templates = Environment(
+    loader=PackageLoader(__package__),
+    autoescape=True,
+    finalize=_shown,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.filters["verbatim"] = _verbatim
+_templates.globals.update(words=words, labels=labels, fields=fields)
