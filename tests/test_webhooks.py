@@ -193,8 +193,8 @@ async def test_slack_gets_a_link_and_the_models_text_as_text(reopen, clock):
     expected = [
         ("A question waits", "requests", asked["question"]),
         ("An approval waits", "requests", asked["approval"]),
-        ("An approval was approved", "requests", asked["approval"]),
-        ("A question was answered", "requests", asked["question"]),
+        ("An approval was settled", "requests", asked["approval"]),
+        ("A question was settled", "requests", asked["question"]),
         ("A run failed", "runs", run.id),
     ]
     messages = {post.json["text"]: post.json for post in server.posts}

@@ -5,24 +5,21 @@ hold only our own words. Whatever a model or a person wrote goes in `plain_text`
 """
 
 import html
-import re
 
-from purra_interaction.domain.jsontext import Json, dumps
+from purra_interaction.domain import words
+from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.notifications import Notification
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.runs import RunInfo
 
 _LONGEST_TEXT = 3000  # Slack refuses the whole message if one text object is longer
 _CUT = "… (cut short)"
-# Controls, and the marks that reorder text, so that what is read is what was written.
-_UNSEEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _KINDS = {
     "question": "A question",
     "approval": "An approval",
     "budget": "A spent budget",
     "reconcile": "A call that was cut short",
 }
-_VERBS = {"answer": "answered", "approve": "approved", "deny": "denied", "reconcile": "reconciled"}
 
 
 def message(notification: Notification, inbox_url: str | None) -> Json:
@@ -37,7 +34,9 @@ def message(notification: Notification, inbox_url: str | None) -> Json:
     name = id
     if inbox_url:
         name = f"<{_escaped(inbox_url).replace('|', '%7C')}/{page}/{id}|{id}>"
-    about = ([f"Agent: {' > '.join(agents)}"] if agents else []) + [f"Scope: {notification.scope}"]
+    about = ([f"Agent: {words.path_text(agents)}"] if agents else []) + [
+        f"Scope: {notification.scope}"
+    ]
     title = {"type": "mrkdwn", "text": f"*{headline}*: {name}", "verbatim": True}
     sections = [title, *(_plain(text) for text in details if text.strip())]
     return {
@@ -52,21 +51,21 @@ def message(notification: Notification, inbox_url: str | None) -> Json:
 
 
 def _request_headline(notification: Notification, request: Request) -> str:
-    kind = _KINDS[request.kind]
-    if notification.type == "request.opened":
-        return (
-            f"{kind} waits" if request.state == "waiting" else f"{kind} opened, and waits no more"
-        )
-    return f"{kind} was {_VERBS[request.decision.verb]}" if request.decision else f"{kind} expired"
+    opened = "waits" if request.state == "waiting" else "opened, and waits no more"
+    news = {"request.settled": "was settled", "request.expired": "expired"}
+    return f"{_KINDS[request.kind]} {news.get(notification.type, opened)}"
 
 
 def _request_details(request: Request) -> list[str]:
-    """Answers are left out: a channel has more readers than the person who gave them expects."""
     details = [request.detail, "\n".join(question.prompt for question in request.questions)]
     if call := request.call:
-        arguments = (request.decision and request.decision.arguments) or call.arguments
-        details.append(f"{call.name} ({call.risk} risk): {dumps(arguments)}")
-    return [*details, f"By {request.settled_by}" if request.settled_by else ""]
+        details.append(
+            f"[{words.risk_text(call.risk)}] {words.call_text(call.name, call.arguments)}"
+        )
+    if request.decision:
+        # Without the answers: a channel has more readers than the person who gave them expects.
+        details.append(words.decision_text(request.decision, request.settled_by, call=call))
+    return details
 
 
 def _run_headline(run: RunInfo) -> str:
@@ -74,7 +73,7 @@ def _run_headline(run: RunInfo) -> str:
 
 
 def _plain(text: str) -> Json:
-    text = _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], text[: _LONGEST_TEXT + 1])
+    text = words.visible(text[: 2 * _LONGEST_TEXT])
     if _length(text) > _LONGEST_TEXT:
         room = _LONGEST_TEXT - len(_CUT)
         for end, character in enumerate(text):
