@@ -1,4 +1,4 @@
-"""The examples that give other frameworks' agents an inbox, run on those frameworks."""
+"""The examples for LangGraph, pydantic-ai and FastAPI, run on those frameworks."""
 
 import importlib.util
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from purra_interaction import Conflict, RequestClosed, SubmitUncertain
-from tests.processes import PATIENCE
+from tests.processes import PATIENCE, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUIET = {
@@ -128,3 +128,36 @@ def test_a_no_pays_nothing(load, name, capsys):
     app = load(name)
     app.resume(about_to_pay(app, name, say=False))
     assert PAID not in capsys.readouterr().out and app.store.sync.list_pending() == []
+
+
+def test_each_tenant_of_the_fastapi_app_sees_and_approves_only_its_own(load):
+    from fastapi.testclient import TestClient
+
+    example = load("fastapi_tenants")
+    with TestClient(example.app, base_url="http://127.0.0.1") as client:
+
+        def send(tenant, method, path):
+            token = example.TOKENS.get(tenant, "wrong")
+            headers = {"Authorization": f"Bearer {token}", "Idempotency-Key": "one"}
+            return client.request(method, path, headers=headers)
+
+        def look(tenant):
+            return send(tenant, "GET", f"/refunds/{runs[tenant]}").json()
+
+        runs = {t: send(t, "POST", "/refunds?order=17").json() for t in ("north", "south")}
+        assert send("north", "POST", "/refunds?order=17").json() == runs["north"] != runs["south"]
+        assert send("north", "POST", "/refunds?order=18").status_code == 409
+        until(lambda: look("north")["status"] == look("south")["status"] == "waiting")
+
+        [request] = send("north", "GET", "/inbox/api/requests").json()
+        approve = f"/inbox/api/requests/{request['id']}/approve"
+        assert request["id"] in send("north", "GET", "/inbox/").text
+        assert request["id"] not in send("south", "GET", "/inbox/").text
+        for outsider, status in (("south", 404), ("nobody", 401)):
+            assert send(outsider, "POST", approve).status_code == status
+            assert send(outsider, "GET", f"/refunds/{runs['north']}").status_code == status
+
+        assert send("north", "POST", approve).json()["settled_by"] == "support at north"
+        until(lambda: look("north")["status"] == "completed")
+        assert look("north")["output"] == "Refunded 40 from the account of north"
+        assert look("south") == {"status": "waiting", "output": None}
