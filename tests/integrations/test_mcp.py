@@ -364,3 +364,19 @@ def test_a_worker_answers_a_stdio_server_when_both_are_new_processes(shop, one_c
     subprocess.run([sys.executable, "-m", "purra_interaction", *command], check=True, timeout=100)
     assert run.store.get_run(run.id).sync.wait(timeout=1).output == "Booked window"
     assert shop.effects == ["booked window 1"]
+
+
+def test_neither_library_is_loaded_until_it_is_used_and_a_missing_one_is_named():
+    program = """
+import sys, purra_interaction as p
+assert not {"mcp", "pydantic_ai"} & sys.modules.keys()
+sys.modules["mcp"] = sys.modules["pydantic_ai"] = None
+agent = "p.Agent('pydantic-ai:a:b', p.Preset('a', '1'))"
+for use in ("import purra_interaction.integrations.mcp", agent):
+    try:
+        exec(use)
+    except p.InvalidArgument as error:
+        print(error)
+"""
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert "the 'mcp' extra" in printed and "the 'pydantic-ai' extra" in printed
