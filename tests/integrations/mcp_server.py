@@ -62,9 +62,7 @@ class Day(BaseModel):
     day: date
 
 
-def ask_trip() -> Trip | Elicit[Trip]:
-    if setting("fare") == "free":
-        return Trip(seat="aisle")
+def ask_trip() -> Elicit[Trip]:
     return Elicit(f"The fare is {setting('fare') or 40}.", Trip)
 
 
@@ -100,6 +98,8 @@ def by_hand(ctx: Context, form: dict, state: str | None = None) -> str | types.I
         if setting("then") == "refuse":
             raise MCPError(types.INVALID_PARAMS, "No such seat")
         return ctx.input_responses["it"].model_dump_json(include={"content"})
+    if setting("fare") == "free":
+        return "No need to ask"
     did("began")
     params = types.ElicitRequestFormParams(
         message=setting("fare") or "Sure?", requested_schema=form

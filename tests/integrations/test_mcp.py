@@ -37,6 +37,11 @@ def shop(running_shop, monkeypatch):
     return running_shop
 
 
+@pytest.fixture(scope="module")
+def stdio_tools(running_shop):
+    return McpServer(running_shop.command).sync.tools()
+
+
 @pytest.fixture
 def one_call(reopen):
     return partial(OneCall, reopen)
@@ -216,10 +221,9 @@ def test_a_server_that_goes_away_just_before_an_ungated_call_is_only_an_error(
 
 @pytest.mark.parametrize("transport", ["http", "stdio"])
 def test_a_server_that_dies_after_the_call_was_sent_leaves_it_to_a_person(
-    shop, one_call, transport
+    shop, stdio_tools, one_call, transport
 ):
-    server = shop.server() if transport == "http" else McpServer(shop.command)
-    run = one_call(server.sync.tools(), PAY)
+    run = one_call(shop.tools() if transport == "http" else stdio_tools, PAY)
     run.approve()
     shop.set(then="die")
     request = run.waits("reconcile")
@@ -276,11 +280,10 @@ def test_an_answer_is_not_given_to_a_question_that_has_changed(shop, one_call, m
 
 
 def test_the_model_is_told_if_the_server_did_not_ask_again(shop, one_call):
-    run = one_call(shop.ungated("book"), call("book"))
-    run.answer(seat="window")
+    run = one_call(shop.ungated("by_hand"), call("by_hand", form=CONFIRM))
+    run.answer(go_on=True)
     shop.set(fare="free")
-    shop.restart()
-    assert run.result().content.endswith("answer was not used.]\nBooked aisle")
+    assert run.result().content.endswith("answer was not used.]\nNo need to ask")
 
 
 @pytest.mark.parametrize("then", ["", "refuse"])
@@ -354,8 +357,10 @@ agent = Agent(model, Preset("assistant", "1"), tools=tools)
 """
 
 
-def test_a_worker_answers_a_stdio_server_when_both_are_new_processes(shop, one_call, db, tmp_path):
-    run = one_call(McpServer(shop.command).sync.tools(), call("book"))
+def test_a_worker_answers_a_stdio_server_when_both_are_new_processes(
+    shop, stdio_tools, one_call, db, tmp_path
+):
+    run = one_call(stdio_tools, call("book"))
     run.approve()
     run.answer(seat="window")
 
