@@ -33,6 +33,7 @@ from purra_interaction.domain.messages import (
     UserMessage,
 )
 from purra_interaction.domain.notifications import Delivery, Notification
+from purra_interaction.domain.prices import Prices
 from purra_interaction.domain.questions import Ask, Question
 from purra_interaction.domain.requests import Call, Decision, Grant, Request
 from purra_interaction.domain.runs import Preset, RunInfo, RunResult
@@ -101,6 +102,7 @@ __all__ = [
     "PlanChanged",
     "PostgresClarification",
     "Preset",
+    "Prices",
     "PurraError",
     "Question",
     "Reply",

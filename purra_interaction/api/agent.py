@@ -9,13 +9,16 @@ from purra_interaction.api.store import ClarificationStore, SyncStore
 from purra_interaction.domain import limits
 from purra_interaction.domain.budgets import Budgets
 from purra_interaction.domain.ids import new_id
+from purra_interaction.domain.prices import Prices
 from purra_interaction.domain.runs import Mode, Preset, RunResult
 from purra_interaction.domain.times import Duration, span
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.integrations.prices import list_price
 from purra_interaction.providers import adapted, model_from_name
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.roles import AgentTool, Role
 from purra_interaction.runtime.tools import Tool
+from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.storage.submitting import Submission, submit
 
 
@@ -33,6 +36,8 @@ class Agent:
         request_timeout: How long its requests wait. By default, for ever.
         max_reply_tokens: The most that one reply may generate, and so what a model call
             reserves of a token budget.
+        prices: What its model costs. By default, the list price that the extra `prices` knows.
+        telemetry: A `Telemetry`, to trace its runs and their children with OpenTelemetry.
     """
 
     def __init__(
@@ -49,6 +54,8 @@ class Agent:
         parallel_tools: bool = True,
         request_timeout: Duration | None = None,
         max_reply_tokens: int | None = None,
+        prices: Prices | None = None,
+        telemetry: Tracer | None = None,
     ) -> None:
         if not isinstance(preset, Preset):
             raise InvalidArgument(
@@ -56,9 +63,15 @@ class Agent:
             )
         if not isinstance(tools, Iterable):
             raise InvalidArgument(f"`tools` must be a list, such as [ask_user], not {tools!r}.")
-        self.store = _store(store)
+        if not isinstance(prices, Prices | None):
+            raise InvalidArgument(
+                f"`prices` must be like Prices(input=3, output=15), not {prices!r}."
+            )
+        if not isinstance(telemetry, Tracer | None):
+            raise InvalidArgument(f"`telemetry` must be like Telemetry(), not {telemetry!r}.")
+        self.store, model = _store(store), _model(model)
         self._role = Role(
-            model=_model(model),
+            model=model,
             preset=preset,
             instructions=limits.check_text("instructions", instructions),
             tools=tuple(map(_tool, tools)),
@@ -68,6 +81,8 @@ class Agent:
             parallel_tools=parallel_tools,
             request_timeout=span("request_timeout", request_timeout),
             max_reply_tokens=max_reply_tokens,
+            pricing=prices or list_price(model.name),
+            tracer=telemetry or Tracer(),
         )
         if max_reply_tokens is not None:
             limits.check_count("max_reply_tokens", max_reply_tokens)
@@ -121,7 +136,10 @@ class Agent:
         mode = _mode(mode or self._role.mode)
         begun = self._role.begin(prompt, mode)
         begun.context = limits.check_json("context", context)
+        begun.trace = self._role.tracer.mark()
         budgets, definition = budgets or Budgets(), self._role.definition(mode)
+        if budgets.max_cost_usd is not None and (fault := self._role.price_fault()):
+            raise InvalidArgument(fault)
         new = Submission(new_id("run"), scope, begun, budgets, definition, key, conversation)
         run_id, snapshot = await hub.write(lambda tx: submit(tx, new))
         return Run(hub, scope, run_id, self._role, snapshot)

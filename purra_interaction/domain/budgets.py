@@ -19,6 +19,7 @@ _LARGEST = 2**63 - 1
 _TIMESTAMP = 1e9  # as a duration, 31 years; as a Unix time, any day since 2001
 
 Count = Annotated[int, Field(ge=0, le=_LARGEST, strict=True)]
+Dollars = Annotated[float, Field(ge=0, le=_LARGEST, strict=True)]
 
 
 class Budgets(BaseModel):
@@ -31,6 +32,7 @@ class Budgets(BaseModel):
         max_tool_calls: Tool calls that started, `ask_user` included.
         max_requests: Questions and approvals put to people.
         max_active_time: Time spent executing. Waiting does not count.
+        max_cost_usd: What the model calls cost. Every model in the tree needs a known price.
         deadline: An aware datetime, or a duration from submit. Waiting counts.
         on_exhausted: `"ask"` opens a `budget` request instead of failing. The deadline
             always fails the run.
@@ -44,6 +46,7 @@ class Budgets(BaseModel):
     max_tool_calls: Count | None = None
     max_requests: Count | None = None
     max_active_time: timedelta | float | None = None
+    max_cost_usd: Dollars | None = None
     deadline: timedelta | float | AwareDatetime | None = None
     on_exhausted: Literal["fail", "ask"] = "fail"
 
@@ -115,7 +118,7 @@ def extended(limits: Limits, extension: Limits) -> Limits:
     grown = {}
     for name in extension.keys() & limits.keys():
         most = LONGEST - 1 if name == "max_active_time" else _LARGEST  # that `Budgets` can show
-        grown[name] = min(limits[name] + extension[name], most)
+        grown[name] = min(round(limits[name] + extension[name], 10), most)
     if "deadline" in extension:
         grown["deadline"] = extension["deadline"]
     return limits | grown

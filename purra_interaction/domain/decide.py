@@ -5,7 +5,7 @@ itself: the runner stores the draft, and then starts whatever the tree has in fl
 """
 
 from purra_interaction.domain import entries as e
-from purra_interaction.domain import notes, spending, steering
+from purra_interaction.domain import notes, prices, spending, steering
 from purra_interaction.domain.ids import new_id
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Reply
@@ -81,8 +81,10 @@ class _Pass:
             self.reserve(run)
 
     def reserve(self, run: RunNode) -> None:
-        cap = self.world.role(run).max_reply_tokens
-        if left := spending.tokens_left(self.tree, run):
+        role = self.world.role(run)
+        cap = role.max_reply_tokens
+        rates = prices.rates(role.pricing, run.last_input) if role.pricing else None
+        if left := spending.tokens_left(self.tree, run, rates):
             (tokens, budget), share = left, cap or spending.REPLY_TOKENS
             if tokens < share and spending.calling(self.tree):
                 return  # a sibling may not need all that it reserved
@@ -90,7 +92,7 @@ class _Pass:
                 self.spent = budget
                 return
             cap = min(tokens, share)
-        self.add(e.Reserved(cap, run=run.key))
+        self.add(e.Reserved(cap, rates, run=run.key))
 
     def fail_on_model(self, run: RunNode, message: str) -> None:
         steering.end(self.draft, run, "failed", {"code": ModelError.code, "message": message})

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal
 
 from purra_interaction.domain.budgets import Limits
 from purra_interaction.domain.jsontext import Json, dumps, loads
+from purra_interaction.domain.messages import Usage
 from purra_interaction.domain.transitions import RequestKind, RequestState, RunStatus
 
 VERSION = 1
@@ -40,6 +41,7 @@ class Begun(Entry):
     limits: Limits | None = None
     context: Any = None
     call: str = ""
+    trace: str = ""  # the W3C traceparent of whoever submitted it
 
 
 @dataclass(slots=True)
@@ -52,14 +54,20 @@ class Moved(Entry):
     extend: Limits | None = None
     by: str | None = None
     fence: int = 0  # of the lease under which it became `running`
+    trace: str = ""  # the W3C traceparent of that execution
 
 
 @dataclass(slots=True)
 class Reserved(Entry):
-    """A model call is about to be made, and may generate `cap` tokens."""
+    """A model call is about to be made, and may generate `cap` tokens.
+
+    `rates` are dollars for a million [input, output] tokens, so that a process that has no agent
+    can price the call if it is lost.
+    """
 
     tag = "reserved"
     cap: int | None = None
+    rates: list[float] | None = None
 
 
 @dataclass(slots=True)
@@ -73,10 +81,16 @@ class Wrote(Entry):
 
 @dataclass(slots=True)
 class Spent(Entry):
-    """What the two ways for a model call to end have in common: [input, output] tokens."""
+    """What the two ways for a model call to end have in common."""
 
-    tokens: list[int]
+    tokens: list[int]  # [input, output], then [cache read, cache write] if either is not 0
     estimated: bool = field(default=False, kw_only=True)
+    cost: float | None = field(default=None, kw_only=True)
+
+    def usage(self, model_calls: int = 0) -> Usage:
+        read, written, *cached = self.tokens
+        hits, stored = cached or (0, 0)
+        return Usage(read, written, model_calls, 0, self.estimated, hits, stored, self.cost)
 
 
 @dataclass(slots=True)

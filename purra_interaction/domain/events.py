@@ -225,7 +225,7 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
 
 
 def _model_finished(tree: Tree, entry: e.Replied | e.Lost, attempt: int, base: Json) -> Event:
-    usage = Usage(entry.tokens[0], entry.tokens[1], 1, estimated=entry.estimated)
+    usage = entry.usage(model_calls=1)
     if isinstance(entry, e.Replied):
         return ModelFinished(attempt, usage, tree.root.usage, entry.incomplete, False, None, **base)
     discarded, reason = entry.cause != "stop", entry.message or entry.cause

@@ -1,13 +1,16 @@
 """The messages that a model is shown, and the summary that a run's row keeps."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
 
 from purra_interaction.domain import notes, steering
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Message, Reply, ToolResult, Usage
 from purra_interaction.domain.nodes import CallNode, RunNode
 from purra_interaction.domain.tree import Tree
+
+_usage_fields = attrgetter(*(each.name for each in fields(Usage)))
 
 
 @dataclass(slots=True)
@@ -57,9 +60,7 @@ def _last_word(call: CallNode) -> ToolResult:
 
 def summary(tree: Tree, run: RunNode) -> Json:
     """What a list of runs shows, so that it reads no journal."""
-    usage = run.usage
-    counts = [usage.input_tokens, usage.output_tokens, usage.model_calls, usage.tool_calls]
-    found: Json = {"usage": [*counts, usage.estimated]}
+    found: Json = {"usage": _usage_fields(run.usage)}
     if run.parent is None:
         found |= {"limits": tree.limits, "active_time": tree.active_time}
     if run.moved.error:

@@ -8,26 +8,48 @@ from purra_interaction.domain.jsontext import Json, loads_strict
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """What was spent. `estimated` is true if any token count is our estimate."""
+    """What was spent.
+
+    Attributes:
+        estimated: Some token count is our estimate.
+        cache_read_tokens: The part of `input_tokens` that the provider read from its cache.
+        cache_write_tokens: The part that it wrote to its cache.
+        cost_usd: None if there are no tokens yet, or if any has no known price.
+    """
 
     input_tokens: int = 0
     output_tokens: int = 0
     model_calls: int = 0
     tool_calls: int = 0
     estimated: bool = field(default=False, compare=False)
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_usd: float | None = None
 
     @property
     def total_tokens(self) -> int:
         return self.input_tokens + self.output_tokens
 
     def __add__(self, other: "Usage") -> "Usage":
+        cost = None
+        if self.cost_usd is not None or other.cost_usd is not None:
+            costs = [u.cost_usd for u in (self, other) if u.total_tokens or u.cost_usd]
+            cost = None if None in costs else dollars(sum(filter(None, costs)))
         return Usage(
             self.input_tokens + other.input_tokens,
             self.output_tokens + other.output_tokens,
             self.model_calls + other.model_calls,
             self.tool_calls + other.tool_calls,
             self.estimated or other.estimated,
+            self.cache_read_tokens + other.cache_read_tokens,
+            self.cache_write_tokens + other.cache_write_tokens,
+            cost,
         )
+
+
+def dollars(amount: float) -> float:
+    """Without the noise that adding floats leaves."""
+    return round(float(amount), 10)
 
 
 @dataclass(frozen=True, slots=True)

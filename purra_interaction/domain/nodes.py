@@ -73,6 +73,7 @@ class RunNode:
     call_ids: set[str] = field(default_factory=set)  # as the provider knows them
     ticket: int = 0
     cap: int | None = None
+    rates: list[float] | None = None
     text: list[str] = field(default_factory=list)  # of the model call in flight
     last_input: int = 0
     setbacks: int = 0  # model calls in a row that were dropped or cut off

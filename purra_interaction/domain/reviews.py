@@ -8,6 +8,7 @@ from purra_interaction.domain import entries as e
 from purra_interaction.domain import limits, notes
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.nodes import CallNode, RunNode
+from purra_interaction.domain.prices import Pricing
 from purra_interaction.domain.requests import Remember, Risk
 from purra_interaction.domain.tree import Tree
 
@@ -35,6 +36,7 @@ class Role(Protocol):
     parallel_tools: bool
     request_timeout: int | None
     max_reply_tokens: int | None
+    pricing: Pricing | None
 
 
 class World(Protocol):

@@ -3,7 +3,9 @@
 from collections.abc import Callable, Mapping
 
 from purra_interaction.domain import entries as e
+from purra_interaction.domain.messages import dollars
 from purra_interaction.domain.nodes import RunNode
+from purra_interaction.domain.prices import MILLION
 from purra_interaction.domain.times import SECOND
 from purra_interaction.domain.tree import Draft, Tree
 
@@ -22,6 +24,7 @@ USED: Mapping[str, Callable[[Tree], float]] = {
     "max_tool_calls": lambda tree: tree.root.usage.tool_calls,
     "max_requests": lambda tree: tree.requests_made,
     "max_active_time": lambda tree: tree.active_time / SECOND,
+    "max_cost_usd": lambda tree: tree.cost,
 }
 
 
@@ -32,7 +35,7 @@ def first_spent(tree: Tree, *budgets: str) -> str | None:
     return None
 
 
-def tokens_left(tree: Tree, run: RunNode) -> tuple[int, str] | None:
+def tokens_left(tree: Tree, run: RunNode, rates: list[float] | None) -> tuple[int, str] | None:
     """What a call of this run could generate, and the budget that says so.
 
     History only grows, so the run's last input is the least that its next call will read.
@@ -46,7 +49,17 @@ def tokens_left(tree: Tree, run: RunNode) -> tuple[int, str] | None:
         tokens = limits["max_total_tokens"] - tree.root.usage.total_tokens - run.last_input
         tokens -= sum((other.cap or 0) + other.last_input for other in calling(tree))
         left.append((tokens, "max_total_tokens"))
+    if "max_cost_usd" in limits and rates:
+        money = limits["max_cost_usd"] - tree.cost - _cost(rates, run.last_input, 0)
+        money -= sum(_cost(r.rates, r.last_input, r.cap or 0) for r in calling(tree) if r.rates)
+        if rates[1] or money < 0:  # if output is free, any amount of it can be afforded
+            tokens = int(dollars(money * MILLION / rates[1])) if money > 0 else 0
+            left.append((tokens, "max_cost_usd"))
     return min(left, default=None)
+
+
+def _cost(rates: list[float], input_tokens: int, output_tokens: int) -> float:
+    return dollars((rates[0] * input_tokens + rates[1] * output_tokens) / MILLION)
 
 
 def calling(tree: Tree) -> list[RunNode]:
@@ -66,7 +79,8 @@ def lost_call(run: RunNode, cause: e.Cause, message: str = "") -> e.Lost:
     if cause == "crash":
         output = max(output, min(_LOST_OUTPUT_TOKENS, (run.cap or REPLY_TOKENS) // 10))
     tokens = [run.last_input or estimate(run.size), output]
-    return e.Lost(tokens, cause, message, estimated=True, run=run.key)
+    cost = _cost(run.rates, *tokens) if run.rates else None
+    return e.Lost(tokens, cause, message, estimated=True, cost=cost, run=run.key)
 
 
 def warn(draft: Draft) -> None:

@@ -14,9 +14,9 @@ from purra_interaction.errors import Conflict, DeadlineExceeded, RunFailed
 MOST_DEATHS = 5
 
 
-def take(draft: Draft, fence: int, owner_may_live: bool, deaths: int) -> None:
+def take(draft: Draft, fence: int, owner_may_live: bool, deaths: int, trace: str = "") -> None:
     """Begin executing. Whatever is still in flight belonged to an executor that is gone."""
-    draft.add(e.Moved("running", fence=fence))
+    draft.add(e.Moved("running", fence=fence, trace=trace))
     interrupt(draft, draft.tree.root, "crash", owner_may_live)
     if deaths >= MOST_DEATHS:
         message = f"{deaths} executors in a row died on this run without making progress."

@@ -11,7 +11,14 @@ from dataclasses import replace
 from purra_interaction.domain import entries as e
 from purra_interaction.domain import notes
 from purra_interaction.domain.budgets import Limits, extended
-from purra_interaction.domain.messages import Reply, ToolCall, ToolResult, Usage, UserMessage
+from purra_interaction.domain.messages import (
+    Reply,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+    dollars,
+)
 from purra_interaction.domain.nodes import CallNode, RequestNode, RunNode
 from purra_interaction.domain.transitions import RUN, move
 
@@ -35,6 +42,8 @@ class Tree:
         self.budget_request: RequestNode | None = None  # unless it was approved
         self.requests_made = 0
         self.active_time = 0
+        self.cost = 0.0  # of the calls that had a price
+        self.trace = ""  # of the latest execution, or else of the submit
         self.warned: dict[str, float] = {}
 
     @property
@@ -70,7 +79,7 @@ class Tree:
             self._land(parent)
             parent.child, run.moved = run, e.Moved("running")
         else:
-            self.root, self.limits = run, entry.limits or {}
+            self.root, self.limits, self.trace = run, entry.limits or {}, entry.trace
 
     def _moved(self, entry: e.Moved) -> None:
         run = self.runs[entry.run]
@@ -81,7 +90,7 @@ class Tree:
             self.limits = extended(self.limits, entry.extend)
             if self.budget_request not in self.waiting:  # the extension overrules a denial
                 self.budget_request = None
-        run.moved = entry
+        run.moved, self.trace = entry, entry.trace or self.trace
 
     def _planned(self, entry: e.Planned) -> None:
         run = self.runs[entry.run]
@@ -105,7 +114,7 @@ class Tree:
         run = self.runs[entry.run]
         if isinstance(run.messages[-1], Reply):
             run.messages.append(UserMessage(notes.CARRY_ON))
-        run.cap, run.text, run.lost = entry.cap, [], None
+        run.cap, run.rates, run.text, run.lost = entry.cap, entry.rates, [], None
         self._launch(run)
         self._spend(run, _MODEL_CALL)
 
@@ -143,9 +152,10 @@ class Tree:
 
     def _end_model_call(self, entry: e.Spent) -> tuple[RunNode, str, Usage]:
         run = self.runs[entry.run]
-        usage = Usage(entry.tokens[0], entry.tokens[1], estimated=entry.estimated)
+        usage = entry.usage()
         self._land(run)
         self._spend(run, usage)
+        self.cost = dollars(self.cost + entry.cost) if entry.cost else self.cost
         return run, "".join(run.text), usage
 
     # Tool calls

@@ -80,9 +80,18 @@ def tokens_text(usage: Usage) -> str:
     return f"{about}{count(usage.input_tokens, 'token')} in, {usage.output_tokens:,} out"
 
 
+def cost_text(usage: Usage) -> str:
+    """Empty if the cost is not known."""
+    if (cost := usage.cost_usd) is None:
+        return ""
+    if 0 < cost < 1:
+        return f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
+    return f"${cost:,.2f}"
+
+
 def usage_text(usage: Usage) -> str:
     calls = f"{count(usage.model_calls, 'model call')}, {count(usage.tool_calls, 'tool call')}"
-    return f"{calls}, {tokens_text(usage)}"
+    return ", ".join(filter(None, (calls, tokens_text(usage), cost_text(usage))))
 
 
 def decision_text(

@@ -26,7 +26,7 @@ from purra_interaction.runtime.model import ModelRequest
 _MOST_REQUESTS = 10
 _FEWEST_THINKING_TOKENS = 1024
 _WHOLE = ("end_turn", "tool_use", "stop_sequence")
-_INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 class AnthropicMessages(Adapter):
@@ -167,8 +167,8 @@ class _MessageReader(Reader):
     def _count(self, usage: Json | None) -> None:
         # Within one request the counts are running totals, and a null means no change.
         self.counts |= {name: n for name, n in (usage or {}).items() if isinstance(n, int)}
-        read = sum(self.counts.get(name, 0) for name in _INPUT_COUNTS)
-        latest = usage_of(read, self.counts.get("output_tokens"))
+        fresh, hits, stored = (self.counts.get(name, 0) for name in _INPUT_COUNTS)
+        latest = usage_of(fresh + hits + stored, self.counts.get("output_tokens"), hits, stored)
         self.usage = self._spent + latest if self._spent and latest else None
 
     def go_on(self, history: list[Json]) -> Json:

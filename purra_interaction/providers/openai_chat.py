@@ -122,7 +122,8 @@ class _ChunkReader(Reader):
 
     def feed(self, event: Json) -> None:
         if usage := event.get("usage"):
-            self.usage = usage_of(usage.get("prompt_tokens"), usage.get("completion_tokens"))
+            hits = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
+            self.usage = usage_of(usage.get("prompt_tokens"), usage.get("completion_tokens"), hits)
         for choice in event.get("choices") or ():
             self._add(choice.get("delta") or {})
             self.stop = choice.get("finish_reason") or self.stop

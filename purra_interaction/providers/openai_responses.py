@@ -98,7 +98,8 @@ class _ResponseReader(Reader):
         details = response.get("incomplete_details") or {}
         self.stop = details.get("reason") or response.get("status") or stop
         usage = response.get("usage") or {}
-        self.usage = usage_of(usage.get("input_tokens"), usage.get("output_tokens"))
+        hits = (usage.get("input_tokens_details") or {}).get("cached_tokens")
+        self.usage = usage_of(usage.get("input_tokens"), usage.get("output_tokens"), hits)
         for index, item in enumerate(response.get("output") or ()):
             if index not in self._done:
                 self._items[index] = item

@@ -89,7 +89,9 @@ class PydanticAI:
         response = stream.get()
         reason, details = response.finish_reason, response.provider_details or {}
         text = "".join(part.content for part in response.parts if isinstance(part, m.TextPart))
-        usage = usage_of(response.usage.input_tokens, response.usage.output_tokens)
+        counts = response.usage
+        cached = counts.cache_read_tokens, counts.cache_write_tokens
+        usage = usage_of(counts.input_tokens, counts.output_tokens, *cached)
         if reason == "content_filter":
             return Reply(text if text.strip() else details.get("refusal") or REFUSAL, usage=usage)
         if reason == "error":

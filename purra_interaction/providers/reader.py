@@ -52,8 +52,18 @@ class Reader(ABC):
         return Reply(self.text, usage=self.usage)
 
 
-def usage_of(input_tokens: int | None, output_tokens: int | None) -> Usage | None:
+def usage_of(
+    input_tokens: int | None,
+    output_tokens: int | None,
+    cache_read: int | None = None,
+    cache_write: int | None = None,
+) -> Usage | None:
     # Servers that do not count send zeros, under which a budget would never run out.
     if not input_tokens or output_tokens is None:
         return None
-    return Usage(input_tokens, output_tokens)
+    return Usage(
+        input_tokens,
+        output_tokens,
+        cache_read_tokens=cache_read or 0,
+        cache_write_tokens=cache_write or 0,
+    )

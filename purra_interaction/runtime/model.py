@@ -34,3 +34,11 @@ class Model(Protocol):
 
     async def reply(self, request: ModelRequest) -> Reply:
         """Make one model call. It is cancelled when the run is stopped."""
+
+
+def provider_and_model(name: str) -> tuple[str, str]:
+    """The two parts of a model's name. The first is empty if the name has no provider."""
+    provider, colon, model = str(name).removeprefix("pydantic-ai:").partition(":")
+    if not colon:
+        return "", provider
+    return provider.removesuffix("-chat").removesuffix("-responses"), model

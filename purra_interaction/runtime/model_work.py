@@ -1,6 +1,8 @@
 """One model call: from a reservation to a stored reply."""
 
 import json
+import math
+from dataclasses import replace
 
 import anyio
 from pydantic_core import to_jsonable_python
@@ -10,7 +12,7 @@ from purra_interaction.domain import limits, spending
 from purra_interaction.domain.history import history
 from purra_interaction.domain.ids import new_call_id
 from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.messages import Reply, ToolCall
+from purra_interaction.domain.messages import Reply, ToolCall, Usage, dollars
 from purra_interaction.domain.nodes import RunNode
 from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import InvalidArgument, LimitExceeded, ModelError
@@ -19,15 +21,18 @@ from purra_interaction.runtime.model import ModelRequest
 from purra_interaction.runtime.work import Stage, Work
 
 _BACK_OFF = 0.25  # seconds before a dropped call is made again, for each drop in a row
+_NOTHING = Usage()
 
 
 class ModelWork(Work):
     def __init__(self, stage: Stage, run: RunNode) -> None:
         super().__init__(stage, run.ticket)
-        self._model = stage.cast.role(run).model
+        role = stage.cast.role(run)
+        self._run, self._model, self._pricing = run, role.model, role.pricing
         self._pause = _BACK_OFF * run.setbacks
         self._pieces: list[str] = []
         self.reply: Reply | None = None
+        self._usage = _NOTHING
         self.error: Exception | None = None
         definition = stage.definition(run)
         messages = history(run, () if run.parent else stage.earlier.turns, self._model.name)
@@ -44,7 +49,11 @@ class ModelWork(Work):
 
     async def perform(self) -> None:
         try:
-            self.reply = _storable(await self._model.reply(self._request))
+            with self.stage.trace.model_call(self._run, self._model.name, self._request) as note:
+                reply = _storable(await self._model.reply(self._request))
+                usage = self._spent(reply)
+                self.reply, self._usage = reply, usage
+                note(reply)
         except Exception as error:
             log.warning("The model %s raised", self._model.name, exc_info=True)
             self.error = self.stage.model_error = error
@@ -75,31 +84,45 @@ class ModelWork(Work):
             if call.id and not used and not self.stage.earlier.uses_call_id(call.id):
                 calls[-1].append(call.id)
                 taken.add(call.id)
-        if reply.usage:
-            tokens = [reply.usage.input_tokens, reply.usage.output_tokens]
-        else:
-            written = len(reply.text) + sum(len(str(call.arguments)) for call in reply.calls)
-            read = run.size + len(self._request.instructions)
-            read += sum(turn.size for turn in self.stage.earlier.turns if not run.parent)
-            tokens = [spending.estimate(read), spending.estimate(written)]
+        usage = self._usage
+        cached = [usage.cache_read_tokens, usage.cache_write_tokens]
         return e.Replied(
-            tokens,
+            [usage.input_tokens, usage.output_tokens, *(cached if any(cached) else ())],
             calls or None,
             reply.incomplete,
             reply.opaque,
             "" if reply.opaque is None else self._model.name,
-            estimated=not reply.usage or reply.usage.estimated,
+            estimated=usage.estimated,
+            cost=usage.cost_usd,
             run=run.key,
         )
+
+    def _spent(self, reply: Reply) -> Usage:
+        """What the model reported, with an estimate and a price where it left those out."""
+        usage, run = reply.usage, self._run
+        if usage is None:
+            written = len(reply.text) + sum(len(str(call.arguments)) for call in reply.calls)
+            read = run.size + len(self._request.instructions)
+            read += sum(turn.size for turn in self.stage.earlier.turns if not run.parent)
+            usage = Usage(spending.estimate(read), spending.estimate(written), estimated=True)
+        if usage.cost_usd is None and self._pricing:
+            return replace(usage, cost_usd=dollars(self._pricing(usage)))
+        return usage
 
 
 def _storable(reply: Reply) -> Reply:
     """The reply as it will read back, so that a pause changes nothing that the model sees."""
     if not isinstance(reply, Reply) or not isinstance(reply.text, str):
         raise ModelError(f"A model must return a Reply with text, not {reply!r:.100}.")
-    counts = (reply.usage.input_tokens, reply.usage.output_tokens) if reply.usage else ()
-    if not all(type(count) is int and count >= 0 for count in counts):
-        raise ModelError(f"A model must count tokens in whole numbers, not {reply.usage}.")
+    usage = reply.usage or _NOTHING
+    cached = usage.cache_read_tokens, usage.cache_write_tokens
+    for count in (usage.input_tokens, usage.output_tokens, *cached):
+        if type(count) is not int or count < 0:
+            raise ModelError(f"A model must count tokens in whole numbers, not {usage}.")
+    if (cost := usage.cost_usd) is not None and not (
+        type(cost) in (int, float) and 0 <= cost < math.inf
+    ):
+        raise ModelError(f"A model must give its cost as a float from 0 up, not {cost!r}.")
     calls = [ToolCall(str(c.name), _arguments(c.arguments), str(c.id or "")) for c in reply.calls]
     opaque = limits.check_json("opaque part", reply.opaque)
     return Reply(reply.text, calls, reply.usage, reply.incomplete, opaque)

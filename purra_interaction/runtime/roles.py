@@ -10,6 +10,7 @@ from purra_interaction.domain import limits
 from purra_interaction.domain.entries import Begun
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.nodes import CallNode, RunNode
+from purra_interaction.domain.prices import Pricing
 from purra_interaction.domain.requests import Grant
 from purra_interaction.domain.reviews import Review
 from purra_interaction.domain.runs import Definition, Mode, Preset
@@ -24,6 +25,7 @@ from purra_interaction.runtime.builtin_tools import (
 )
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools import ActingTool, Tool
+from purra_interaction.runtime.tracing import Tracer
 
 
 @dataclass(eq=False)
@@ -38,6 +40,8 @@ class Role:
     parallel_tools: bool
     request_timeout: int | None
     max_reply_tokens: int | None
+    pricing: Pricing | None
+    tracer: Tracer
     _tools: dict[str, dict[str, Tool]] = field(default_factory=dict, init=False)
     _definitions: dict[str, Definition] = field(default_factory=dict, init=False)
 
@@ -58,6 +62,17 @@ class Role:
             yield from children
             seen |= children
             todo += children
+
+    def price_fault(self) -> str | None:
+        """Why a tree under this agent could not keep to a cost budget."""
+        for role in (self, *self.descendants()):
+            if role.pricing is None:
+                return (
+                    f"`max_cost_usd` needs a price for {role.model.name}, the model of agent "
+                    f"{role.preset}. Give that agent prices=Prices(input=..., output=...). "
+                    "The extra 'prices' knows those of most hosted models."
+                )
+        return None
 
     def tools_in(self, mode: str) -> dict[str, Tool]:
         """A mode's tools never change during a run: signed reasoning is bound to that list."""
@@ -107,12 +122,12 @@ class Cast:
     """Today's agents and grants, as `decide` asks about them."""
 
     def __init__(self, lead: Role) -> None:
-        self._lead = lead
+        self.lead = lead
         self.grants: Sequence[Grant] = ()
 
     def role(self, run: RunNode) -> Role:
         if run.parent is None:
-            return self._lead
+            return self.lead
         tool = self.tool(run.parent)
         assert isinstance(tool, AgentTool)
         return tool.role
@@ -152,6 +167,8 @@ class Cast:
 
     def check(self, tree: Tree) -> None:
         """Raise unless these agents can continue the tree. Parents come before their children."""
+        if "max_cost_usd" in tree.limits and (fault := self.lead.price_fault()):
+            raise AgentMismatch(f"Run {tree.id} has a cost budget. {fault}")
         for run in tree.runs.values():
             if not run.live:
                 continue

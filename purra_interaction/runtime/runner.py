@@ -56,7 +56,10 @@ class Runner:
         """Execute until the tree leaves `running`. False if someone else took or steered it."""
         hub, watch = self.hub, self.watch
         watch.keep_alive(partial(leases.renew, lease=self.lease), hub.lease, hub.database.now())
-        with hub.executing(), hub.watcher.watching(watch):
+        tracing = self.cast.lead.tracer.execution(
+            self.tree, self.root.scope, self.root.conversation
+        )
+        with hub.executing(), hub.watcher.watching(watch), tracing as self.stage.trace:
             try:
                 async with background() as tasks:
                     await self.drive(tasks)
@@ -110,7 +113,8 @@ class Runner:
         tree, lease = self.tree, self.lease
         draft = Draft(tree, self.hub.database.now())
         if tree.root.moved.fence != lease.fence:
-            steering.take(draft, lease.fence, lease.last_owner_may_live, lease.deaths)
+            mark = self.stage.trace.mark
+            steering.take(draft, lease.fence, lease.last_owner_may_live, lease.deaths, mark)
         for ticket, work in self.work.items():
             if ticket in tree.in_flight:
                 work.report(draft)
@@ -132,6 +136,7 @@ class Runner:
         except Outdated:
             return False
         self.lease.held, self.watch.owner = True, self.lease.owner
+        self.stage.trace.committed(draft)
         return True
 
     async def reload(self) -> None:

@@ -42,6 +42,13 @@ class ToolWork(Work):
             draft.add(self._outcome)
 
     async def perform(self) -> None:
+        with self.stage.trace.tool_call(self._call) as note:
+            try:
+                await self._attempt()
+            finally:
+                note(self._outcome)
+
+    async def _attempt(self) -> None:
         tool = self._tool
         try:
             context = await self._context()

@@ -11,6 +11,7 @@ from purra_interaction.domain.runs import Definition
 from purra_interaction.domain.tree import Draft
 from purra_interaction.runtime import bridge
 from purra_interaction.runtime.roles import Cast, Role
+from purra_interaction.runtime.tracing import Trace
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.leases import Snapshot
 
@@ -20,6 +21,7 @@ class Stage:
 
     def __init__(self, cast: Cast, watch: Watch, snapshot: Snapshot) -> None:
         self.cast, self.watch = cast, watch
+        self.trace = Trace()
         self.scope, self.earlier = snapshot.root.scope, snapshot.earlier
         self.context = snapshot.tree.root.begun.context
         self.model_error: Exception | None = None  # the last that a model raised

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from purra_interaction import Budgets, RunFailed
+from purra_interaction import Budgets, Prices, RunFailed
 from purra_interaction.cli.commands import runs
-from tests.support import Script, make_agent
+from tests.support import Script, call, make_agent
 
 
 @pytest.fixture
@@ -106,3 +106,12 @@ def test_ctrl_c_leaves_the_log_quietly_and_the_run_alone(purra, question, meanwh
     done = purra("log", question.id, "-f")
     assert (done.status, done.err) == (130, "")
     assert purra("runs", "--json").json[0]["status"] == "waiting"
+
+
+def test_cost_is_listed_and_its_budget_is_extended_in_dollars(purra, store):
+    agent = make_agent(store, Script(call("missing"), "Done."), prices=Prices(1_000, 2_000))
+    with pytest.raises(RunFailed) as raised:
+        agent.sync.run("Go", budgets=Budgets(max_cost_usd=0.02))
+    assert "COST" in (listed := purra("runs").out) and "$0.0200" in listed
+    assert purra("continue", raised.value.run_id, "--extend", "$0.50").status == 0
+    assert store.sync.list_runs()[0].budgets.max_cost_usd == 0.52

@@ -15,7 +15,9 @@ async def test_text_arrives_in_pieces_that_add_up_to_the_reply(server, api):
     server.script = [Say("Shipped 是", usage=(30, 7))]
     pieces = []
     reply = await server.model(api).reply(request(on_text=pieces.append))
-    assert reply == Reply("Shipped 是", usage=Usage(30, 7))
+    stored = 10 if api == "anthropic" else 0
+    usage = Usage(30, 7, cache_read_tokens=10, cache_write_tokens=stored)
+    assert reply == Reply("Shipped 是", usage=usage)
     assert pieces == ["Ship", "ped 是"]
 
 
@@ -84,7 +86,7 @@ async def test_a_paused_turn_is_finished_as_one_reply(server):
     reply = await model.reply(request(max_output_tokens=100))
     assert (reply.text, reply.usage, reply.incomplete) == (
         "Searching. Found.",
-        Usage(20, 10),
+        Usage(20, 10, cache_read_tokens=6, cache_write_tokens=6),
         False,
     )
     assert reply.calls[0].arguments == '{"env": "prod"}'

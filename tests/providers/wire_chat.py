@@ -79,4 +79,5 @@ def events(say, body):
         yield chunk("length" if say.stop == "length" else "tool_calls" if say.calls else "stop")
     if say.usage and body.get("stream_options", {}).get("include_usage"):
         usage = {"prompt_tokens": say.usage[0], "completion_tokens": say.usage[1]}
+        usage["prompt_tokens_details"] = {"cached_tokens": say.usage[0] // 3}
         yield {"choices": [], "usage": usage}

@@ -77,6 +77,7 @@ def events(say, body):
     response = {"status": "completed", "output": output, "usage": None}
     if say.usage:
         response["usage"] = {"input_tokens": say.usage[0], "output_tokens": say.usage[1]}
+        response["usage"]["input_tokens_details"] = {"cached_tokens": say.usage[0] // 3}
     if say.stop == "length" or (say.stop == "refusal" and not say.text):
         reason = "max_output_tokens" if say.stop == "length" else "content_filter"
         response |= {"status": "incomplete", "incomplete_details": {"reason": reason}}

@@ -47,6 +47,9 @@ def run(
     max_model_calls: Annotated[int | None, _budget("model calls")] = 100,
     max_tool_calls: Annotated[int | None, _budget("tool calls")] = None,
     max_requests: Annotated[int | None, _budget("questions and approvals")] = None,
+    max_cost_usd: Annotated[
+        float | None, typer.Option(metavar="DOLLARS", help="The most that model calls may cost.")
+    ] = None,
     max_active_time: Annotated[
         str | None, typer.Option(metavar="TIME", help="The most time executing, such as 10m.")
     ] = None,
@@ -76,6 +79,7 @@ def run(
         max_tool_calls=max_tool_calls,
         max_requests=max_requests,
         max_active_time=active,
+        max_cost_usd=max_cost_usd,
         deadline=None if deadline is None else typed_durations.deadline("--deadline", deadline),
         on_exhausted=on_exhausted,
     )

@@ -11,12 +11,14 @@ from purra_interaction.domain.runs import RunInfo, Step
 
 def run_table(runs: Sequence[RunInfo]) -> list[str]:
     scoped = any(run.scope != "default" for run in runs)
+    priced = any(run.usage.cost_usd is not None for run in runs)
     rows = [
         {
             "ID": run.id,
             "STATUS": run.status,
             "AGE": words.age(run.created_at),
             "TOKENS": f"{run.usage.total_tokens:,}",
+            **({"COST": words.cost_text(run.usage)} if priced else {}),
             **({"SCOPE": run.scope} if scoped else {}),
             "AGENT": str(run.preset),
             "PROMPT": run.title,

@@ -1,0 +1,40 @@
+"""Where telemetry attaches to the runner. These classes do nothing; an integration's do."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+
+from purra_interaction.domain.entries import Entry
+from purra_interaction.domain.messages import Reply
+from purra_interaction.domain.nodes import CallNode, RunNode
+from purra_interaction.domain.tree import Draft, Tree
+from purra_interaction.runtime.model import ModelRequest
+
+_UNTRACED = nullcontext(lambda outcome: None)
+
+
+class Trace:
+    """One execution of a tree. A call's context gives a function to tell it the outcome."""
+
+    mark = ""  # stored with the tree, for the next execution to link to
+
+    def model_call(
+        self, run: RunNode, model: str, request: ModelRequest
+    ) -> AbstractContextManager[Callable[[Reply], None]]:
+        return _UNTRACED
+
+    def tool_call(self, call: CallNode) -> AbstractContextManager[Callable[[Entry], None]]:
+        return _UNTRACED
+
+    def committed(self, draft: Draft) -> None:
+        pass
+
+
+class Tracer:
+    def mark(self) -> str:
+        """What the first execution of a run that is submitted now should link to."""
+        return ""
+
+    def execution(
+        self, tree: Tree, scope: str, conversation: str | None
+    ) -> AbstractContextManager[Trace]:
+        return nullcontext(Trace())
