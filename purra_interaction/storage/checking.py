@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from purra_interaction.domain import entries as e
 from purra_interaction.domain.history import summary
+from purra_interaction.domain.jsontext import dumps
 from purra_interaction.domain.transitions import ENDED, RequestState
 from purra_interaction.domain.tree import Tree
 from purra_interaction.errors import NotFound
@@ -68,7 +69,8 @@ def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
         rows.run_view(tx, row)
         # Active time is left out: an executor counts it between entries too.
         timeless = {"active_time": 0}
-        if json.loads(row.summary) | timeless != summary(tree, run) | timeless:
+        as_stored = json.loads(dumps(summary(tree, run)))  # in which a tuple is a list
+        if json.loads(row.summary) | timeless != as_stored | timeless:
             yield f"the summary of {row.id} differs from the journal"
         if run.parent and row.status != (run.status if run.status in ENDED else None):
             yield f"the status of {row.id} differs from the journal"
