@@ -11,7 +11,7 @@ from alembic.util import CommandError
 from purra_interaction.errors import PurraError
 from purra_interaction.storage.locations import open_database
 from purra_interaction.storage.migrate import VERSION_TABLE
-from purra_interaction.storage.tables import AnyText, metadata
+from purra_interaction.storage.tables import AnyText, declare_for_postgres, metadata
 
 
 def ours(name: str | None, kind: str, parents: object) -> bool:
@@ -24,6 +24,7 @@ def render(kind: str, item: object, generating: object) -> str | Literal[False]:
 
 
 def migrate(connection: sa.Connection) -> None:
+    declare_for_postgres()
     context.configure(
         connection,
         target_metadata=metadata,

@@ -1,145 +1,17 @@
 """Let an LLM agent stop to ask a person, survive any wait or crash, and do nothing twice."""
 
-from purra_interaction.api.agent import Agent
-from purra_interaction.api.run import Run
-from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
-from purra_interaction.api.stores import PostgresClarification, SqliteClarification, open_store
-from purra_interaction.api.worker import Worker
-from purra_interaction.api.workflow import ClarificationSnapshot, ClarificationWorkflow
-from purra_interaction.domain.budgets import Budgets
-from purra_interaction.domain.events import (
-    BudgetWarning,
-    Event,
-    ModelFinished,
-    ModelStarted,
-    PlanChanged,
-    RequestEnded,
-    RequestOpened,
-    RequestSettled,
-    RunStarted,
-    StatusChanged,
-    TextDelta,
-    ToolFinished,
-    ToolStarted,
-    ToolSuspended,
-)
-from purra_interaction.domain.messages import (
-    Message,
-    Reply,
-    ToolCall,
-    ToolResult,
-    ToolSpec,
-    Usage,
-    UserMessage,
-)
-from purra_interaction.domain.notifications import Delivery, Notification
-from purra_interaction.domain.prices import Prices
-from purra_interaction.domain.questions import Ask, Question
-from purra_interaction.domain.requests import Call, Decision, Grant, Request
-from purra_interaction.domain.runs import Preset, RunInfo, RunResult
-from purra_interaction.errors import (
-    AgentMismatch,
-    BudgetExceeded,
-    Conflict,
-    ConversationBusy,
-    DeadlineExceeded,
-    IdempotencyConflict,
-    InvalidAnswer,
-    InvalidArgument,
-    LimitExceeded,
-    ModelError,
-    NotFound,
-    OutcomeUnknown,
-    PurraError,
-    RequestClosed,
-    RevisionConflict,
-    RunCancelled,
-    RunFailed,
-    RunStopped,
-    StorageError,
-    SubmitUncertain,
-    ToolNotFound,
-    UserInputRequired,
-    WaitTimeout,
-    WrongRequestKind,
-)
-from purra_interaction.runtime.builtin_tools import ask_user
-from purra_interaction.runtime.model import Model, ModelRequest
-from purra_interaction.runtime.tools import Tool, ToolContext, tool
+from typing import TYPE_CHECKING
 
-__all__ = [
-    "ALL_SCOPES",
-    "Agent",
-    "AgentMismatch",
-    "Ask",
-    "BudgetExceeded",
-    "BudgetWarning",
-    "Budgets",
-    "Call",
-    "ClarificationSnapshot",
-    "ClarificationStore",
-    "ClarificationWorkflow",
-    "Conflict",
-    "ConversationBusy",
-    "DeadlineExceeded",
-    "Decision",
-    "Delivery",
-    "Event",
-    "Grant",
-    "IdempotencyConflict",
-    "InvalidAnswer",
-    "InvalidArgument",
-    "LimitExceeded",
-    "Message",
-    "Model",
-    "ModelError",
-    "ModelFinished",
-    "ModelRequest",
-    "ModelStarted",
-    "NotFound",
-    "Notification",
-    "OutcomeUnknown",
-    "PlanChanged",
-    "PostgresClarification",
-    "Preset",
-    "Prices",
-    "PurraError",
-    "Question",
-    "Reply",
-    "Request",
-    "RequestClosed",
-    "RequestEnded",
-    "RequestOpened",
-    "RequestSettled",
-    "RevisionConflict",
-    "Run",
-    "RunCancelled",
-    "RunFailed",
-    "RunInfo",
-    "RunResult",
-    "RunStarted",
-    "RunStopped",
-    "SqliteClarification",
-    "StatusChanged",
-    "StorageError",
-    "SubmitUncertain",
-    "TextDelta",
-    "Tool",
-    "ToolCall",
-    "ToolContext",
-    "ToolFinished",
-    "ToolNotFound",
-    "ToolResult",
-    "ToolSpec",
-    "ToolStarted",
-    "ToolSuspended",
-    "Usage",
-    "UserInputRequired",
-    "UserMessage",
-    "WaitTimeout",
-    "Worker",
-    "WrongRequestKind",
-    "ask_user",
-    "open_store",
-    "tool",
-]
+if TYPE_CHECKING:
+    from purra_interaction._public import *  # noqa: F403
+else:
+    # Loaded on first use, so that the command line imports only what one command needs.
+    def __getattr__(name: str) -> object:
+        import purra_interaction._public as public
+
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return globals().setdefault(name, getattr(public, name))
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")})

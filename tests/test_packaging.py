@@ -92,3 +92,19 @@ def test_the_demo_runs_outside_the_checkout(origin, request, source, tmp_path):
     found = run(python, "-c", "import purra_interaction as p; print(p.__file__)", cwd=tmp_path)
     assert Path(found.strip()).is_relative_to(home)
     assert "scripted" in run(home / "bin" / "purra", "demo", cwd=tmp_path).lower()
+
+
+def test_the_package_and_a_whole_run_load_no_extra(tmp_path):
+    code = """
+import sys
+from purra_interaction import *
+from purra_interaction.testing import FunctionModel
+agent = Agent(FunctionModel(lambda _: "Hi"), Preset("a", "1"), store=open_store("purra.db"))
+agent.sync.submit("Go")
+Worker(agent).sync.run_until_idle()
+print(*{name.partition(".")[0] for name in sys.modules})
+"""
+    loaded = set(run(sys.executable, "-c", code, cwd=tmp_path).split())
+    extras = {"anthropic", "fastapi", "genai_prices", "httpx2", "jinja2", "mcp", "openai"}
+    extras |= {"opentelemetry", "psycopg", "pydantic_ai", "standardwebhooks", "uvicorn"}
+    assert "sqlalchemy" in loaded and not loaded & extras

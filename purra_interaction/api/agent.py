@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, get_args
 
-from purra_interaction.api.blocking import Blocking, blocking
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore, SyncStore
 from purra_interaction.domain import limits
@@ -15,6 +14,7 @@ from purra_interaction.domain.times import Duration, span
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.prices import list_price
 from purra_interaction.providers import adapted, model_from_name
+from purra_interaction.runtime.blocking import Blocking, blocking
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.roles import AgentTool, Role
 from purra_interaction.runtime.tools import Tool

@@ -6,7 +6,6 @@ from typing import Self
 
 import anyio
 
-from purra_interaction.api.blocking import Blocking, blocking, blocking_stream
 from purra_interaction.domain.budgets import Extension
 from purra_interaction.domain.events import Event
 from purra_interaction.domain.limits import check_by
@@ -14,6 +13,7 @@ from purra_interaction.domain.runs import RunInfo, RunResult
 from purra_interaction.domain.times import Duration, seconds
 from purra_interaction.domain.transitions import ENDED, EXECUTABLE
 from purra_interaction.errors import InvalidArgument, WaitTimeout
+from purra_interaction.runtime.blocking import Blocking, blocking, blocking_stream
 from purra_interaction.runtime.feed import Feed
 from purra_interaction.runtime.following import come_to_rest, conclude
 from purra_interaction.runtime.hub import Hub

@@ -5,7 +5,6 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Final, Self, TypeVar
 
-from purra_interaction.api.blocking import Blocking, blocking
 from purra_interaction.api.run import Run
 from purra_interaction.domain import limits
 from purra_interaction.domain.budgets import Extension
@@ -25,6 +24,7 @@ from purra_interaction.domain.transitions import (
     RunStatus,
 )
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
+from purra_interaction.runtime.blocking import Blocking, blocking
 from purra_interaction.runtime.builtin_tools import ask_user
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.roles import Cast, Role

@@ -8,12 +8,12 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from purra_interaction.api.agent import Agent
-from purra_interaction.api.blocking import Blocking, blocking
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.domain.limits import check_count, check_name
 from purra_interaction.domain.runs import Preset
 from purra_interaction.domain.times import Duration, seconds
 from purra_interaction.errors import Conflict, InvalidArgument
+from purra_interaction.runtime.blocking import Blocking, blocking
 from purra_interaction.runtime.bridge import finished
 from purra_interaction.runtime.dispatcher import Dispatcher
 from purra_interaction.runtime.notifier import Receiver, notifying

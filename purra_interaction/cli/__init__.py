@@ -1,5 +1,18 @@
 """The `purra` command: parse, call the API, print."""
 
-from purra_interaction.cli.app import main
+import gc
+import sys
 
-__all__ = ["main"]
+
+def main() -> int:
+    """The whole process. Returns its exit status."""
+    # What imports make lives to the end, so collecting among it, now or at exit, is wasted time.
+    gc.disable()
+    from purra_interaction.cli.app import dispatch
+    from purra_interaction.cli.leaving import leave_threads_behind
+
+    gc.freeze()
+    gc.enable()
+    status = dispatch(sys.argv[1:])
+    leave_threads_behind(status)
+    return status

@@ -1,7 +1,6 @@
 """The table of commands, and the one place where an error becomes an exit status."""
 
 import importlib
-import sys
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -9,7 +8,6 @@ import typer
 
 from purra_interaction.cli import exits
 from purra_interaction.cli.invocation import DEFAULT_DB, command
-from purra_interaction.cli.leaving import leave_threads_behind
 from purra_interaction.cli.passwords import masked
 from purra_interaction.cli.terminal import one_line, say, tell
 from purra_interaction.errors import PurraError
@@ -43,16 +41,9 @@ COMMANDS = {
 }
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status. With no `arguments`, it is the whole process."""
-    if arguments is not None:
-        return _dispatch(list(arguments))
-    status = _dispatch(sys.argv[1:])
-    leave_threads_behind(status)
-    return status
-
-
-def _dispatch(arguments: list[str]) -> int:
+def dispatch(words: Sequence[str]) -> int:
+    """Run one command, and return its exit status."""
+    arguments = list(words)
     if arguments in ([], ["db"]):
         arguments.append("--help")
     named = [name for name in COMMANDS if name.split()[:1] == arguments[:1]]

@@ -1,6 +1,6 @@
 """Exit statuses."""
 
-from purra_interaction import errors
+import purra_interaction.errors as errors
 
 DONE = 0
 FAILED = 1

@@ -1,8 +1,6 @@
 """The one rule by which `answer`, `approve`, `deny` and `reconcile` settle a request."""
 
-import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -12,6 +10,7 @@ from purra_interaction.domain.budgets import extension_of
 from purra_interaction.domain.entries import Settled
 from purra_interaction.domain.jsontext import Json, digest, dumps
 from purra_interaction.domain.requests import Call, Outcome, Request, SpentBudget
+from purra_interaction.domain.schemas import schema_faults
 from purra_interaction.domain.transitions import VERBS, Verb
 from purra_interaction.errors import (
     IdempotencyConflict,
@@ -146,7 +145,7 @@ def _approval(call: Call, given: Json, schema_of: SchemaOf) -> Json:
         return {}
     # The tool itself accepted what was shown, so only what the edit adds to that is a fault.
     schema = schema_of(call.name)
-    if faults := _faults(arguments, schema) - _faults(call.arguments, schema):
+    if faults := schema_faults(arguments, schema) - schema_faults(call.arguments, schema):
         raise InvalidAnswer(dict(sorted(faults)))
     return {"arguments": arguments}
 
@@ -156,30 +155,3 @@ def _json(name: str, value: object) -> Any:
         return limits.check_json(name, value)
     except InvalidArgument as error:
         raise InvalidAnswer({name: str(error)}) from None
-
-
-def _faults(arguments: Json, schema: Json) -> set[tuple[str, str]]:
-    """The process that approves has the tool's stored schema, but not its code.
-
-    What cannot be checked here is left to the tool, which validates again before it runs.
-    """
-    # Slow to import, and rarely needed.
-    from jsonschema import Draft202012Validator, FormatChecker, validators
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
-
-    def lenient(keyword: str) -> Callable[..., Iterator[Any]]:
-        def check(*given: Any) -> Iterator[Any]:
-            with suppress(re.error, Unresolvable):  # a pattern in another dialect; a remote $ref
-                yield from Draft202012Validator.VALIDATORS[keyword](*given)
-
-        return check
-
-    keywords = {keyword: lenient(keyword) for keyword in ("pattern", "patternProperties", "$ref")}
-    kind = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
-    # An empty registry, so that a schema's $ref can never cause a download.
-    validator = kind(schema, registry=Registry(), format_checker=FormatChecker())
-    return {
-        (".".join(map(str, fault.absolute_path)) or "arguments", fault.message[:300])
-        for fault in validator.iter_errors(arguments)
-    }

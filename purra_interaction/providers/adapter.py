@@ -81,7 +81,7 @@ class Adapter(ABC):
             # Not `create`, which refuses fields that the SDK has no parameter for.
             stream = await client.post(
                 self._path,
-                body=_sendable({key: value for key, value in body.items() if value is not None}),
+                body=sendable({key: value for key, value in body.items() if value is not None}),
                 options={"headers": self._headers},
                 cast_to=object,
                 stream=True,
@@ -136,11 +136,11 @@ def _ssl_context() -> ssl.SSLContext:
     return httpx2.create_ssl_context()
 
 
-def _sendable(value: Any) -> Any:
+def sendable(value: Any) -> Any:
     if isinstance(value, str):
         return encodable(value)
     if isinstance(value, dict):
-        return {_sendable(key): _sendable(item) for key, item in value.items()}
+        return {sendable(key): sendable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_sendable(item) for item in value]
+        return [sendable(item) for item in value]
     return value

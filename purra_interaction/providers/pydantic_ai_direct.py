@@ -18,7 +18,7 @@ from pydantic_ai.tools import ToolDefinition
 from purra_interaction.domain.messages import Message, Reply, ToolCall, ToolResult, UserMessage
 from purra_interaction.errors import InvalidArgument, ModelError
 from purra_interaction.providers import failures
-from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, _sendable
+from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, sendable
 from purra_interaction.providers.history import acceptable
 from purra_interaction.providers.reader import REFUSAL, usage_of
 from purra_interaction.runtime.model import ModelRequest
@@ -53,8 +53,8 @@ class PydanticAI:
         tools = [
             ToolDefinition(
                 name=tool.name,
-                description=_sendable(tool.description),
-                parameters_json_schema=_sendable(tool.parameters),
+                description=sendable(tool.description),
+                parameters_json_schema=sendable(tool.parameters),
                 strict=False,  # as in the other adapters: a strict schema cannot say "optional"
             )
             for tool in request.tools
@@ -66,7 +66,7 @@ class PydanticAI:
                 infer_model(self._model) as model,
                 model_request_stream(
                     model,
-                    list(_history(request.messages, _sendable(request.instructions) or None)),
+                    list(_history(request.messages, sendable(request.instructions) or None)),
                     model_settings=self._limited(model, request.max_output_tokens),
                     model_request_parameters=ModelRequestParameters(function_tools=tools),
                 ) as stream,
@@ -174,10 +174,10 @@ def _history(messages: Sequence[Message], instructions: str | None) -> Iterator[
 
 def _part(message: UserMessage | ToolResult) -> m.ModelRequestPart:
     if isinstance(message, UserMessage):
-        return m.UserPromptPart(_sendable(message.text))
+        return m.UserPromptPart(sendable(message.text))
     return m.ToolReturnPart(
         message.name,
-        _sendable(message.content),
+        sendable(message.content),
         message.call_id,
         outcome="failed" if message.is_error else "success",
     )
@@ -185,17 +185,17 @@ def _part(message: UserMessage | ToolResult) -> m.ModelRequestPart:
 
 def _response(reply: Reply) -> m.ModelResponse:
     if reply.opaque:
-        [response] = m.ModelMessagesTypeAdapter.validate_python(_sendable(reply.opaque))
+        [response] = m.ModelMessagesTypeAdapter.validate_python(sendable(reply.opaque))
         assert isinstance(response, m.ModelResponse)
     else:
         blanks = [m.ToolCallPart("") for _ in reply.calls]
-        response = m.ModelResponse([m.TextPart(_sendable(reply.text)), *blanks])
+        response = m.ModelResponse([m.TextPart(sendable(reply.text)), *blanks])
     calls, parts = iter(reply.calls), []
     for part in response.parts:
         if isinstance(part, m.ToolCallPart):  # by position, as its id may have been replaced
             call = next(calls)
             part.tool_name, part.tool_call_id = call.name, call.id
-            part.args = _sendable(call.parsed())
+            part.args = sendable(call.parsed())
         if not isinstance(part, m.TextPart) or part.content.strip() or part.provider_details:
             parts.append(part)
     return replace(response, parts=parts)

@@ -21,7 +21,7 @@ from purra_interaction.storage.query import Tx
 TICK = 0.1  # seconds
 # An expiry that comes, a lease that lapses or an owner that dies writes nothing. So whoever waits
 # for one also polls.
-LOOK_EVERY = 3  # ticks
+LOOK_EVERY = 5  # ticks
 _LINGER = 2.0  # seconds for which the thread outlives its last watch, to be there for the next
 
 Marks = dict[str, tuple[int, str | None]]

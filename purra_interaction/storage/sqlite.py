@@ -22,7 +22,7 @@ from purra_interaction.storage.query import Tx
 from purra_interaction.storage.tables import metadata
 
 LOCK_WAIT = 30.0  # seconds
-POLL = 0.02  # seconds between looks for other processes' commits, while anyone listens
+POLL = 0.03  # seconds between looks for other processes' commits, while anyone listens
 
 Outcome = tuple[Tx | None, Any]  # an operation's result, or no transaction and its error
 

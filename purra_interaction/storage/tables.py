@@ -46,8 +46,13 @@ def _one_of(column: str, values: Any, name: str) -> sa.CheckConstraint:
 
 
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
-    only = sa.text(where)
-    return sa.Index(name, *columns, unique=unique, sqlite_where=only, postgresql_where=only)
+    return sa.Index(name, *columns, unique=unique, sqlite_where=sa.text(where))
+
+
+def declare_for_postgres() -> None:
+    """Complete the schema. It imports that dialect, which would slow every start on SQLite."""
+    for index in (index for table in metadata.tables.values() for index in table.indexes):
+        index.dialect_kwargs["postgresql_where"] = index.dialect_kwargs.get("sqlite_where")
 
 
 metadata = sa.MetaData()

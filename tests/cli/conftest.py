@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 
 from purra_interaction import Agent
-from purra_interaction.cli import main
+from purra_interaction.cli.app import dispatch
 from purra_interaction.cli.commands import execute
 from tests.cli.helpers import APP_SOURCE, PURRA, Done, pause_on
 from tests.support import ask
@@ -36,7 +36,7 @@ def bare(capsys, monkeypatch):
 
     def invoke(*arguments, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))
-        status = main(arguments)
+        status = dispatch(arguments)
         return Done(status, *capsys.readouterr())
 
     return invoke
@@ -73,7 +73,7 @@ def attended(db, capsys, monkeypatch):
         monkeypatch.setenv("NO_COLOR", "1")
         monkeypatch.setattr(sys, "stdin", keyboard := Keyboard(types))
         monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-        done = Done(main([*arguments, "--db", db]), *capsys.readouterr())
+        done = Done(dispatch([*arguments, "--db", db]), *capsys.readouterr())
         assert keyboard.left == [], done
         return done
 
@@ -108,7 +108,7 @@ def quick_demo(monkeypatch, tmp_path):
             redirect_stdout(printed),
             redirect_stderr(printed),
         ):
-            status = main(command[len(PURRA) :])
+            status = dispatch(command[len(PURRA) :])
         return subprocess.CompletedProcess(command, status, printed.getvalue())
 
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

@@ -89,9 +89,10 @@ def test_ctrl_c_stops_the_run_and_exits_though_a_tool_blocks_the_event_loop(db, 
 
 
 def test_listing_loads_nothing_that_it_does_not_use(db, question):
-    code = "import sys, purra_interaction.cli as cli; cli.main(sys.argv[1:]); print(*sys.modules)"
+    code = "import sys, purra_interaction.cli as cli; cli.main(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, "list", "--db", db], text=True)
     assert question.id in loaded
-    unused = {"rich", "alembic", "readline", "jsonschema"}
+    unused = {"rich", "alembic", "readline", "jsonschema", "sqlalchemy.dialects.postgresql"}
+    unused |= {"purra_interaction._public", "purra_interaction.runtime.dispatcher"}
     unused |= {f"purra_interaction.cli.{name}" for name in ("demo", "working", "prompts", "apps")}
     assert not unused & set(loaded.split())

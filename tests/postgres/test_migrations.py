@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from purra_interaction import PostgresClarification, open_store
 from purra_interaction.storage import migrate
 from purra_interaction.storage.postgres import connections
-from purra_interaction.storage.tables import metadata
+from purra_interaction.storage.tables import declare_for_postgres, metadata
 from tests.postgres.helpers import (
     connect,
     dump,
@@ -47,6 +47,7 @@ def test_the_alembic_command_builds_the_declared_schema(db, cluster, reopen, tmp
     declared = new_schema(cluster.url)
     sql(declared, f"CREATE SCHEMA {schema_of(declared)}")
     url, pool = "postgresql+psycopg://", sa.NullPool
+    declare_for_postgres()
     metadata.create_all(sa.create_engine(url, creator=lambda: connect(declared), poolclass=pool))
 
     upgraded = alembic(tmp_path, "upgrade", "head", PURRA_DB=db)

@@ -78,11 +78,12 @@ def their_model(api):
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
 @pytest.mark.filterwarnings("ignore:Failed to extract usage")
-async def test_text_arrives_in_pieces_and_the_connection_is_closed(server, model):
+async def test_text_arrives_in_pieces_and_the_connection_is_closed(server, model, api):
     server.script = [Say("Shipped 是", usage=(30, 7)), Say("Hi", usage=None)]
     pieces = []
     reply = await model.reply(request(on_text=pieces.append))
-    assert (pieces, reply.text, reply.usage) == (["Ship", "ped 是"], "Shipped 是", Usage(30, 7))
+    usage = Usage(30, 7, cache_read_tokens=10, cache_write_tokens=10 * (api == "anthropic"))
+    assert (pieces, reply.text, reply.usage) == (["Ship", "ped 是"], "Shipped 是", usage)
     assert "Be brief." in json.dumps(server.requests[0].body)
     assert (await model.reply(after(reply))).usage is None
     assert await anyio.to_thread.run_sync(server.wait_until_idle)

@@ -5,7 +5,7 @@ import json
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
 from purra_interaction.domain.jsontext import Json, encodable
-from purra_interaction.domain.settling import _faults
+from purra_interaction.domain.schemas import schema_faults
 
 
 def flaw(schema: Json) -> str | None:
@@ -23,4 +23,6 @@ def faults(values: Json, schema: Json) -> str:
     text = json.dumps(values, ensure_ascii=False)
     if encodable(text) != text:
         return "a string holds a lone surrogate, which cannot be sent"
-    return "; ".join(f"{name}: {fault}" for name, fault in sorted(_faults(values, schema))[:10])
+    return "; ".join(
+        f"{name}: {fault}" for name, fault in sorted(schema_faults(values, schema))[:10]
+    )
