@@ -36,7 +36,7 @@ def test_a_run_goes_through_two_questions_in_a_new_process_each_time(db, purra):
     [after] = purra("runs", "--json").json
     assert after["deadline"] == before["deadline"] is not None
     spent = {"input_tokens": 40, "output_tokens": 20, "model_calls": 4, "tool_calls": 3}
-    assert after["usage"] == {**spent, "estimated": False}
+    assert after["usage"].items() >= {**spent, "estimated": False, "cost_usd": None}.items()
     calls = Path("calls.txt").read_text().splitlines()
     assert calls == ["model 0", "prepare", "model 1", "model 2", "model 3"]
 
