@@ -5,10 +5,12 @@ import pytest
 from purra_interaction import (
     ALL_SCOPES,
     Budgets,
+    ClarificationWorkflow,
     IdempotencyConflict,
     ModelError,
     NotFound,
     Preset,
+    Question,
     tool,
 )
 from purra_interaction.api.upkeep import check, prune
@@ -106,6 +108,40 @@ async def test_check_names_the_run_and_its_damage(store, damage):
     problems = await check(store)
     assert any(DAMAGE[damage] in problem for problem in problems), problems
     assert all(problem.startswith(f"Run {pause.run_id}: ") for problem in problems)
+
+
+async def test_questions_with_no_run_check_clean_in_every_state(store, clock):
+    ids = [(await store.ask(Question("env", "Where?"), expires_in=9)).id for _ in range(5)]
+    _expired, cancelled, _ready, resuming, submitted = ids
+    await store.cancel(cancelled)
+    for id in ids[2:]:
+        await store.answer(id, answers={"env": "x"})
+    workflow = ClarificationWorkflow(store)
+    await workflow.resume(submitted, submit=lambda snapshot, key: "jobs/42")
+    with pytest.raises(ZeroDivisionError):
+        await workflow.resume(resuming, submit=lambda snapshot, key: 1 / 0)
+    assert await check(store) == []
+    clock.advance(10)
+    assert len(await store.list_pending()) == 2 and await check(store) == []
+
+
+ASK_DAMAGE = {
+    "DELETE FROM purra_asks": "checkpoint is missing",
+    "UPDATE purra_asks SET checkpoint = '{'": "damaged",
+    "UPDATE purra_requests SET body = '{'": "damaged",
+    "UPDATE purra_requests SET kind = 'approval'": "no question",
+    "UPDATE purra_requests SET run_id = 'jobs/42'": "waiting, with a run's id",
+    "UPDATE purra_requests SET due_at = NULL": "wrong expiry",
+}
+
+
+@pytest.mark.parametrize("damage", ASK_DAMAGE)
+async def test_check_names_a_question_with_no_run_and_its_damage(store, reopen, damage):
+    request = await store.ask(Question("env", "Where?"), expires_in=DAY)
+    await stored(store, damage)
+    [problem] = await check(store)
+    assert problem.startswith(f"Request {request.id}: ") and ASK_DAMAGE[damage] in problem
+    assert await check(reopen(scope="other")) == []
 
 
 async def test_check_keeps_to_its_scope(store, reopen):

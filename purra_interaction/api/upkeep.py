@@ -1,5 +1,6 @@
 """Checking, copying and pruning a database, a page at a time so that workers can go on."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from purra_interaction.domain.times import Duration, span
 from purra_interaction.errors import InvalidArgument, StorageError
 from purra_interaction.storage import asks, checking, copying, pruning, runs
 from purra_interaction.storage.copying import Progress
+from purra_interaction.storage.query import Tx
 
 
 def _silent(done: int, total: int) -> None:
@@ -25,16 +27,31 @@ async def check(store: ClarificationStore, progress: Progress = _silent) -> list
     total, done, after = await hub.read(runs.count_roots), 0, 0
     while roots := await hub.read(partial(runs.roots_after, num=after)):
         for root in roots:
-            if store._scope not in (None, root.scope):
-                continue
-            try:  # each in a read of its own, so that one the driver cannot decode hides no other
-                faults = await hub.read(partial(checking.check_tree, root_id=root.id))
-                problems += (f"Run {root.id}: {fault}." for fault in faults)
-            except StorageError as error:
-                problems.append(f"Run {root.id}: {error}")
+            if store._scope in (None, root.scope):
+                problems += await _problems(store, "Run", root.id, checking.check_tree)
         done, after = done + len(roots), roots[-1].num
         progress(done, max(done, total))
+    return problems + await _check_asks(store)
+
+
+async def _check_asks(store: ClarificationStore) -> list[str]:
+    problems, after = [], 0
+    while page := await store._hub.read(partial(checking.asks_after, num=after)):
+        for _, id, scope in page:
+            if store._scope in (None, scope):
+                problems += await _problems(store, "Request", id, checking.check_ask)
+        after = page[-1][0]
     return problems
+
+
+async def _problems(
+    store: ClarificationStore, what: str, id: str, find: Callable[[Tx, str], list[str]]
+) -> list[str]:
+    try:  # each in a read of its own, so that one the driver cannot decode hides no other
+        faults = await store._hub.read(lambda tx: find(tx, id))
+    except StorageError as error:
+        return [f"{what} {id}: {error}"]
+    return [f"{what} {id}: {fault}." for fault in faults]
 
 
 async def prune(

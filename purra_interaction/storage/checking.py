@@ -1,4 +1,4 @@
-"""Checks that every row still follows from its tree's journal."""
+"""Checks that every row follows from its tree's journal or, if it has no tree, from itself."""
 
 import json
 from collections.abc import Iterator
@@ -23,6 +23,15 @@ _RUNS = Query(
 _of_root = _requests.c.root_id == param("id")
 _REQUESTS = Query(select(_requests, RequestRow).where(_of_root), RequestRow)
 _DUE = Query[tuple[str, int | None]](sa.select(_requests.c.id, _requests.c.due_at).where(_of_root))
+_asked = sa.select(_requests.c.num, _requests.c.id, _requests.c.scope).where(
+    _requests.c.root_id.is_(None), _requests.c.num > param("after")
+)
+_ASKS = Query[tuple[int, str, str]](_asked.order_by(_requests.c.num).limit(100))
+_ASK = Query[tuple[int | None, str | None]](
+    sa.select(_requests.c.due_at, tables.asks.c.checkpoint)
+    .select_from(_requests.outerjoin(tables.asks))
+    .where(_requests.c.id == param("id"))
+)
 
 
 def check_tree(tx: Tx, root_id: str) -> list[str]:
@@ -104,3 +113,32 @@ def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
             yield f"request {row.id} has the wrong expiry"
     for request_id in expected:
         yield f"request {request_id} has no row"
+
+
+def asks_after(tx: Tx, num: int) -> list[tuple[int, str, str]]:
+    """The number, id and scope of the next questions that have no run behind them."""
+    return _ASKS.all(tx, after=num)
+
+
+def check_ask(tx: Tx, id: str) -> list[str]:
+    """As `check_tree`, for a question with no run behind it."""
+    try:
+        row = rows.request(tx, None, id)
+    except NotFound:
+        return []
+    with rows.intact(f"request {id}"):
+        return list(_ask_faults(tx, row))
+
+
+def _ask_faults(tx: Tx, row: RequestRow) -> Iterator[str]:
+    if not rows.request_view(row).questions or row.kind != "question":
+        yield "it has no run, and is no question"
+    if (row.state == "resumed") != (row.run_id is not None):
+        yield f"it is {row.state}, with {'a' if row.run_id else 'no'} run's id"
+    [(due_at, checkpoint)] = _ASK.all(tx, id=row.id)
+    if due_at != (row.expires_at if row.state == "waiting" else None):
+        yield "it has the wrong expiry"
+    if checkpoint is None:
+        yield "its checkpoint is missing"
+    else:
+        json.loads(checkpoint)
