@@ -177,6 +177,13 @@ async def test_a_childs_failure_is_an_error_result_and_is_final(store):
     assert failed.is_error and "ZeroDivisionError" in failed.content and not fine.is_error
 
 
+async def test_a_childs_reply_past_the_limit_of_a_result_is_an_error_result(store):
+    agent = lead(store, child("a", Script(Reply("x" * (8 * 2**20 + 1), usage=Usage(1, 1)))))
+    [result] = results_in((await agent.run("Go")).messages)
+    assert (result.is_error, len(result.content) < 200) == (True, True)
+    assert "ran, result unavailable" in result.content
+
+
 async def test_children_are_listed_under_their_parent_and_have_handles(store, reopen):
     b = child("b", Script(task("c"), echo), child("c", Script(ask(), "c")))
     agent = lead(store, child("a", Script("a")), b)

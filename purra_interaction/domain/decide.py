@@ -5,7 +5,7 @@ itself: the runner stores the draft, and then starts whatever the tree has in fl
 """
 
 from purra_interaction.domain import entries as e
-from purra_interaction.domain import notes, prices, spending, steering
+from purra_interaction.domain import limits, notes, prices, spending, steering
 from purra_interaction.domain.ids import new_id
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Reply
@@ -13,7 +13,7 @@ from purra_interaction.domain.nodes import CallNode, RequestNode, RunNode
 from purra_interaction.domain.reviews import Review, World, refusal
 from purra_interaction.domain.transitions import ENDED
 from purra_interaction.domain.tree import Draft
-from purra_interaction.errors import BudgetExceeded, ModelError
+from purra_interaction.errors import BudgetExceeded, LimitExceeded, ModelError
 
 ATTEMPTS = 3  # for a dropped or cut-off reply, and for an idempotent call that times out
 _REASON_LENGTH = 2_000
@@ -145,7 +145,10 @@ class _Pass:
         if child.status not in ENDED:
             self.advance(child)
         if child.status == "completed":
-            self.finish(call, child.output or "")
+            try:
+                self.finish(call, limits.check_text("result", child.output or ""))
+            except LimitExceeded as error:
+                self.finish(call, notes.unavailable(error), is_error=True)
         elif child.status in ENDED:
             doubts = [c for c in steering.uncertain_calls(self.tree) if child in c.run.lineage]
             message = notes.child_ended(child.moved, [c.name for c in doubts])

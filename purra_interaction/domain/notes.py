@@ -47,6 +47,10 @@ def denied(reason: str | None) -> str:
     return "Not run: a person denied this call." + (f" Reason: {reason}" if reason else "")
 
 
+def unavailable(why: Exception) -> str:
+    return f"The tool ran, result unavailable: {str(why).rstrip('.')}. Do not repeat the call."
+
+
 def edited(arguments: Json | None, content: str) -> str:
     return f"[A person changed this call's arguments to {dumps(arguments)}]\n{content}"
 

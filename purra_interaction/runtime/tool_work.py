@@ -10,7 +10,7 @@ import anyio
 import anyio.lowlevel
 from pydantic_core import to_jsonable_python
 
-from purra_interaction.domain import decide, limits, steering
+from purra_interaction.domain import decide, limits, notes, steering
 from purra_interaction.domain import entries as e
 from purra_interaction.domain.nodes import CallNode
 from purra_interaction.domain.questions import Ask
@@ -93,9 +93,7 @@ class ToolWork(Work):
             return e.Asked(call.id, questions, deepcopy(value.state), expires_in, run=call.run.key)
         except Exception as error:
             log.warning("The result of the tool %s cannot be stored: %s", call.name, error)
-            return self._error(
-                f"The tool ran, result unavailable: {error}. Do not repeat the call."
-            )
+            return self._error(notes.unavailable(error))
 
     def _raised(self, error: BaseException) -> e.Entry:
         log.warning("The tool %s raised", self._tool.name, exc_info=error)
