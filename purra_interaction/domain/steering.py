@@ -14,8 +14,13 @@ from purra_interaction.errors import Conflict, DeadlineExceeded, RunFailed
 MOST_DEATHS = 5
 
 
-def take(draft: Draft, fence: int, owner_may_live: bool, deaths: int, trace: str = "") -> None:
-    """Begin executing. Whatever is still in flight belonged to an executor that is gone."""
+def take(draft: Draft, fence: int, dead_fence: int | None, deaths: int, trace: str = "") -> None:
+    """Begin executing. Whatever is still in flight belonged to an executor that is gone.
+
+    `dead_fence` is that of a lease whose holder is known to have exited. It may have died with
+    nothing but its claim stored, and then the work is that of an earlier holder, who may live.
+    """
+    owner_may_live = draft.tree.root.moved.fence != dead_fence
     draft.add(e.Moved("running", fence=fence, trace=trace))
     interrupt(draft, draft.tree.root, "crash", owner_may_live)
     if deaths >= MOST_DEATHS:

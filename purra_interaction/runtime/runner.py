@@ -113,8 +113,8 @@ class Runner:
         tree, lease = self.tree, self.lease
         draft = Draft(tree, self.hub.database.now())
         if tree.root.moved.fence != lease.fence:
-            mark = self.stage.trace.mark
-            steering.take(draft, lease.fence, lease.last_owner_may_live, lease.deaths, mark)
+            dead_fence = None if lease.last_owner_may_live else lease.fence - 1
+            steering.take(draft, lease.fence, dead_fence, lease.deaths, self.stage.trace.mark)
         for ticket, work in self.work.items():
             if ticket in tree.in_flight:
                 work.report(draft)

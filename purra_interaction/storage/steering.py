@@ -33,7 +33,8 @@ def steer(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: No
     if root.status == "running" and runs.is_free(tx, root):
         # Close the lost executor's books first, so that its silence does not count as work.
         deaths = root.strikes + (root.owner is not None)
-        steering.take(draft, 0, not (root.owner and tx.is_dead(root.owner)), deaths)
+        dead_fence = root.fence if root.owner and tx.is_dead(root.owner) else None
+        steering.take(draft, 0, dead_fence, deaths)
         freed.update(owner=None, runnable_at=tx.now, strikes=deaths)
     steering.lapse(draft)
     change(draft)

@@ -5,8 +5,10 @@ import signal
 from datetime import timedelta
 
 import anyio
+import pytest
 
-from purra_interaction import Worker, open_store, tool
+from purra_interaction import UserInputRequired, Worker, open_store, tool
+from purra_interaction.runtime.runner import Runner
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.testing import Clock
 from tests.sqlite.helpers import PATIENCE, sql
@@ -78,6 +80,35 @@ def test_a_worker_frozen_past_its_lease_writes_nothing_when_it_wakes(db, store, 
     os.kill(child.process.pid, signal.SIGCONT)
     assert child.hear() == [1]
     assert (run.sync.events(), paid) == (taken_over, [])
+
+
+def die_after_claiming(line, db, now):
+    Runner.run = lambda self: os.kill(os.getpid(), signal.SIGKILL)
+    _, agent = recorder(open_store(db, lease=HOUR, clock=Clock(now)))
+    Worker(agent).sync.run_until_idle()
+
+
+@pytest.mark.parametrize("finder", ["worker", "result", "stop"])
+def test_a_later_owners_death_does_not_vouch_for_a_frozen_one(db, store, clock, spawn, finder):
+    _, agent = recorder(store)
+    run = agent.sync.submit("Pay")
+    frozen = spawn(pay_slowly, db, clock())
+    assert frozen.hear() == 1
+    os.kill(frozen.process.pid, signal.SIGSTOP)
+    clock.advance(timedelta(seconds=HOUR + 1))
+    second = spawn(die_after_claiming, db, clock())
+    second.process.join(PATIENCE)
+    assert second.process.exitcode == -signal.SIGKILL
+
+    if finder == "worker":
+        Worker(agent).sync.run_until_idle()
+    elif finder == "stop":
+        run.sync.stop()
+    else:
+        with pytest.raises(UserInputRequired):
+            run.sync.result()
+    [request] = store.sync.list_pending()
+    assert (request.kind, request.call.may_be_running) == ("reconcile", True)
 
 
 def serve_poison(line, db):
