@@ -70,7 +70,7 @@ def borrowing_venv(folder):
     return folder
 
 
-def test_the_wheel_holds_the_migrations_and_the_typing_marker(wheel):
+def test_the_wheel_holds_the_migrations_the_pages_and_the_typing_marker(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = set(archive.namelist())
     scripts = [path.relative_to(ROOT / "migrations") for path in ROOT.glob("migrations/**/*.py")]
@@ -78,6 +78,8 @@ def test_the_wheel_holds_the_migrations_and_the_typing_marker(wheel):
     assert len(scripts) >= 2
     assert {f"purra_interaction/_migrations/{script}" for script in scripts} <= names
     assert "purra_interaction/py.typed" in names
+    pages = [*ROOT.glob("purra_interaction/web/templates/*"), *ROOT.glob("*/web/static/*")]
+    assert pages and {str(path.relative_to(ROOT)) for path in pages} <= names
     assert all(name.startswith("purra_interaction") for name in names)
     assert not any(name.endswith(".pyc") for name in names)
 

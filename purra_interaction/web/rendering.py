@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from purra_interaction.domain import words
+from purra_interaction.domain.ids import could_be_id
 from purra_interaction.domain.jsontext import encodable
 from purra_interaction.web import fields, labels, paths
 
@@ -44,4 +45,6 @@ _templates = Environment(
     auto_reload=False,
 )
 _templates.filters["verbatim"] = _verbatim
+# An application may record any id of its own as the run that a question led to.
+_templates.tests["our_run"] = lambda id: could_be_id(id) and id.startswith("run_")
 _templates.globals.update(words=words, labels=labels, fields=fields)

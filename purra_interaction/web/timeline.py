@@ -87,6 +87,9 @@ class Timeline:
         for event in events:
             self._add(event)
         self.root = next(iter(self._branches.values()))
+        for call in self.calls.values():
+            if call.status == "running" and self.root.status != "running":
+                call.status = "waiting"  # on a child that has paused
 
     @property
     def phase(self) -> tuple[str, str]:

@@ -47,20 +47,25 @@ function morph(old, fresh, submitted) {
     else old.setAttribute(name, value);
   }
   // Nodes that stay are never moved, since moving one takes the focus from it.
-  const unmatched = Map.groupBy(old.childNodes, (node) => node.id || node.nodeName);
-  let previous = null;
+  const byId = new Map([...old.children].map((child) => [child.id, child]));
+  let next = old.firstChild;
+  const dropUntil = (end) => {
+    while (next && next !== end) {
+      const node = next;
+      next = node.nextSibling;
+      if (!outlives(node, submitted)) node.remove();
+    }
+  };
   for (const child of [...fresh.childNodes]) {
-    if (child.nodeType === Node.TEXT_NODE && !child.data.trim() && old.childElementCount) continue;
-    const match = unmatched.get(child.id || child.nodeName)?.shift();
-    if (!match && previous) previous.after(child);
-    else if (!match) old.prepend(child);
-    else morph(match, child, submitted);
-    previous = match?.isConnected ? match : child;
+    const alike = !next?.id && next?.nodeName === child.nodeName;
+    const match = child.id ? byId.get(child.id) : alike && next;
+    if (match?.isConnected) {
+      dropUntil(match);
+      next = match.nextSibling;
+      morph(match, child, submitted);
+    } else old.insertBefore(child, next);
   }
-  for (const node of [...unmatched.values()].flat()) {
-    const isSpace = node.nodeType === Node.TEXT_NODE && !node.data.trim();
-    if (!isSpace && !outlives(node, submitted)) node.remove();
-  }
+  dropUntil(null);
 }
 
 // Shows the page in a response. If it is some other page, such as an error, reports that instead.
@@ -128,6 +133,10 @@ async function send(event) {
 
 if (main.dataset.live) {
   main.addEventListener("submit", send);
+  // By the second click of a double click, another button may be under the pointer.
+  main.addEventListener("click", (event) => {
+    if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+  });
   main.addEventListener("input", ({ target }) => {
     const radio = target.closest(".other")?.querySelector("[type=radio]");
     if (radio) radio.checked = true;
