@@ -1,5 +1,6 @@
 """The pages' own words, for people who may never have seen the library."""
 
+import re
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -40,7 +41,7 @@ _INLINE = 20_000  # characters; the page is sent again at every change
 def amount(budget: str, value: float) -> str:
     """So much of a budget, as a person could also type it."""
     if budget == "max_cost_usd":
-        return f"${value:,.2f}"
+        return "$" + re.sub(r"(?<=\.\d\d)(\d*?)0*$", r"\1", f"{value:,.4f}")
     return f"{round(value, 1):.10g}s" if budget == "max_active_time" else f"{value:,.0f}"
 
 
@@ -50,8 +51,9 @@ def again(budget: str, limit: float | timedelta) -> str:
     return amount(budget, number or 1).replace(",", "")
 
 
-def tokens(usage: Usage) -> str:
-    return ("about " if usage.estimated else "") + words.count(usage.total_tokens, "token")
+def spent(usage: Usage) -> str:
+    tokens = ("about " if usage.estimated else "") + words.count(usage.total_tokens, "token")
+    return " · ".join(filter(None, (tokens, words.cost_text(usage))))
 
 
 def duration(took: timedelta | None) -> str:

@@ -52,6 +52,6 @@ async def render(http: Request, desk: Desk, id: str, refusal: Filled | None = No
 
 def _meters(tree: Tree) -> list[Meter]:
     """Every run has a limit on model calls, which is news only when it is near."""
-    used = spending.used(tree)
-    meters = [Meter(name, used[name], tree.limits[name]) for name in used if name in tree.limits]
+    limited = (name for name in spending.USED if name in tree.limits)
+    meters = [Meter(name, spending.USED[name](tree), tree.limits[name]) for name in limited]
     return [meter for meter in meters if meter.is_low or meter.budget != "max_model_calls"]

@@ -117,7 +117,7 @@ def test_what_keeps_it_from_starting_is_one_line(launch, capsys):
 
 
 def test_without_the_extra_it_says_which_to_install(tmp_path):
-    code = "import sys; sys.modules['fastapi'] = None; import purra_interaction.__main__"
+    code = "import sys; sys.modules['fastapi'] = None; from purra_interaction import cli; sys.exit(cli.main())"
     done = subprocess.run(
         [sys.executable, "-c", code, "serve"], cwd=tmp_path, capture_output=True, text=True
     )
