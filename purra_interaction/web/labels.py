@@ -1,6 +1,5 @@
 """The pages' own words, for people who may never have seen the library."""
 
-import re
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -39,16 +38,17 @@ _INLINE = 20_000  # characters; the page is sent again at every change
 
 
 def amount(budget: str, value: float) -> str:
-    """So much of a budget, as a person could also type it."""
+    """So much of a budget, in its own unit."""
     if budget == "max_cost_usd":
-        return "$" + re.sub(r"(?<=\.\d\d)(\d*?)0*$", r"\1", f"{value:,.4f}")
+        return words.cost_text(Usage(cost_usd=value))
     return f"{round(value, 1):.10g}s" if budget == "max_active_time" else f"{value:,.0f}"
 
 
 def again(budget: str, limit: float | timedelta) -> str:
     """As much again, ready for an input."""
-    number = limit.total_seconds() if isinstance(limit, timedelta) else limit
-    return amount(budget, number or 1).replace(",", "")
+    number = (limit.total_seconds() if isinstance(limit, timedelta) else limit) or 1
+    plain = str(number) if isinstance(number, int) else f"{number:.9f}".rstrip("0").rstrip(".")
+    return {"max_active_time": "{}s", "max_cost_usd": "${}"}.get(budget, "{}").format(plain)
 
 
 def spent(usage: Usage) -> str:

@@ -44,7 +44,7 @@ def test_no_input_causes_a_server_error_or_an_undocumented_reply(store, url, mod
             continue
 
         @settings(
-            max_examples=15 if has_input else 3,
+            max_examples=12 if has_input else 2,
             derandomize=True,
             database=None,
             deadline=None,

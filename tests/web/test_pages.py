@@ -9,6 +9,7 @@ from purra_interaction import (
     Budgets,
     ClarificationWorkflow,
     Preset,
+    Prices,
     Question,
     Reply,
     RunFailed,
@@ -92,6 +93,20 @@ def test_a_budget_request_is_in_plain_words(store, client, budget, typed, added,
     assert client.post(f"{path}/approve", data={"extend": "plenty"}).status_code == 422
     assert said in text_of(client.post(f"{path}/approve", data={"extend": typed}))
     assert store.sync.get(request.id).decision.extend == {budget: added}
+
+
+def test_cost_is_beside_the_tokens_and_its_budget_is_extended_in_dollars(store, client):
+    costly = Reply(calls=[call("nothing")], usage=Usage(1_000_000, 0))
+    agent = make_agent(store, Script(costly, "Done."), prices=Prices(input=2, output=10))
+    agent.sync.submit("Go", budgets=Budgets(max_cost_usd=2.5, on_exhausted="ask"))
+    Worker(agent).sync.run_until_idle()
+    [request] = store.sync.list_pending()
+    page = client.get(f"/requests/{request.id}")
+    assert "1,000,000 tokens · $2.00 Nearly out of money $2.00 of $2.50" in text_of(page)
+    assert "used $2.00 of the $2.50 that it was given, which leaves too little" in text_of(page)
+    offered = re.search(r'name="extend" value="(.*?)"', page.text)[1]
+    allowed = client.post(f"/requests/{request.id}/approve", data={"extend": offered})
+    assert "adding $2.50 to the limit on money" in text_of(allowed)
 
 
 def test_the_header_has_the_turns_and_the_conversations_tokens_and_warns(store, client):

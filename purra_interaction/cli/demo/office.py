@@ -10,6 +10,7 @@ from purra_interaction import (
     ModelRequest,
     OutcomeUnknown,
     Preset,
+    Prices,
     Reply,
     ToolCall,
     ToolResult,
@@ -126,14 +127,20 @@ def _research(prompt: str, results: list[ToolResult]) -> Reply:
     return Reply("The tax lookup accounts for all of it: its median has more than doubled.")
 
 
+_PRICES = Prices(input=3, output=15)  # made up, like the token counts
 _billing_agent = Agent(
-    scripted(_billing), Preset("billing", "1"), tools=[refund], request_timeout=4 * 3600
+    scripted(_billing),
+    Preset("billing", "1"),
+    tools=[refund],
+    request_timeout=4 * 3600,
+    prices=_PRICES,
 )
 support = Agent(
     scripted(_support),
     Preset("support", "1"),
     tools=[find_order, track_parcel, _billing_agent.as_tool("billing", "Handle money.")],
     mode="auto",
+    prices=_PRICES,
 )
 accounts = Agent(scripted(_accounts), Preset("accounts", "1"), tools=[pay])
 research = Agent(scripted(_research), Preset("research", "1"), tools=[read_metrics])

@@ -114,7 +114,7 @@ async function send(event) {
   sending = true;
   sent += 1;
   form.ariaBusy = "true";
-  const place = form.closest(".request") ?? document.getElementById("phase");
+  const place = form.closest(".request, .run");
   try {
     const body = new URLSearchParams(new FormData(form, submitter));
     const action = submitter?.getAttribute("formaction") ?? form.action;
@@ -122,7 +122,7 @@ async function send(event) {
     const html = await response.text();
     if (response.ok && response.url.endsWith(main.dataset.live)) form.reset();
     show(html, form);
-    (main.querySelector("[aria-invalid], [data-notice]") ?? place).focus();
+    (place.querySelector("[aria-invalid], [data-notice]") ?? place).focus();
   } catch {
     report("The server did not answer, so this may not be stored. Sending it again is harmless.");
   } finally {
