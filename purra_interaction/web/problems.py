@@ -12,7 +12,7 @@ from purra_interaction import errors
 from purra_interaction.domain.jsontext import dumps
 from purra_interaction.domain.requests import public
 from purra_interaction.runtime.hub import log
-from purra_interaction.web.paths import is_api
+from purra_interaction.web.paths import is_api, route_path
 from purra_interaction.web.rendering import page
 
 MEDIA_TYPE = "application/problem+json"
@@ -50,7 +50,8 @@ async def respond(request: Request, error: Exception) -> Response:
     if is_api(request):
         response = Response(dumps(public(problem)), problem.status, media_type=MEDIA_TYPE)
     elif problem.status == 401 and request.app.state.signs_in:
-        response = page(request, "sign_in.html", 401)
+        back = route_path(request) if request.method == "GET" else "/"
+        response = page(request, "sign_in.html", 401, path=back)
     else:
         response = page(request, "problem.html", problem.status, problem=problem)
     response.headers.update(getattr(error, "headers", None) or {})

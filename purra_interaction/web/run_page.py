@@ -1,7 +1,9 @@
 """A run's page: its timeline, and what it has spent."""
 
 from dataclasses import dataclass
+from functools import partial
 
+import anyio
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -34,7 +36,8 @@ async def render(http: Request, desk: Desk, id: str, refusal: Filled | None = No
     # After the events, so that the page is never older than the `seq` which it claims.
     _, info = await desk.run(feed.tree.id)
     turns = await desk.turns(info)
-    return page(
+    drawn = partial(
+        page,
         http,
         "run.html",
         refusal.status if refusal else 200,
@@ -48,6 +51,7 @@ async def render(http: Request, desk: Desk, id: str, refusal: Filled | None = No
         spent=(feed.tree.root.moved.error or {}).get("budget"),
         refusal=refusal,
     )
+    return await anyio.to_thread.run_sync(drawn)  # a long timeline would hold up the event loop
 
 
 def _meters(tree: Tree) -> list[Meter]:

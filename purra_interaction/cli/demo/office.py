@@ -71,7 +71,7 @@ async def refund(order: str, euros: float, note: str) -> str:
 @tool(risk="medium")
 async def pay(invoice: str, euros: int) -> str:
     """Pay an invoice."""
-    if not Pace.seconds:
+    if not Pace.seconds:  # only while the inbox is being filled, so that a retry works
         raise OutcomeUnknown("the bank did not answer in time")
     return "paid"
 
