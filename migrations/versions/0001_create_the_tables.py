@@ -78,8 +78,8 @@ def upgrade() -> None:
             name="purra_runs_runnable",
         ),
         sa.CheckConstraint(
-            "status IN ('ready', 'running', 'waiting', 'stopped', "
-            "'failed', 'completed', 'cancelled')",
+            "status = 'ready' OR status = 'running' OR status = 'waiting' OR status = 'stopped' "
+            "OR status = 'failed' OR status = 'completed' OR status = 'cancelled'",
             name="purra_runs_status",
         ),
         sa.CheckConstraint("owner IS NULL OR runnable_at IS NOT NULL", name="purra_runs_leased"),
@@ -181,14 +181,16 @@ def upgrade() -> None:
         sa.Column("expires_at", sa.BigInteger(), nullable=True),
         sa.Column("due_at", sa.BigInteger(), nullable=True),
         sa.CheckConstraint(
-            "kind IN ('question', 'approval', 'budget', 'reconcile')", name="purra_requests_kind"
+            "kind = 'question' OR kind = 'approval' OR kind = 'budget' OR kind = 'reconcile'",
+            name="purra_requests_kind",
         ),
         sa.CheckConstraint(
             "state = 'cancelled' OR (state IN ('waiting', 'expired')) = (settlement IS NULL)",
             name="purra_requests_settled",
         ),
         sa.CheckConstraint(
-            "state IN ('waiting', 'ready', 'resuming', 'resumed', 'expired', 'cancelled')",
+            "state = 'waiting' OR state = 'ready' OR state = 'resuming' OR state = 'resumed' "
+            "OR state = 'expired' OR state = 'cancelled'",
             name="purra_requests_state",
         ),
         sa.ForeignKeyConstraint(

@@ -21,7 +21,7 @@ def _silent(done: int, total: int) -> None:
 async def check(store: ClarificationStore, progress: Progress = _silent) -> list[str]:
     """What is wrong with the database, a line each."""
     hub = store._hub
-    problems = await hub.read(hub.database.integrity)
+    problems = await anyio.to_thread.run_sync(hub.database.read_at_length, hub.database.integrity)
     if problems:
         return problems
     total, done, after = await hub.read(runs.count_roots), 0, 0

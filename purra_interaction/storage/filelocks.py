@@ -42,10 +42,10 @@ class FileLocks:
             raise TimeoutError
         try:
             queue, write = self._open("queue"), self._open("write")
-            with suppress(TimeoutError):  # whoever is next may be frozen
-                _wait_for(queue, min(end, time.monotonic() + _QUEUE_WAIT))
+            _lock(queue, min(end, time.monotonic() + _QUEUE_WAIT))  # whoever is next may be frozen
             try:
-                _wait_for(write, end)
+                if not _lock(write, end):
+                    raise TimeoutError
             finally:
                 fcntl.flock(queue, fcntl.LOCK_UN)
             try:
@@ -96,14 +96,16 @@ class FileLocks:
         return self._files[name]
 
 
-def _wait_for(file: int, end: float) -> None:
+def _lock(file: int, end: float) -> bool:
     # flock has no timeout, so poll it: quickly at first, as most commits take under a millisecond.
     pause = 0.0001
     while True:
-        with suppress(BlockingIOError):
-            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if time.monotonic() > end:
-            raise TimeoutError
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        except BlockingIOError:
+            if time.monotonic() > end:
+                return False
         time.sleep(pause)
         pause = min(pause * 1.3, 0.005)
 

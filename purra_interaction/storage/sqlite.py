@@ -1,4 +1,7 @@
-"""SQLite: one writer thread that commits whatever is queued together, and a few readers."""
+"""SQLite: one thread that commits whatever is queued together, and one that reads.
+
+More readers would be slower: the driver gives up the GIL at every row, and they would fight for it.
+"""
 
 import itertools
 import os
@@ -46,7 +49,7 @@ class SqliteDatabase(Database):
         self.path = Path(os.path.realpath(path))  # so that every name of the file shares one lock
         self.location = str(self.path)
         self.locks = FileLocks(self.path)
-        self.readers = Lane("purra-reader", lambda: _Reader(self), threads=4, batch=1)
+        self.readers = Lane("purra-reader", lambda: _Reader(self), threads=1, batch=64)
         self.writers = Lane("purra-writer", lambda: _Writer(self), threads=1, batch=256)
         self._clock, self._create = clock, create
         self._owners = itertools.count(1)
@@ -225,6 +228,16 @@ class _Connection:
         finally:
             tx.cursor.close()
 
+    def attempt(self, job: Job) -> Outcome:
+        try:
+            return self.run(job)
+        except Exception as error:
+            if not self.opened().in_transaction:
+                raise  # SQLite gave up the whole transaction, as it may on a full disk
+            if isinstance(error, sqlite3.Error | OSError):
+                return None, self.database.translate(error)
+            return None, error
+
     def patience(self) -> float | None:
         return None
 
@@ -235,16 +248,19 @@ class _Connection:
 
 class _Reader(_Connection):
     def serve(self, jobs: list[Job]) -> None:
-        for job in jobs:
-            with self.database.translating():
-                connection = self.opened()
-                connection.execute("BEGIN")
-                try:
-                    self.database.check_unchanged(connection)
-                    _, result = self.run(job)
-                finally:
-                    connection.rollback()
-            job.future.set_result(result)
+        """One snapshot does for all: it is taken after each of them was asked for."""
+        if not jobs:
+            return
+        with self.database.translating():
+            connection = self.opened()
+            connection.execute("BEGIN")
+            try:
+                self.database.check_unchanged(connection)
+                outcomes = [self.attempt(job) for job in jobs]
+            finally:
+                connection.rollback()
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            _resolve(job, outcome)
 
 
 class _Writer(_Connection):
@@ -271,12 +287,9 @@ class _Writer(_Connection):
             except BaseException:
                 connection.rollback()
                 raise
-        for job, (tx, outcome) in zip(jobs, outcomes, strict=True):
-            if tx is None:
-                job.future.set_exception(outcome)
-                continue
-            job.future.set_result(outcome)
-            if self.database.listener:
+        for job, outcome in zip(jobs, outcomes, strict=True):
+            _resolve(job, outcome)
+            if (tx := outcome[0]) and self.database.listener:
                 self.database.listener.committed(tx)
 
     def _operate(self, connection: sqlite3.Connection, jobs: list[Job]) -> list[Outcome]:
@@ -299,14 +312,9 @@ class _Writer(_Connection):
     def _run_guarded(self, connection: sqlite3.Connection, job: Job) -> Outcome:
         """Run one operation, so that its failure undoes nothing else in the transaction."""
         connection.execute("SAVEPOINT operation")
-        try:
-            outcome: Outcome = self.run(job)
-        except Exception as error:
-            if not connection.in_transaction:
-                raise  # SQLite gave up the whole transaction, as it may on a full disk
+        outcome = self.attempt(job)
+        if outcome[0] is None:
             connection.execute("ROLLBACK TO operation")
-            ours = self.database.translate(error) if isinstance(error, sqlite3.Error) else error
-            outcome = None, ours
         connection.execute("RELEASE operation")
         return outcome
 
@@ -318,6 +326,11 @@ class _Writer(_Connection):
             if version != self.data_version:
                 self.data_version = version
                 listener.changed()
+
+
+def _resolve(job: Job, outcome: Outcome) -> None:
+    tx, value = outcome
+    (job.future.set_result if tx else job.future.set_exception)(value)
 
 
 def commit(connection: sqlite3.Connection) -> None:

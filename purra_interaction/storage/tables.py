@@ -42,7 +42,8 @@ def _required(name: str, kind: Any, *constraints: Any) -> sa.Column[Any]:
 
 
 def _one_of(column: str, values: Any, name: str) -> sa.CheckConstraint:
-    return sa.CheckConstraint(f"{column} IN ({', '.join(map(repr, values))})", name=name)
+    # Not IN, for which SQLite builds a temporary table at every write.
+    return sa.CheckConstraint(" OR ".join(f"{column} = {value!r}" for value in values), name=name)
 
 
 def _partial(name: str, *columns: str, where: str, unique: bool = False) -> sa.Index:
