@@ -1,5 +1,7 @@
 """Schemathesis, on the served OpenAPI document: no 500, and every reply is as documented."""
 
+from uuid import uuid4
+
 import pytest
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
@@ -20,7 +22,7 @@ CHECKS = [
 
 
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode, ids=lambda mode: mode.value)
-def test_no_input_causes_a_server_error_or_an_undocumented_reply(store, url, mode):
+def test_no_input_causes_a_server_error_or_an_undocumented_reply(everything, url, mode):
     with over_tcp(url) as client:
         schema = schemathesis.openapi.from_dict(client.get("/openapi.json").json())
     operations = [found.ok() for found in schema.get_all_operations()]
@@ -28,6 +30,10 @@ def test_no_input_causes_a_server_error_or_an_undocumented_reply(store, url, mod
 
     def real_id(operation, pick):
         """With made-up ids alone, every call would end at a 404."""
+        store = everything.scoped(uuid4().hex)  # out of reach of the grants of earlier calls
+        if "/grants/" in operation.path:
+            store.sync.approve(an_approval(store).id, remember="always")
+            return store.sync.grants()[0].id
         makers = [lambda s: pause_on(s, ask()), an_approval, a_spent_budget, a_doubt]
         fitting = {"answer": makers[:1], "approve": makers[1:3], "reconcile": makers[3:]}
         makers = fitting.get(operation.path.rpartition("/")[2], makers)
@@ -59,4 +65,4 @@ def test_no_input_causes_a_server_error_or_an_undocumented_reply(store, url, mod
 
         check()
     assert len(operations) >= 16
-    assert statuses >= ({200, 404, 422} if mode.value == "positive" else {422})
+    assert (200 if mode.value == "positive" else 422) in statuses

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 import pytest
 
 from purra_interaction import open_store
-from purra_interaction.cli import main
+from purra_interaction.cli.app import dispatch
 from tests.cli.helpers import APP_SOURCE, PURRA
 from tests.processes import until
 from tests.web.helpers import OUR_PAGE, TOKEN, over_tcp
@@ -60,7 +60,7 @@ def test_two_workers_the_inbox_and_the_cli_share_one_file(launch, tmp_path, caps
             value = request["run_id"] if name == "env" else "yes"
             path = f"/requests/{request['id']}/answer"
             if number % 3 == 0:
-                return main(["answer", request["id"], f"{name}={value}"]) == 0
+                return dispatch(["answer", request["id"], f"{name}={value}"]) == 0
             if number % 3 == 1:
                 return client.post(path, data={"q0": value}, headers=OUR_PAGE).status_code == 303
             return client.post(f"/api{path}", json={"answers": {name: value}}).is_success
@@ -76,7 +76,7 @@ def test_two_workers_the_inbox_and_the_cli_share_one_file(launch, tmp_path, caps
         assert all(run.id in run.sync.wait().output for run in runs)
     assert (tmp_path / "calls.txt").read_text().count("\n") == 5 * count
     assert TOKEN not in "".join(map(ended, [server, *workers]))
-    assert main(["db", "check"]) == 0 and "locked" not in capsys.readouterr().err
+    assert dispatch(["db", "check"]) == 0 and "locked" not in capsys.readouterr().err
 
 
 def test_with_an_app_it_executes_and_an_open_stream_does_not_hold_up_its_end(launch):
@@ -109,15 +109,15 @@ def test_the_demo_has_one_of_each_kind_and_acts_on_a_decision(launch, tmp_path):
 
 
 def test_what_keeps_it_from_starting_is_one_line(launch, capsys):
-    assert main(["serve"]) == 1 and "no database" in capsys.readouterr().err
-    main(["db", "upgrade"])
+    assert dispatch(["serve"]) == 1 and "no database" in capsys.readouterr().err
+    dispatch(["db", "upgrade"])
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert main(["serve", "--port", str(taken.getsockname()[1])]) == 2
+        assert dispatch(["serve", "--port", str(taken.getsockname()[1])]) == 2
     assert "in use. Choose another --host or --port" in capsys.readouterr().err
 
 
 def test_without_the_extra_it_says_which_to_install(tmp_path):
-    code = "import sys; sys.modules['fastapi'] = None; from purra_interaction import cli; sys.exit(cli.main())"
+    code = "import sys, purra_interaction.cli as c; sys.modules['fastapi'] = None; exit(c.main())"
     done = subprocess.run(
         [sys.executable, "-c", code, "serve"], cwd=tmp_path, capture_output=True, text=True
     )
