@@ -1,13 +1,20 @@
 """What waiting and working cost, counted rather than timed."""
 
 import gc
+import re
+import sqlite3
 import threading
+from collections import Counter
+from contextlib import closing
+from functools import partial
 
 import anyio
 import pytest
 
+from purra_interaction import ALL_SCOPES, Budgets, Question, Worker, tool
 from purra_interaction.domain.tree import Tree
-from tests.support import Script, ask, make_agent, paused
+from purra_interaction.runtime import watcher
+from tests.support import Script, ask, call, make_agent, paused, resumed
 
 pytestmark = pytest.mark.anyio
 
@@ -28,3 +35,126 @@ async def test_a_waiting_run_holds_nothing(store):
     assert threading.active_count() <= threads + 10  # the store's own, however many runs wait
     held = "SELECT count(*) FROM purra_runs WHERE owner IS NOT NULL OR runnable_at IS NOT NULL"
     assert await store._hub.read(lambda tx: tx.cursor.execute(held).fetchall()) == [(0,)]
+
+
+@tool
+async def work() -> str:
+    """Do some work."""
+    return "r" * 1024
+
+
+@pytest.fixture
+def statements(monkeypatch):
+    """All the SQL that SQLite runs from now on, with its values."""
+    seen, connect = [], sqlite3.connect
+
+    def traced(*args, **options):
+        connection = connect(*args, **options)
+        connection.set_trace_callback(seen.append)
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    return seen
+
+
+async def cycle(store, agent):
+    pause = await paused(agent.run("Go"))
+    await store.answer(pause.request_id, answers={"env": "staging"})
+    assert (await resumed(store, agent, pause.request_id)).output == "Done"
+
+
+def stored_bytes(db):
+    with closing(sqlite3.connect(db)) as connection:
+        size = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+        return connection.execute(size).fetchone()[0]
+
+
+@pytest.mark.on("sqlite")
+async def test_a_cycle_takes_ten_commits_and_one_read(statements, store, monkeypatch):
+    monkeypatch.setattr(watcher.Watcher, "_look", lambda *_: None)  # it goes by the wall clock
+    agent = make_agent(store, Script(call("work"), ask(), call("work"), "Done"), work)
+    await cycle(store, agent)
+    statements.clear()
+    await cycle(store, agent)
+    assert (statements.count("COMMIT"), statements.count("BEGIN")) == (10, 1)
+    verbs = [sql.split()[0] for sql in statements]
+    assert verbs.count("SELECT") <= 21 and verbs.count("UPDATE") <= 12
+    assert verbs.count("INSERT") <= 30 and "SAVEPOINT" not in verbs
+
+
+@pytest.mark.on("sqlite")
+async def test_a_cycle_stores_under_6000_bytes(db, store):
+    agent = make_agent(store, Script(call("work"), ask(), call("work"), "Done"), work)
+    await cycle(store, agent)
+    before = stored_bytes(db)
+    for _ in range(100):
+        await cycle(store, agent)
+    assert 2048 < (stored_bytes(db) - before) / 100 < 6000
+
+
+@pytest.mark.on("sqlite")
+async def test_a_round_stores_little_beyond_its_result_and_reads_no_history(db, statements, store):
+    agent = make_agent(store, Script(*[call("work")] * 200, "Done"), work)
+    run = await agent.submit("Go", budgets=Budgets(max_model_calls=None))
+    before = stored_bytes(db)
+    await run.result()
+    assert 1024 < (stored_bytes(db) - before) / 200 < 1600
+    assert not [sql for sql in statements if "FROM purra_journal" in sql]
+
+
+async def everyday(store, operator, name):
+    """What workers and people do all day."""
+    agent = make_agent(store, Script(call("work"), ask(), "Done", "Again"), work)
+    worker = Worker(agent, operator, notify={"nobody": lambda notification: None})
+    alone = await store.ask(Question("a", "A?"), key=name, expires_in=60)
+    run = await agent.submit("Go", key=name, conversation=name, budgets=Budgets(deadline=60))
+    await worker.run_until_idle()
+    await operator.list_pending(limit=2)
+    [asked] = await operator.list_pending("waiting", "question", after=alone.id)
+    await operator.answer(await operator._resolve(asked.id[:12], "request"), answers={"env": "x"})
+    await operator.list_runs(runnable=True)
+    await worker.run_until_idle()
+    await agent.run("More", conversation=name)
+    await operator.list_runs(newest_first=True, after=run.id, limit=2)
+    await store.list_runs(conversation=name)
+    await operator.list_runs(parent=run.id)
+    await (await agent.submit("Never mind")).cancel()
+    await operator.cancel(alone.id)
+    await run.events()
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("scope", ["default", ALL_SCOPES])
+async def test_no_everyday_statement_scans_or_sorts_a_table(db, statements, reopen, scope):
+    await everyday(reopen(), reopen(scope=scope), "first")
+    asked = {sql for sql in statements if re.match("SELECT|INSERT|UPDATE|DELETE", sql)}
+    with closing(sqlite3.connect(db)) as connection:
+        plans = {
+            (step, sql)
+            for sql in asked
+            for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")
+        }
+    assert len(plans) > 50
+    small = "SCAN (sqlite_master|purra_alembic_version|purra_receivers|CONSTANT ROW)"
+    slow = {(step, sql) for step, sql in plans if re.match(f"(?!{small})SCAN|.*TEMP B-TREE", step)}
+    assert slow == set()
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("scope", ["default", ALL_SCOPES])
+async def test_no_everyday_query_walks_the_waiting_runs(db, statements, reopen, scope):
+    """A plan that uses an index may still walk all of it, so count SQLite's instructions."""
+    store, operator = reopen(), reopen(scope=scope)
+    agent = make_agent(store, Script(ask()), request_timeout=3600)
+    for _ in range(200):
+        await paused(agent.run("Go", budgets=Budgets(deadline=3600)))
+    await everyday(store, operator, "first")  # a new receiver is told of all that waits
+    statements.clear()
+    await everyday(store, operator, "second")
+
+    hundreds = Counter()
+    with closing(sqlite3.connect(db)) as connection:
+        for sql in {sql for sql in statements if sql.startswith("SELECT")}:
+            connection.set_progress_handler(partial(hundreds.update, [sql]), 100)
+            connection.execute(sql).fetchall()
+    assert hundreds and max(hundreds.values()) <= 5, hundreds.most_common(1)

@@ -137,7 +137,9 @@ def _page(by_scope: bool, by_conversation: bool, newest_first: bool) -> Query[Ru
     if by_conversation:
         page = page.where(_c.conversation == param("name"))
     page = page.where(_c.num < param("after") if newest_first else _c.num > param("after"))
-    order = _c.num.desc() if newest_first else _c.num
+    # The two orders are the same, and this one leads the planner to the conversation's index.
+    column = _c.turn if by_scope and by_conversation else _c.num
+    order = column.desc() if newest_first else column
     return Query(page.order_by(order).limit(param("limit")), RunRow)
 
 
