@@ -99,9 +99,10 @@ class ToolWork(Work):
         log.warning("The tool %s raised", self._tool.name, exc_info=error)
         errors = list(_leaves(error))
         for leaf in errors:
-            if isinstance(leaf, OutcomeUnknown | TimeoutError):
-                cause: e.Cause = "unknown" if isinstance(leaf, OutcomeUnknown) else "timeout"
-                return self._cut(cause, message=_describe(leaf)[:500])
+            if isinstance(leaf, OutcomeUnknown):
+                return self._cut("unknown", message=str(leaf)[:500])
+            if isinstance(leaf, TimeoutError):
+                return self._cut("timeout", message=_describe(leaf)[:500])
         if any(isinstance(leaf, UserInputRequired) for leaf in errors):
             return self._error(_NESTED_PAUSE)
         return self._error("; ".join(map(_describe, errors)))

@@ -102,6 +102,11 @@ def update(table: sa.Table, by: str, *columns: str) -> sa.Update:
     )
 
 
+def unindexed(column: Any) -> Any:
+    """A text column, such that the planner keeps off its index, which holds too many rows."""
+    return column.concat(sa.literal_column("''"))
+
+
 def scalar(value: Any) -> Any:
     return value
 

@@ -11,7 +11,7 @@ from purra_interaction.domain.entries import Begun
 from purra_interaction.domain.runs import Definition, RunInfo
 from purra_interaction.domain.transitions import EXECUTABLE, RUN, RunStatus
 from purra_interaction.storage import rows
-from purra_interaction.storage.query import Query, Tx, insert, param, scalar, select
+from purra_interaction.storage.query import Query, Tx, insert, param, scalar, select, unindexed
 from purra_interaction.storage.rows import Root, RunRow, Scope
 from purra_interaction.storage.tables import definitions, runs
 
@@ -131,14 +131,15 @@ def is_free(tx: Tx, root: Root) -> bool:
 
 @cache
 def _page(by_scope: bool, by_conversation: bool, newest_first: bool) -> Query[RunRow]:
-    page = select(runs, RunRow).where(_c.root.is_(None), _c.status == param("status"))
+    by_turn = by_scope and by_conversation
+    status = unindexed(_c.status) if by_turn else _c.status
+    page = select(runs, RunRow).where(_c.root.is_(None), status == param("status"))
     if by_scope:
         page = page.where(_c.scope == param("scope"))
     if by_conversation:
         page = page.where(_c.conversation == param("name"))
     page = page.where(_c.num < param("after") if newest_first else _c.num > param("after"))
-    # The two orders are the same, and this one leads the planner to the conversation's index.
-    column = _c.turn if by_scope and by_conversation else _c.num
+    column = _c.turn if by_turn else _c.num  # the same order
     order = column.desc() if newest_first else column
     return Query(page.order_by(order).limit(param("limit")), RunRow)
 

@@ -11,7 +11,7 @@ from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import Conflict
 from purra_interaction.storage import asks, journal, rows, runs, tables
-from purra_interaction.storage.query import Query, Tx, param
+from purra_interaction.storage.query import Query, Tx, param, unindexed
 from purra_interaction.storage.rows import Root, Scope
 
 _PAGE = 100
@@ -88,8 +88,6 @@ def _due(by_scope: bool) -> Query[tuple[str | None, str]]:
     for c, root_id in ((_runs, _runs.id), (_asked, _asked.root_id)):
         part = sa.select(root_id.label("root_id"), c.id).where(c.due_at <= param("now"))
         if by_scope:
-            # The concatenation keeps the planner off the scope's index, which holds every row.
-            scope = c.scope.concat(sa.literal_column("''"))
-            part = part.where(scope == param("scope", type_=c.scope.type))
+            part = part.where(unindexed(c.scope) == param("scope", type_=c.scope.type))
         parts.append(part)
     return Query(sa.union_all(*parts).limit(_PAGE))
