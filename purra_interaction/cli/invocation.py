@@ -131,10 +131,10 @@ def command(function: Command) -> Callable[..., int | None]:
             str | None, typer.Option("--scope", metavar="NAME", help="Work in this scope only.")
         ] = None,
         json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
-        **arguments: Any,
+        **given: Any,
     ) -> int | None:
         with ExitStack() as cleanup:
-            return function(Invocation(db, scope, json, cleanup), **arguments)
+            return function(Invocation(db, scope, json, cleanup), **given)
 
     _, *own = inspect.signature(function).parameters.values()
     *shared, _ = inspect.signature(invoke).parameters.values()
