@@ -50,7 +50,16 @@ def test_budget_flags_reach_the_run(purra):
     flags += "--max-tool-calls 6 --max-requests 5 --max-active-time 1h30m --on-exhausted ask"
     purra("run", "app:agent", "Go", *flags.split(), "--deadline", "2099-01-01T08:00+08:00")
     budgets = purra("runs", "--json").json[0]["budgets"]
-    assert list(budgets.values()) == [900, 9000, 7, 6, 5, 5400, "2099-01-01T00:00:00+00:00", "ask"]
+    assert {name: limit for name, limit in budgets.items() if limit is not None} == {
+        "max_generation_tokens": 900,
+        "max_total_tokens": 9000,
+        "max_model_calls": 7,
+        "max_tool_calls": 6,
+        "max_requests": 5,
+        "max_active_time": 5400,
+        "deadline": "2099-01-01T00:00:00+00:00",
+        "on_exhausted": "ask",
+    }
 
 
 def test_a_failed_run_exits_with_1_and_says_why(purra):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from purra_interaction import Worker
 from purra_interaction.cli.app import COMMANDS
 from purra_interaction.cli.demo import scenes
 from tests.cli.helpers import a_doubt, an_approval
@@ -52,12 +53,16 @@ def test_every_command_works_and_none_shows_the_password(
     inbox = attended("inbox", types=["a", "y"])
     assert "1 settled" in inbox.out and cluster.password not in str(inbox)
     walk("worker", "app:agent", "--until-idle")
+    with monkeypatch.context() as patch:  # so that it ends with no signal
+        patch.setattr(Worker, "run", Worker.run_until_idle)
+        assert "Inbox:" in walk("serve", "app:agent", "--port", "0").out
     assert walk("log", asked["id"], "--follow").out.endswith("completed\n")
     walk("deny", (denied := an_approval(store)).id)
     walk("approve", an_approval(store).id, "--remember", "always")
     walk("grants", "revoke", walk("grants", "--json").json[0]["id"])
     walk("reconcile", a_doubt(store).id, "done")
     walk("cancel", denied.id)
+    walk("notifications")
     walk("db check")
     walk("db backup", "backup.db")
     assert Path("backup.db").read_bytes().startswith(b"SQLite format 3")
