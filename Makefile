@@ -7,6 +7,9 @@ IS_RECENT := -c 'import sys; sys.exit(sys.version_info < (3, 11))'
 PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
 	$$python $(IS_RECENT) 2>/dev/null && echo $$python && exit; done; echo python3)
 
+# With it, each of the many processes that the targets start would compile the package again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint soak bench
 
 demo: .venv/.base

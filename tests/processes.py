@@ -1,8 +1,11 @@
 """Child processes, forked from a warm server."""
 
 import multiprocessing
+import os
+import signal
 import time
 import traceback
+from contextlib import suppress
 
 PATIENCE = 60  # seconds; only a failing test waits this long
 
@@ -36,6 +39,11 @@ class Child:
         if isinstance(heard, ChildProcessError):
             raise heard
         return heard
+
+    def thaw(self):
+        """Wake it until it speaks, as a SIGCONT that comes before its SIGSTOP is lost."""
+        with suppress(ProcessLookupError):
+            until(lambda: os.kill(self.process.pid, signal.SIGCONT) or self.line.poll())
 
     def kill(self):
         self.process.kill()

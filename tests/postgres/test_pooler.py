@@ -9,6 +9,7 @@ import pytest
 from purra_interaction import Worker
 from tests.postgres.helpers import new_schema, sql
 from tests.postgres_server import free_port, unprivileged
+from tests.prerequisites import require
 from tests.processes import until
 from tests.sqlite.helpers import asker
 
@@ -29,9 +30,8 @@ server_round_robin = 1
 
 @pytest.fixture
 def db(cluster):
-    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
-    if not program:
-        pytest.skip("pgbouncer was not found. On Debian: apt-get install pgbouncer")
+    found = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
+    program = require(found, "pgbouncer was not found. On Debian: apt-get install pgbouncer")
     port, folder = free_port(), cluster.folder
     (folder / "pooler-users").write_text(f'"purra" "{cluster.password}"\n')
     (folder / "pooler.ini").write_text(SETTINGS.format(server=cluster.port, port=port))

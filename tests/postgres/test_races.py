@@ -1,6 +1,5 @@
 """Transactions that are really open at the same time, on connections of their own."""
 
-import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -106,7 +105,7 @@ def answer_and_freeze(line, db, id, moment):
     def freeze():
         if not frozen:
             frozen.append(line.send("freezing"))
-            os.kill(os.getpid(), signal.SIGSTOP)
+            signal.raise_signal(signal.SIGSTOP)  # after os.kill, this thread could run on a little
 
     def run_many(tx, rows, run_many=journal._APPEND.run_many):
         class Cursor:
@@ -137,7 +136,7 @@ def test_a_process_frozen_in_a_transaction_loses_its_locks(db, waiting, store, s
 
     finish(store, waiting.request_id)
 
-    os.kill(child.process.pid, signal.SIGCONT)
+    child.thaw()
     assert child.hear() == "refused"
     assert store.sync.get(waiting.request_id).answers == {"env": "staging"}
 

@@ -77,7 +77,7 @@ def test_a_worker_frozen_past_its_lease_writes_nothing_when_it_wakes(db, store, 
     taken_over = run.sync.events()
 
     child.line.send("paid")
-    os.kill(child.process.pid, signal.SIGCONT)
+    child.thaw()
     assert child.hear() == [1]
     assert (run.sync.events(), paid) == (taken_over, [])
 
