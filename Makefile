@@ -10,7 +10,7 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 # With it, each of the many processes that the targets start would compile the package again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint soak bench
+.PHONY: demo test lint soak bench docs
 
 demo: .venv/.base
 	@$(BIN)/purra demo
@@ -26,6 +26,10 @@ soak: .venv/.dev
 # With the peers already installed: make bench PEERS=/path/to/venv
 bench: .venv/.dev $(if $(PEERS),,.venv-peers/.installed)
 	@$(BIN)/python benchmarks/run.py $(if $(PEERS),--peers "$(PEERS)") $(BENCH)
+
+docs: .venv/.dev
+	$(BIN)/python -m scripts.references
+	$(BIN)/python -m scripts.promises
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

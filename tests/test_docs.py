@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 # A page's blocks run as one program, with `await` allowed at the top level as in a notebook.
 NOTEBOOK = """
@@ -82,3 +82,8 @@ def test_each_test_that_a_page_names_exists():
     named = {name for page in PAGES for name in re.findall(r"`(test_\w+)`", page.read_text())}
     sources = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
     assert named and named <= set(re.findall(r"def (test_\w+)", sources))
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"{page.name})" not in readme] == []
