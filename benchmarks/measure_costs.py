@@ -14,7 +14,7 @@ from plan import Plan
 from report import Row, at_most, ms
 
 from purra_interaction import ModelRequest, Reply, SqliteClarification, ToolCall
-from purra_interaction.storage import sqlite
+from purra_interaction.storage.sqlite import connections
 
 
 def commits(plan: Plan) -> Iterator[Row]:
@@ -22,10 +22,10 @@ def commits(plan: Plan) -> Iterator[Row]:
         async with SqliteClarification(plan.new_database()) as store:
             agent = make_agent(store)
             await cycle(agent)
-            with mock.patch.object(sqlite, "commit", wraps=sqlite.commit) as commit:
+            with mock.patch.object(connections, "commit", wraps=connections.commit) as commit:
                 for _ in range(plan.sizes.cycles):
                     await cycle(agent)
-        check(commit.called, "commits no longer pass through sqlite.commit")
+        check(commit.called, "commits no longer pass through connections.commit")
         return commit.call_count / plan.sizes.cycles
 
     yield at_most("Commits a cycle", asyncio.run(count()), 10, "")

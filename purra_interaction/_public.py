@@ -35,8 +35,8 @@ from purra_interaction.domain.messages import (
 from purra_interaction.domain.notifications import Delivery, Notification
 from purra_interaction.domain.prices import Prices
 from purra_interaction.domain.questions import Ask, Question
-from purra_interaction.domain.requests import Call, Decision, Grant, Request
-from purra_interaction.domain.runs import Preset, RunInfo, RunResult
+from purra_interaction.domain.requests import Call, Decision, Grant, Request, SpentBudget
+from purra_interaction.domain.runs import PlanStep, Preset, RunInfo, RunResult
 from purra_interaction.errors import (
     AgentMismatch,
     BudgetExceeded,
@@ -100,6 +100,7 @@ __all__ = [
     "Notification",
     "OutcomeUnknown",
     "PlanChanged",
+    "PlanStep",
     "PostgresClarification",
     "Preset",
     "Prices",
@@ -119,6 +120,7 @@ __all__ = [
     "RunResult",
     "RunStarted",
     "RunStopped",
+    "SpentBudget",
     "SqliteClarification",
     "StatusChanged",
     "StorageError",

@@ -25,6 +25,7 @@ class FunctionModel:
         self._fn = fn
 
     async def reply(self, request: ModelRequest) -> Reply:
+        """Call the function. A sync one gets a thread."""
         reply: Reply | str = await call(self._fn, request)
         return Reply(reply) if isinstance(reply, str) else reply
 
@@ -39,4 +40,5 @@ class Clock:
         return self._now
 
     def advance(self, by: timedelta | float) -> None:
+        """Move the clock on. What that makes due takes effect when the store is next used."""
         self._now += by if isinstance(by, timedelta) else timedelta(seconds=by)

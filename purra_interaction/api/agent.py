@@ -28,6 +28,8 @@ class Agent:
     Args:
         model: A `Model`, or `"openai:…"`, `"openai-chat:…"`, `"anthropic:…"` or `"pydantic-ai:…"`.
         preset: Names this definition. Raise its revision when paused runs must not resume on it.
+        instructions: The system prompt. A run keeps the one that it began with.
+        tools: What the model may call. Add `ask_user` to let it ask questions.
         store: Where its runs are kept. A child agent needs none.
         deps: What tools get as `ctx.deps`: a value, or a function of the run's scope and context.
         mode: The default for its runs: `"reactive"`, `"planned"` or `"auto"`.
@@ -92,6 +94,7 @@ class Agent:
 
     @property
     def preset(self) -> Preset:
+        """The preset that its runs begin under."""
         return self._role.preset
 
     @property
@@ -118,9 +121,15 @@ class Agent:
 
         Args:
             key: Unique in the scope. The same key and prompt return the same run, for ever.
+            budgets: For the run and all its children. By default, `Budgets()`.
             context: JSON that is stored with the run, and that tools get as `ctx.context`.
             conversation: Runs that share it see the earlier ones' messages, one run at a time.
+            mode: Instead of the agent's.
             store: Instead of the agent's, such as `store.scoped(tenant)`.
+
+        Raises:
+            IdempotencyConflict: The key was used with another prompt.
+            ConversationBusy: The conversation's last turn has not ended.
         """
         store = _store(store) or self.store
         if store is None:

@@ -69,6 +69,9 @@ class ClarificationStore:
     returns the request as it now stands. With no `key`, the payload is its own key. A `revision`
     that is given must be the current one. `by` names the person, for the audit trail. A call that
     is refused changes nothing.
+
+    Attributes:
+        tool: `ask_user`, for an agent's `tools`. It is bound to no store or scope.
     """
 
     tool: Tool = ask_user
@@ -85,6 +88,7 @@ class ClarificationStore:
 
     @property
     def scope(self) -> str | AllScopes:
+        """The scope that it reads and writes."""
         return ALL_SCOPES if self._scope is None else self._scope
 
     @property
@@ -163,6 +167,7 @@ class ClarificationStore:
             key: Unique in the scope. The same key, questions and checkpoint return the same
                 request, as it now stands.
             checkpoint: The application's own JSON. Only `submit` is ever shown it.
+            expires_in: How long the request waits. By default, for ever.
         """
         scope, wait = self._one_scope(), span("expires_in", expires_in)
         asked = [question.to_json() for question in Ask(questions).questions]
@@ -180,7 +185,14 @@ class ClarificationStore:
         key: str | None = None,
         by: str | None = None,
     ) -> Request:
-        """Settle a question, with typed values or with strings as people type them."""
+        """Settle a question, with typed values or with strings as people type them.
+
+        Args:
+            answers: By question id.
+
+        Raises:
+            InvalidAnswer: It names every faulty question. The request still waits.
+        """
         return await self._settle(id, Settlement("answer", {"answers": answers}, key, revision, by))
 
     async def approve(
@@ -241,8 +253,12 @@ class ClarificationStore:
     # Runs
 
     async def resume(self, agent: "Agent", id: str) -> Run:
-        """The root run of a request, checked against the agent. Its `result()` executes it."""
+        """The root run of a request, checked against the agent. Its `result()` executes it.
 
+        Raises:
+            AgentMismatch: This agent cannot continue that run. Nothing is used up.
+            WrongRequestKind: The request came from `ask`, and has no run.
+        """
         role = _role_of(agent)
 
         def load(tx: Tx) -> leases.Snapshot:

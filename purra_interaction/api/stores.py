@@ -15,6 +15,8 @@ class SqliteClarification(ClarificationStore):
     """A store in one SQLite file on a local disk, which any number of processes may share.
 
     Args:
+        path: The file, or `sqlite:///path`. It is opened and migrated on first use.
+        scope: The tenant's namespace, or `ALL_SCOPES`.
         lease: How long a frozen executor keeps its run. One that dies gives it up at once.
         create: False refuses a database that does not exist, instead of creating it.
         clock: For tests: a `purra_interaction.testing.Clock`.
@@ -37,6 +39,7 @@ class PostgresClarification(ClarificationStore):
 
     Args:
         url: `postgresql://user:password@host/name`, with any of libpq's options.
+        scope: The tenant's namespace, or `ALL_SCOPES`.
         lease: How long an executor that has died or frozen keeps its run.
         schema: Holds the tables, and is created if it is missing. The URL may give it instead,
             as `?schema=`. By default, the first on the role's search path.
@@ -61,17 +64,20 @@ class PostgresClarification(ClarificationStore):
 
 
 def open_store(
-    location: Location,
+    path_or_url: Location,
     scope: str | AllScopes = "default",
     lease: Duration = 30,
     *,
     create: bool = True,
     clock: Now | None = None,
 ) -> ClarificationStore:
-    """The store for a path or a URL. It connects and migrates on first use."""
-    if locations.is_postgres(location):
-        return PostgresClarification(str(location), scope, lease, create=create, clock=clock)
-    return SqliteClarification(location, scope, lease, create=create, clock=clock)
+    """A `PostgresClarification` for a `postgresql://` URL, and otherwise a `SqliteClarification`.
+
+    Like them, it connects and migrates on first use.
+    """
+    if locations.is_postgres(path_or_url):
+        return PostgresClarification(str(path_or_url), scope, lease, create=create, clock=clock)
+    return SqliteClarification(path_or_url, scope, lease, create=create, clock=clock)
 
 
 def _ticking(clock: Now | None) -> locations.Now | None:

@@ -9,9 +9,9 @@ from purra_interaction.domain import notes
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.messages import Usage
 from purra_interaction.domain.nodes import RunNode
-from purra_interaction.domain.questions import Question
+from purra_interaction.domain.questions import Question, stored_question
 from purra_interaction.domain.requests import Call, Decision, public
-from purra_interaction.domain.runs import Step
+from purra_interaction.domain.runs import PlanStep
 from purra_interaction.domain.times import moment
 from purra_interaction.domain.transitions import RequestKind, RequestState, RunStatus
 from purra_interaction.domain.tree import Tree
@@ -28,6 +28,7 @@ class Event:
     agent_path: tuple[str, ...]
 
     def to_json(self) -> Json:
+        """The event as a JSON-safe dict, with its `type`."""
         return {"type": self.type, **public(self)}
 
 
@@ -43,7 +44,7 @@ class RunStarted(Event):
 
 @dataclass(frozen=True, slots=True)
 class StatusChanged(Event):
-    """`running` twice in a row is a take-over."""
+    """A run has a new status. `running` twice in a row is a take-over."""
 
     type = "status_changed"
     status: RunStatus
@@ -159,7 +160,7 @@ class PlanChanged(Event):
     """The plan as it now stands. `step` is the one just done, from 1; None for a new version."""
 
     type = "plan_changed"
-    steps: tuple[Step, ...]
+    steps: tuple[PlanStep, ...]
     step: int | None
 
 
@@ -234,11 +235,11 @@ def _model_finished(tree: Tree, entry: e.Replied | e.Lost, attempt: int, base: J
 
 def _request_opened(entry: e.Opened, base: Json) -> Event:
     body = entry.body
-    questions = tuple(map(Question.model_validate, body.get("questions", ())))
+    questions = tuple(map(stored_question, body.get("questions", ())))
     call, detail = Call(**body["call"]) if "call" in body else None, body.get("detail", "")
     call_id = entry.call or None
     return RequestOpened(entry.request, entry.kind, call_id, questions, call, detail, **base)
 
 
-def _steps(run: RunNode) -> tuple[Step, ...]:
-    return tuple(Step(text=t, done=n in run.steps_done) for n, t in enumerate(run.plan, 1))
+def _steps(run: RunNode) -> tuple[PlanStep, ...]:
+    return tuple(PlanStep(text=t, done=n in run.steps_done) for n, t in enumerate(run.plan, 1))

@@ -19,10 +19,6 @@ class Earlier:
 
     turns: list[RunNode] = field(default_factory=list)
 
-    @property
-    def usage(self) -> Usage:
-        return sum((turn.usage for turn in self.turns), Usage())
-
     def uses_call_id(self, call_id: str) -> bool:
         return any(call_id in turn.call_ids for turn in self.turns)
 

@@ -67,8 +67,12 @@ QUESTIONS_SCHEMA: Json = {
 class Question(BaseModel):
     """One thing to ask a person. Its answer comes back under `id`.
 
-    `type` is `"choice"` if there are `choices`, and otherwise `"text"`. `allow_other` lets the
-    person answer outside the choices. `default` is a suggestion, and never counts as an answer.
+    Attributes:
+        type: `"text"`, `"choice"`, `"multi"`, `"boolean"`, `"integer"`, `"number"` or `"date"`.
+            By default `"choice"` if there are `choices`, and otherwise `"text"`.
+        allow_other: The person may answer outside the choices.
+        required: False lets the person skip it.
+        default: A suggestion. It never counts as an answer.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)

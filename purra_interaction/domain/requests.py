@@ -64,10 +64,16 @@ class Request(View):
     """One thing that a person must settle.
 
     Attributes:
+        kind: `"question"`, `"approval"`, `"budget"` or `"reconcile"`.
+        state: `"waiting"`, then `"ready"` once settled, then `"resumed"`; or `"expired"` or
+            `"cancelled"`. A question from `store.ask` is `"resuming"` while it is submitted.
         revision: Starts at 1 and rises with each change.
         run_id: The run that asks. A question from `store.ask` has none until it is resumed.
         agent_path: Preset ids, from the root's agent down to the one that asks.
+        call: What an `approval` or a `reconcile` request is about.
+        budget: What a `budget` request is about.
         detail: For `budget` and `reconcile` requests, what happened, in plain words.
+        answers: By question id, normalised. None until the questions are answered.
     """
 
     id: str

@@ -52,7 +52,7 @@ class Definition:
         return Definition(body["instructions"], tuple(ToolSpec(**tool) for tool in body["tools"]))
 
 
-class Step(View):
+class PlanStep(View):
     """One step of a plan."""
 
     text: str
@@ -63,6 +63,8 @@ class RunInfo(View):
     """Where a run stands.
 
     Attributes:
+        status: `"ready"`, `"running"`, `"waiting"`, `"stopped"`, `"completed"`, `"failed"` or
+            `"cancelled"`. A child shows its root's until it ends.
         title: The start of the prompt.
         usage: Of this run and the runs under it.
         budgets: The root's, with any extensions. Its `deadline` is a datetime.
@@ -86,7 +88,7 @@ class RunInfo(View):
     error_code: str | None
     reason: str | None
     uncertain_calls: tuple[Call, ...]
-    plan: tuple[Step, ...]
+    plan: tuple[PlanStep, ...]
     created_at: datetime
     ended_at: datetime | None
 

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from purra_interaction.domain.jsontext import Json, dumps
 from purra_interaction.domain.messages import Usage
 from purra_interaction.domain.requests import Call, Decision
-from purra_interaction.domain.runs import Step
+from purra_interaction.domain.runs import PlanStep
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _PAST = {"answer": "answered", "approve": "approved", "deny": "denied", "reconcile": "reconciled"}
@@ -119,7 +119,7 @@ def edit_text(before: Json, after: Json) -> str:
     return f"changed {assignments(old) or 'nothing'} to {assignments(new)}"
 
 
-def proposed_plan(call: Call) -> list[Step]:
+def proposed_plan(call: Call) -> list[PlanStep]:
     """The steps, if the call submits a plan and holds nothing else."""
     steps = call.arguments.get("steps")
     if (
@@ -129,7 +129,7 @@ def proposed_plan(call: Call) -> list[Step]:
     ):
         return []
     texts = all(isinstance(step, str) for step in steps)
-    return [Step(text=step, done=False) for step in steps] if texts else []
+    return [PlanStep(text=step, done=False) for step in steps] if texts else []
 
 
 def visible(text: str) -> str:

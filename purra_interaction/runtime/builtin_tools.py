@@ -43,7 +43,7 @@ class AskUser(Tool):
         )
         super().__init__("ask_user", about, QUESTIONS_SCHEMA)
 
-    def review(self, arguments: Json) -> Review:
+    def _review(self, arguments: Json) -> Review:
         questions = parse_questions(sole_argument(arguments, "questions"))
         return Review("question", arguments, questions=[q.to_json() for q in questions])
 
@@ -56,7 +56,7 @@ class SubmitPlan(Tool):
         super().__init__(PLAN_TOOL, about, one_parameter("steps", steps))
         self._gated = gated
 
-    def review(self, arguments: Json) -> Review:
+    def _review(self, arguments: Json) -> Review:
         steps = sole_argument(arguments, "steps")
         if not isinstance(steps, list) or not 1 <= len(steps) <= PLAN_STEPS:
             raise ValueError(f"steps must be a list of 1 to {PLAN_STEPS} strings")
@@ -72,7 +72,7 @@ class CompleteStep(Tool):
             "complete_step", "Mark a step of the plan as done.", one_parameter("step", step)
         )
 
-    def review(self, arguments: Json) -> Review:
+    def _review(self, arguments: Json) -> Review:
         if type(sole_argument(arguments, "step")) is not int:
             raise ValueError("step must be a whole number")
         return Review("step", arguments)

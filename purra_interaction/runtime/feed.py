@@ -8,9 +8,7 @@ from purra_interaction.domain.entries import Entry
 from purra_interaction.domain.events import Event, fold_event
 from purra_interaction.domain.transitions import EXECUTABLE
 from purra_interaction.domain.tree import Tree
-from purra_interaction.errors import (
-    InvalidArgument,
-)
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import background
 from purra_interaction.runtime.hub import Hub
 from purra_interaction.runtime.watcher import LOOK_EVERY, Watch

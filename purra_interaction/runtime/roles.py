@@ -111,7 +111,7 @@ class AgentTool(Tool):
         super().__init__(name, description, one_parameter("task", task))
         self.role = role
 
-    def review(self, arguments: Json) -> Review:
+    def _review(self, arguments: Json) -> Review:
         task = sole_argument(arguments, "task")
         if not isinstance(task, str) or not task.strip():
             raise ValueError("task must be a string that is not blank")
@@ -136,9 +136,9 @@ class Cast:
         return self.role(call.run).tools_in(call.run.begun.mode).get(call.name)
 
     def review(self, call: CallNode) -> Review | str:
-        return self._review(call, call.arguments)
+        return self._review_with(call, call.arguments)
 
-    def _review(self, call: CallNode, arguments: Json | None) -> Review | str:
+    def _review_with(self, call: CallNode, arguments: Json | None) -> Review | str:
         tool = self.tool(call)
         if tool is None:
             return f"There is no tool named {call.name[:100]!r}. {self._offer(call.run)}"
@@ -148,7 +148,7 @@ class Cast:
             return f"Not run: the arguments must be one JSON object, but {error}."
         try:
             limits.check_depth("arguments", arguments)
-            return tool.review(arguments)
+            return tool._review(arguments)
         except Exception as error:
             return f"Not run: invalid arguments for {call.name}: {error}"
 
@@ -197,7 +197,7 @@ class Cast:
             # An edit is not normalised yet, and may fail a validator, which the model is then
             # told. So whether the tool has changed shows in what it makes of the original.
             original = call.request.opened.body["call"]["arguments"]
-            if isinstance(again := self._review(call, original), Review):
+            if isinstance(again := self._review_with(call, original), Review):
                 shown, review = original, again
         if isinstance(review, str):
             fault = f"no longer takes the stored arguments ({review.removeprefix('Not run: ')})"

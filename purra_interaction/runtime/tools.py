@@ -49,7 +49,11 @@ class ToolContext:
 
 
 class Tool(ABC):
-    """Something that a model can call. Make one with `@tool` or `Agent.as_tool`."""
+    """What a model can call. Make one with `@tool` or `Agent.as_tool`, not by subclassing.
+
+    Attributes:
+        name: What the model calls it by.
+    """
 
     def __init__(self, name: str, description: str, parameters: Json) -> None:
         if not isinstance(name, str) or not _NAME.fullmatch(name):
@@ -63,7 +67,7 @@ class Tool(ABC):
         return f"<tool {self.name}>"
 
     @abstractmethod
-    def review(self, arguments: Json) -> Review:
+    def _review(self, arguments: Json) -> Review:
         """Validate the arguments and apply today's rules. Whatever it raises refuses the call."""
 
 
@@ -135,7 +139,7 @@ class FunctionTool(ActingTool, Generic[P, R]):
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         return self._function(*args, **kwargs)
 
-    def review(self, arguments: Json) -> Review:
+    def _review(self, arguments: Json) -> Review:
         return self.policy.review(self._signature.normalise(arguments), self._signature.values)
 
     async def act(self, arguments: Json, context: ToolContext) -> object:

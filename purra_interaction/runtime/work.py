@@ -51,16 +51,16 @@ class Work(ABC):
     def __init__(self, stage: Stage, ticket: int) -> None:
         self.stage = stage
         self.ticket = ticket
-        self.scope = anyio.CancelScope()
+        self._cancelling = anyio.CancelScope()
         self.ended = False
 
     def cancel(self) -> None:
         if not self.ended:
-            self.scope.cancel()
+            self._cancelling.cancel()
 
     async def run(self) -> None:
         try:
-            with self.scope:
+            with self._cancelling:
                 await self.perform()
         finally:
             self.ended = True

@@ -1,6 +1,5 @@
 """Questions with no run behind them, and the leased claim under which one is continued."""
 
-import json
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -8,7 +7,7 @@ import sqlalchemy as sa
 
 from purra_interaction.domain.entries import Opened
 from purra_interaction.domain.ids import new_id
-from purra_interaction.domain.jsontext import Json, digest, dumps
+from purra_interaction.domain.jsontext import Json, digest, dumps, loads
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.transitions import PENDING
 from purra_interaction.errors import (
@@ -109,7 +108,7 @@ def claim(
     requests.move(tx, id, "resuming")
     _CLAIM.run(tx, which=id, owner=owner, held_until=tx.now + length)
     with rows.intact(f"checkpoint of request {id}"):
-        return Claim(request, json.loads(_CHECKPOINT.all(tx, id=id)[0]), uncertain)
+        return Claim(request, loads(_CHECKPOINT.all(tx, id=id)[0]), uncertain)
 
 
 def _check_answered(request: Request, revision: int | None) -> None:

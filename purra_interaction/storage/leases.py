@@ -18,6 +18,11 @@ from purra_interaction.storage.rows import Root, Scope
 _c = tables.runs.c
 _held = (_c.owner == param("holder"),)
 _RENEW = Query[None](update(tables.runs, "id", "runnable_at").where(*_held))
+_RELEASE = Query[None](update(tables.runs, "id", "owner", "runnable_at").where(*_held))
+_MARKS_PAGE = 32  # short pages are padded, so that one statement does for all
+_MARKS = Query[tuple[str, int, str | None]](
+    sa.select(_c.id, _c.seq, _c.owner).where(among(_c.id, _MARKS_PAGE))
+)
 
 
 class Outdated(Exception):
@@ -114,18 +119,10 @@ def release(tx: Tx, lease: Lease) -> None:
     tx.woke = True
 
 
-_RELEASE = Query[None](update(tables.runs, "id", "owner", "runnable_at").where(*_held))
-
-
 def marks(tx: Tx, root_ids: Sequence[str]) -> dict[str, tuple[int, str | None]]:
     """Each tree's journal length and owner: what changes when anything happens to it."""
     found: dict[str, tuple[int, str | None]] = {}
-    for start in range(0, len(root_ids), 32):
-        some = [*root_ids[start : start + 32], *[""] * 32][:32]
+    for start in range(0, len(root_ids), _MARKS_PAGE):
+        some = [*root_ids[start : start + _MARKS_PAGE], *[""] * _MARKS_PAGE][:_MARKS_PAGE]
         found |= {id: (seq, owner) for id, seq, owner in _MARKS.all(tx, **spread(some))}
     return found
-
-
-_MARKS = Query[tuple[str, int, str | None]](
-    sa.select(_c.id, _c.seq, _c.owner).where(among(_c.id, 32))
-)

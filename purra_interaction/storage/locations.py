@@ -11,7 +11,7 @@ from purra_interaction.domain.times import system_time
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.extras import needing
 from purra_interaction.storage.database import Database
-from purra_interaction.storage.sqlite import SqliteDatabase
+from purra_interaction.storage.sqlite.database import SqliteDatabase
 
 Location = str | os.PathLike[str]
 Now = Callable[[], int]

@@ -11,7 +11,7 @@ from purra_interaction.domain.ids import could_be_id
 from purra_interaction.domain.jsontext import loads
 from purra_interaction.domain.messages import Usage
 from purra_interaction.domain.requests import Request, request_from
-from purra_interaction.domain.runs import Preset, RunInfo, Step
+from purra_interaction.domain.runs import PlanStep, Preset, RunInfo
 from purra_interaction.domain.times import moment
 from purra_interaction.domain.transitions import RequestKind, RequestState, RunStatus
 from purra_interaction.errors import NotFound, StorageError
@@ -183,7 +183,7 @@ def run_view(tx: Tx, row: RunRow) -> RunInfo:
             error_code=error.get("code"),
             reason=error.get("message") or top.blocked,
             uncertain_calls=own.get("uncertain", ()),
-            plan=tuple(Step(text=text, done=done) for text, done in own.get("plan", ())),
+            plan=tuple(PlanStep(text=text, done=done) for text, done in own.get("plan", ())),
             created_at=moment(row.created_at),
             ended_at=moment(row.ended_at if row.status else top.ended_at),
         )

@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from purra_interaction.domain import events as e
 from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.runs import Step
+from purra_interaction.domain.runs import PlanStep
 from purra_interaction.domain.transitions import ENDED
 from purra_interaction.web.labels import STATUSES
 
@@ -34,7 +34,7 @@ class Asked:
 class Planned:
     kind: ClassVar[str] = "planned"
     seq: int
-    steps: tuple[Step, ...]
+    steps: tuple[PlanStep, ...]
     replaced: bool = False
 
 

@@ -8,7 +8,7 @@ from purra_interaction import Budgets, Event, Reply, tool
 from purra_interaction.cli import lookups
 from purra_interaction.cli.views.events import Timeline
 from purra_interaction.domain import events
-from purra_interaction.domain.runs import Step
+from purra_interaction.domain.runs import PlanStep
 from tests.cli.helpers import a_doubt, an_approval, charge, deploy, pause_on
 from tests.support import Script, ask, call, make_agent
 
@@ -136,7 +136,7 @@ def test_plans_warnings_children_and_unknown_events_are_logged(clock):
         type = "novel"
 
     base = {"seq": 1, "at": clock(), "run_id": "run_1", "agent_path": ("lead", "scout")}
-    steps = (Step(text="Look", done=True), Step(text="Leap", done=False))
+    steps = (PlanStep(text="Look", done=True), PlanStep(text="Leap", done=False))
     for event, text in [
         (events.PlanChanged(steps, None, **base), "[ ] 2. Leap"),
         (events.PlanChanged(steps, 1, **base), "[scout] step 1 done: Look"),

@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 import psycopg
 
-from purra_interaction.storage import sqlite
 from purra_interaction.storage.locations import is_postgres
-from purra_interaction.storage.postgres import connections
+from purra_interaction.storage.postgres import connections as postgres
+from purra_interaction.storage.sqlite import connections as sqlite
 
 
 class _Dropped(psycopg.OperationalError):
@@ -30,7 +30,7 @@ def lost_connection(db):
 @contextmanager
 def around_commits(db, point):
     """Call `point` on each side of every commit that this process makes. It may raise the above."""
-    module = connections if is_postgres(db) else sqlite
+    module = postgres if is_postgres(db) else sqlite
     real = module.commit
 
     def commit(connection):

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from purra_interaction import open_store
-from purra_interaction.storage import sqlite
-from purra_interaction.storage.filelocks import FileLocks
 from purra_interaction.storage.locations import open_database
+from purra_interaction.storage.sqlite import connections
+from purra_interaction.storage.sqlite.filelocks import FileLocks
 from tests.sqlite.helpers import (
     PATIENCE,
     assert_sound,
@@ -76,7 +76,7 @@ def test_queued_writes_share_one_commit_and_none_returns_before_it(db, database,
         returned_at_commit.append(sum(write.done() for write in writes))
         connection.commit()
 
-    monkeypatch.setattr(sqlite, "commit", commit)
+    monkeypatch.setattr(connections, "commit", commit)
     with writer_busy(database):
         writes += [database.write(insert(n)) for n in range(100)]
     for write in writes:
@@ -178,7 +178,7 @@ def test_the_wait_for_a_frozen_writer_is_bounded_and_its_death_frees_the_lock(
     (tmp_path / "alias.db").symlink_to(db)
     store = open_store(tmp_path / "alias.db")
     store.sync.list_pending()
-    monkeypatch.setattr(sqlite, "LOCK_WAIT", 0.3)
+    monkeypatch.setattr("purra_interaction.storage.sqlite.database.LOCK_WAIT", 0.3)
     frozen = spawn(hang_in_a_write, db)
     assert frozen.hear() == "writing"
 
@@ -210,7 +210,7 @@ def test_a_process_frozen_while_it_waits_for_the_lock_shuts_nobody_out(db, datab
 
 
 def test_the_wait_for_an_outside_program_is_bounded(db, waiting, store, monkeypatch):
-    monkeypatch.setattr(sqlite, "LOCK_WAIT", 0.2)
+    monkeypatch.setattr("purra_interaction.storage.sqlite.database.LOCK_WAIT", 0.2)
     before = dump(db)
     with closing(sqlite3.connect(db)) as outsider:
         outsider.execute("BEGIN IMMEDIATE")

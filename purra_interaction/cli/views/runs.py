@@ -6,7 +6,7 @@ from datetime import timedelta
 from purra_interaction.cli.layout import fields, table
 from purra_interaction.domain import words
 from purra_interaction.domain.budgets import Budgets
-from purra_interaction.domain.runs import RunInfo, Step
+from purra_interaction.domain.runs import PlanStep, RunInfo
 
 
 def run_table(runs: Sequence[RunInfo]) -> list[str]:
@@ -53,7 +53,7 @@ def run_page(run: RunInfo, agent_path: Sequence[str]) -> list[str]:
     )
 
 
-def plan_text(steps: Sequence[Step]) -> str:
+def plan_text(steps: Sequence[PlanStep]) -> str:
     # A step's later lines are indented, so that none can pass for another step.
     lines = (f"[{'x' if s.done else ' '}] {n}. {s.text}" for n, s in enumerate(steps, 1))
     return "\n".join(line.replace("\n", "\n       ") for line in lines)

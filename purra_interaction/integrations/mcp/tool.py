@@ -51,7 +51,7 @@ class McpTool(ActingTool):
         self._timeout = seconds("timeout", policy.timeout)
         self.policy = replace(policy, timeout=None)
 
-    def review(self, arguments: Json) -> Review:
+    def _review(self, arguments: Json) -> Review:
         if faults := schemas.faults(arguments, self.spec.parameters):
             raise ValueError(faults)
         return self.policy.review(arguments, deepcopy)
@@ -122,7 +122,7 @@ class McpTool(ActingTool):
         # The runner repeats an idempotent call by itself, and does not tell the tool.
         earlier = " An earlier one may have been." if self.policy.idempotent else ""
         problem = f"{error} This attempt at {self.name} was not sent.{earlier}"
-        if not (progress.answers or self.review(arguments).gated):
+        if not (progress.answers or self._review(arguments).gated):
             raise RuntimeError(problem) from None
         progress.asking = None
         question = Question(_GO_ON, f"{problem} Try again?", type="boolean", default=True)

@@ -27,7 +27,7 @@ from purra_interaction.storage.postgres.connections import (
     timeouts,
 )
 from purra_interaction.storage.query import Tx
-from purra_interaction.storage.sqlite import SqliteDatabase
+from purra_interaction.storage.sqlite.database import SqliteDatabase
 from purra_interaction.storage.tables import metadata
 
 

@@ -1,16 +1,11 @@
-"""SQLite: one thread that commits whatever is queued together, and one that reads.
-
-More readers would be slower: the driver gives up the GIL at every row, and they would fight for it.
-"""
+"""A SQLite file: opening it safely, bringing it up to date, and saying what is wrong with it."""
 
 import itertools
 import os
 import sqlite3
-import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
@@ -19,15 +14,13 @@ from purra_interaction.errors import StorageError
 from purra_interaction.storage import migrate
 from purra_interaction.storage.backups import write_backup
 from purra_interaction.storage.database import Database
-from purra_interaction.storage.filelocks import FileLocks
-from purra_interaction.storage.lanes import Job, Lane
+from purra_interaction.storage.lanes import Lane
 from purra_interaction.storage.query import Tx
+from purra_interaction.storage.sqlite.connections import Reader, Writer
+from purra_interaction.storage.sqlite.filelocks import FileLocks
 from purra_interaction.storage.tables import metadata
 
 LOCK_WAIT = 30.0  # seconds
-POLL = 0.03  # seconds between looks for other processes' commits, while anyone listens
-
-Outcome = tuple[Tx | None, Any]  # an operation's result, or no transaction and its error
 
 _FIXES = {
     "SQLITE_BUSY": "Another program is writing to it. Close that program, and try again.",
@@ -49,8 +42,8 @@ class SqliteDatabase(Database):
         self.path = Path(os.path.realpath(path))  # so that every name of the file shares one lock
         self.location = str(self.path)
         self.locks = FileLocks(self.path)
-        self.readers = Lane("purra-reader", lambda: _Reader(self), threads=1, batch=64)
-        self.writers = Lane("purra-writer", lambda: _Writer(self), threads=1, batch=256)
+        self.readers = Lane("purra-reader", lambda: Reader(self), threads=1, batch=64)
+        self.writers = Lane("purra-writer", lambda: Writer(self), threads=1, batch=256)
         self._clock, self._create = clock, create
         self._owners = itertools.count(1)
         self._file: os.stat_result | None = None  # known once the schema is up to date
@@ -108,6 +101,10 @@ class SqliteDatabase(Database):
                     held.enter_context(self.locks.writing(timeout=1))
             connection.close()
 
+    def writing(self) -> AbstractContextManager[None]:
+        """Hold the write lock that all processes share."""
+        return self.locks.writing(LOCK_WAIT)
+
     def check_unchanged(self, connection: sqlite3.Connection) -> None:
         """SQLite would go on writing to a deleted file, or to one that a newer release migrated."""
         if not (self._file and os.path.samestat(self._file, os.stat(self.location))):
@@ -118,7 +115,7 @@ class SqliteDatabase(Database):
     def migration(self) -> Iterator[sa.Connection]:
         with self.translating():
             self._check_path()
-            with self.locks.writing(LOCK_WAIT), closing(self._open("rwc")) as connection:
+            with self.writing(), closing(self._open("rwc")) as connection:
                 migrate.refuse_newer(_version(connection), self.name)
                 connection.execute("PRAGMA journal_mode=WAL").fetchall()
                 engine = sa.create_engine(
@@ -208,131 +205,3 @@ def _tables(connection: sqlite3.Connection) -> set[str]:
 def _version(connection: sqlite3.Connection) -> str | None:
     ours = migrate.VERSION_TABLE in _tables(connection)
     return migrate.stored_version(connection) if ours else None
-
-
-class _Connection:
-    def __init__(self, database: SqliteDatabase) -> None:
-        self.database = database
-        self.connection: sqlite3.Connection | None = None
-
-    def opened(self) -> sqlite3.Connection:
-        self.connection = self.connection or self.database.connect()
-        return self.connection
-
-    def run(self, job: Job) -> tuple[Tx, Any]:
-        # A cursor left amid its rows keeps its snapshot past a rollback, and an error's
-        # traceback keeps the cursor.
-        tx = self.database.tx(self.opened().cursor())
-        try:
-            return tx, job.operation(tx)
-        finally:
-            tx.cursor.close()
-
-    def attempt(self, job: Job) -> Outcome:
-        try:
-            return self.run(job)
-        except Exception as error:
-            if not self.opened().in_transaction:
-                raise  # SQLite gave up the whole transaction, as it may on a full disk
-            if isinstance(error, sqlite3.Error | OSError):
-                return None, self.database.translate(error)
-            return None, error
-
-    def patience(self) -> float | None:
-        return None
-
-    def close(self) -> None:
-        if self.connection:
-            self.database.disconnect(self.connection)
-
-
-class _Reader(_Connection):
-    def serve(self, jobs: list[Job]) -> None:
-        """One snapshot does for all: it is taken after each of them was asked for."""
-        if not jobs:
-            return
-        with self.database.translating():
-            connection = self.opened()
-            connection.execute("BEGIN")
-            try:
-                self.database.check_unchanged(connection)
-                outcomes = [self.attempt(job) for job in jobs]
-            finally:
-                connection.rollback()
-        for job, outcome in zip(jobs, outcomes, strict=True):
-            _resolve(job, outcome)
-
-
-class _Writer(_Connection):
-    data_version: object = None
-    next_look = 0.0
-
-    def patience(self) -> float | None:
-        listener = self.database.listener
-        return POLL if listener and listener.listening else 10 * POLL
-
-    def serve(self, jobs: list[Job]) -> None:
-        with self.database.translating():
-            if jobs:
-                self._write(jobs)
-            if not jobs or time.monotonic() > self.next_look:
-                self._look_for_others()
-
-    def _write(self, jobs: list[Job]) -> None:
-        connection = self.opened()
-        with self.database.locks.writing(LOCK_WAIT):
-            try:
-                outcomes = self._operate(connection, jobs)
-                commit(connection)
-            except BaseException:
-                connection.rollback()
-                raise
-        for job, outcome in zip(jobs, outcomes, strict=True):
-            _resolve(job, outcome)
-            if (tx := outcome[0]) and self.database.listener:
-                self.database.listener.committed(tx)
-
-    def _operate(self, connection: sqlite3.Connection, jobs: list[Job]) -> list[Outcome]:
-        """Savepoints copy every page that changes, so they wait until an operation has failed."""
-        self._begin(connection)
-        try:
-            return [self.run(job) for job in jobs]
-        except Exception:
-            if len(jobs) == 1:
-                raise
-        connection.rollback()
-        self._begin(connection)
-        return [self._run_guarded(connection, job) for job in jobs]
-
-    def _begin(self, connection: sqlite3.Connection) -> None:
-        # A plain BEGIN that reads and then writes fails at once if another process wrote.
-        connection.execute("BEGIN IMMEDIATE")
-        self.database.check_unchanged(connection)
-
-    def _run_guarded(self, connection: sqlite3.Connection, job: Job) -> Outcome:
-        """Run one operation, so that its failure undoes nothing else in the transaction."""
-        connection.execute("SAVEPOINT operation")
-        outcome = self.attempt(job)
-        if outcome[0] is None:
-            connection.execute("ROLLBACK TO operation")
-        connection.execute("RELEASE operation")
-        return outcome
-
-    def _look_for_others(self) -> None:
-        listener = self.database.listener
-        if listener and listener.listening:
-            self.next_look = time.monotonic() + POLL
-            version = self.opened().execute("PRAGMA data_version").fetchall()
-            if version != self.data_version:
-                self.data_version = version
-                listener.changed()
-
-
-def _resolve(job: Job, outcome: Outcome) -> None:
-    tx, value = outcome
-    (job.future.set_result if tx else job.future.set_exception)(value)
-
-
-def commit(connection: sqlite3.Connection) -> None:
-    """The one place where writes become durable."""
-    connection.commit()

@@ -1,0 +1,1 @@
+"""SQLite, which needs nothing beyond the standard library."""
