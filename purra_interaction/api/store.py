@@ -337,6 +337,11 @@ class ClarificationStore:
         """The one id that starts as typed."""
         return await self._hub.read(lambda tx: prefixes.resolve(tx, self._scope, typed, things))
 
+    async def _check_edit(self, id: str, arguments: Mapping[str, object]) -> None:
+        """Raise what approving with these arguments would, and store nothing."""
+        edit = Settlement("approve", {"arguments": arguments}, None, None, None)
+        await self._hub.read(lambda tx: settling.rehearse(tx, self._scope, id, edit))
+
     async def _settle(self, id: str, settlement: Settlement) -> Request:
         return await self._hub.write(lambda tx: settling.settle(tx, self._scope, id, settlement))
 

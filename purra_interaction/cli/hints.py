@@ -40,7 +40,8 @@ def to_go_on(
     if info.status == "ready":
         # Nothing stored says where the agent's code is.
         return [
-            f"The run is ready. With APP as the file.py:agent of {info.preset}, go on:",
+            "The run is ready. If no worker is running, go on, "
+            f"with APP as the file.py:agent of {info.preset}:",
             f"  {cli.hint('resume', 'APP', run_id)}",
         ]
     if info.status == "failed":

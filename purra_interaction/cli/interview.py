@@ -3,10 +3,14 @@
 from functools import partial
 from typing import Any, NamedTuple
 
+import anyio
+
+from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import prompts
 from purra_interaction.cli.decisions import edit_of, extension_of
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.terminal import Alert, Heading, tell
+from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.requests import Call, Request
 from purra_interaction.domain.transitions import Verb
 from purra_interaction.domain.words import call_text, proposed_plan, risk_text
@@ -26,12 +30,12 @@ class Leave(Exception):
         self.quit = quit
 
 
-def interview(request: Request) -> Choice:
+def interview(store: ClarificationStore, request: Request) -> Choice:
     while True:
         if request.call is None:
             choice = _budget(request) if request.kind == "budget" else _question(request)
         elif request.kind == "approval":
-            choice = _approval(request, request.call)
+            choice = _approval(store, request, request.call)
         else:
             choice = _reconciliation(request.call)
         if choice:  # else they thought better of it
@@ -45,7 +49,7 @@ def _question(request: Request) -> Choice | None:
     return Choice("answer", {"answers": prompts.ask_all(request.questions)})
 
 
-def _approval(request: Request, call: Call) -> Choice | None:
+def _approval(store: ClarificationStore, request: Request, call: Call) -> Choice | None:
     options = {"yes": "run this call, as shown", "no": "deny it", "edit": "change its arguments"}
     lasting = {
         "run": f"yes, and every later call of {call.name} in this run",
@@ -63,15 +67,21 @@ def _approval(request: Request, call: Call) -> Choice | None:
     if word == "no":
         return _denial()
     if word == "edit":
-        return _edit(request, call)
+        return _edit(store, request, call)
     sure = _confirmed(f"Later calls of {call.name} will run unasked, whatever their arguments.")
     return Choice("approve", {"remember": word}) if sure else None
 
 
-def _edit(request: Request, call: Call) -> Choice | None:
+def _edit(store: ClarificationStore, request: Request, call: Call) -> Choice | None:
+    def checked(line: str) -> Json | None:
+        if not line.strip():
+            return None
+        edit = edit_of(request, "That", line)
+        anyio.run(store._check_edit, request.id, edit)
+        return edit
+
     tell("The arguments to change, as a JSON object (Enter to go back):")
-    edit = prompts.read("> ", lambda line: line.strip() and edit_of(request, "That", line))
-    if not isinstance(edit, dict):
+    if (edit := prompts.read("> ", checked)) is None:
         return None
     sure = _confirmed(f"This will run: {call_text(call.name, call.arguments | edit)}")
     return Choice("approve", {"arguments": edit}) if sure else None

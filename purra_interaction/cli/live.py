@@ -4,7 +4,7 @@ import re
 import sys
 
 from purra_interaction.cli.terminal import one_line, shares_screen, tell, write
-from purra_interaction.cli.views.events import Timeline
+from purra_interaction.cli.views.events import Trail
 from purra_interaction.domain import events as e
 from purra_interaction.domain import words
 
@@ -19,7 +19,7 @@ class Live:
     def __init__(self) -> None:
         self._on_stdout = shares_screen()
         self._stream = sys.stdout if self._on_stdout else sys.stderr
-        self._timeline = Timeline()
+        self._trail = Trail()
         self._text = self._shown = ""  # of the reply that is arriving
         self._last_reply = ""
         self._mid_line = False
@@ -27,8 +27,8 @@ class Live:
     def recall(self, event: e.Event) -> None:
         """Take in an event without showing it, since the notes on later ones depend on it."""
         if not isinstance(event, e.TextDelta):
-            self._timeline.describe(event)
-            self._timeline.child(event)
+            self._trail.describe(event)
+            self._trail.child(event)
 
     def show(self, event: e.Event) -> None:
         # Children write at the same time as each other, so their text is left to the log.
@@ -69,9 +69,9 @@ class Live:
             self._shown, self._mid_line = text, not new.endswith("\n")
 
     def _note(self, event: e.Event) -> None:
-        if described := self._timeline.describe(event):
+        if described := self._trail.describe(event):
             subject, text = described
             self.end_line()
             lines = text.split("\n") if subject == "plan" else [text]
-            lead = f"[{subject}] {self._timeline.child(event)}"
+            lead = f"[{subject}] {self._trail.child(event)}"
             tell(*(one_line(lead + words.clipped(line, _LONGEST_NOTE)) for line in lines))

@@ -11,6 +11,12 @@ from purra_interaction.cli.reading import typed_text
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="A request's id, or its start.")]
 AnyId = Annotated[str, typer.Argument(metavar="ID", help="A request's or run's id, or its start.")]
 App = Annotated[str, typer.Argument(metavar="APP", help="module:agent or file.py:agent.")]
+Concurrency = Annotated[
+    int, typer.Option(min=1, metavar="N", help="How many runs the worker executes at once.")
+]
+Grace = Annotated[
+    str, typer.Option(metavar="TIME", help="How long running calls get after a signal.")
+]
 
 Key = Annotated[
     str | None,

@@ -37,7 +37,7 @@ def read(prompt: str, parse: Callable[[str], T]) -> T:
     while True:
         try:
             return parse(typed_text("the answer", _read_line(prompt)))
-        except (InvalidArgument, LimitExceeded) as error:
+        except (InvalidAnswer, InvalidArgument, LimitExceeded) as error:
             tell(*hanging("  ", str(error)))
         except UnicodeDecodeError:
             tell("  That was not text in this terminal's encoding. Type it again.")

@@ -1,4 +1,4 @@
-"""A worker as a process: its signals and its log.
+"""A worker as a process: its store, its signals and its log.
 
 The worker's event loop gets a thread of its own. The main thread only listens, so it hears a
 signal even while a tool blocks that loop.
@@ -7,26 +7,49 @@ signal even while a tool blocks that loop.
 import logging
 import math
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, redirect_stdout, suppress
 from queue import Empty, SimpleQueue
 from typing import Literal
 
 import anyio
 
+from purra_interaction.api.agent import Agent
+from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.api.worker import Worker
 from purra_interaction.cli import exits
+from purra_interaction.cli.invocation import Invocation, name_of
 from purra_interaction.cli.leaving import LONGEST_SLEEP, leave_now
 from purra_interaction.cli.terminal import tell
+from purra_interaction.domain import typed_durations
+from purra_interaction.domain.times import seconds
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import background, finished
 from purra_interaction.runtime.hub import log
 
 Ending = Literal["idle", "drained", "handed_back"]
 
+CONCURRENCY, GRACE = 16, "30s"
 HAND_BACK_TIME = 5.0  # seconds, for the writes that give the runs up
+
+
+def open_for(cli: Invocation, agents: list[Agent]) -> ClarificationStore:
+    """The store that a worker for these agents serves."""
+    own = {name_of(agent.store): agent.store for agent in agents if agent.store}
+    if len(own) > 1 and cli.location is None:
+        raise InvalidArgument(
+            f"The agents use different databases ({', '.join(own)}). "
+            "Start a worker for each, or name one with --db."
+        )
+    return cli.open(create=True, like=next(iter(own.values()), None), scope=ALL_SCOPES)
+
+
+def grace_of(typed: str) -> float:
+    return seconds("--grace", typed_durations.seconds("--grace", typed)) or 0
 
 
 class Shift:
@@ -39,9 +62,14 @@ class Shift:
         self._done: Future[None] = Future()
         self._news: SimpleQueue[object] = SimpleQueue()  # safe to fill from a signal handler
 
-    def work(self, greeting: str) -> Ending:
+    def work(self, store: ClarificationStore) -> Ending:
+        with logging_to_stderr(), redirect_stdout(sys.stderr):
+            return self._work(store)
+
+    def _work(self, store: ClarificationStore) -> Ending:
+        scope = "every scope" if store.scope is ALL_SCOPES else f"the scope {store.scope}"
         with self._listening():
-            log.info("%s", greeting)
+            log.info("Using %s of %s", scope, name_of(store))
             threading.Thread(target=self._loop, name="purra-worker", daemon=True).start()
             if self._ends(math.inf):
                 return "idle"

@@ -1,7 +1,7 @@
 """Settling and cancelling a request. These compete with its expiry under the root's lock."""
 
 from purra_interaction.domain import settling, steering
-from purra_interaction.domain.entries import Entry, Moved
+from purra_interaction.domain.entries import Entry, Moved, Settled
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.settling import Settlement
@@ -19,7 +19,7 @@ def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Req
     if root and root.status == "failed" and row.state == "cancelled" and not row.settlement:
         reason = rows.run_view(tx, rows.run(tx, scope, root.id)).reason
         raise RequestClosed(f"Request {row.id} no longer waits: run {root.id} failed. {reason}")
-    settled = settling.settle(request, row.settled(), settlement, lambda n: _schema(tx, row, n))
+    settled = _judge(tx, row, request, settlement)
     if settled is None:
         return request
     if root is None:
@@ -38,6 +38,12 @@ def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Req
     if request.call and settled.decision.get("remember") == "always":
         grants.add(tx, request.scope, request.agent_path[-1], request.call.name, settled.by)
     return rows.request_view(requests.as_settled(row, settled, tx.now))
+
+
+def rehearse(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> None:
+    """Raise what is wrong with a settlement, and store nothing."""
+    row = rows.request(tx, scope, request_id)
+    _judge(tx, row, rows.request_view(row), settlement)
 
 
 def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
@@ -62,6 +68,10 @@ def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow
         root = catch_up(tx, rows.root(tx, scope, root_id, lock=True))
         return root, rows.request(tx, scope, request_id)
     return None, asks.lock(tx, scope, request_id)
+
+
+def _judge(tx: Tx, row: RequestRow, request: Request, settlement: Settlement) -> Settled | None:
+    return settling.settle(request, row.settled(), settlement, lambda n: _schema(tx, row, n))
 
 
 def _schema(tx: Tx, row: RequestRow, tool: str) -> Json:

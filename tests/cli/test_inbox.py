@@ -21,7 +21,7 @@ def decision(store, request):
         (an_approval, ["e", '{"env": "x"}', "", ""], None),
         (
             an_approval,
-            ["e", "oops", '{"replicas": "x"}', "y", "e", '{"replicas": 2}', "y"],
+            ["e", "oops", '{"replicas": "x"}', '{"replicas": 2}', "y"],
             {"verb": "approve", "arguments": {"env": "prod", "replicas": 2}},
         ),
         (a_spent_budget, ["y"], {"verb": "approve", "extend": {"max_model_calls": 1}}),

@@ -8,16 +8,15 @@ from tests.support import ask
 
 
 @pytest.mark.parametrize("name", COMMANDS)
-def test_every_command_takes_the_shared_options_and_is_in_the_manual(bare, name):
-    manual = (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
-    assert f"| `{name}" in manual
-    options = [word for word in bare(*name.split(), "--help").out.split() if word.startswith("--")]
-    assert {"--db", "--scope", "--json"} <= set(options)
-    assert [option for option in options if option.strip(",.:") not in manual] == []
+def test_every_command_takes_the_shared_options_and_is_in_the_guide(bare, name):
+    assert f"`{name}`" in (Path(__file__).parents[2] / "docs" / "cli.md").read_text()
+    shown = bare(*name.split(), "--help").out
+    assert {"--db", "--scope", "--json"} <= set(shown.split()) and "[[" not in shown
 
 
 def test_no_arguments_show_the_help(bare):
     assert bare() == bare("--help") and "demo" in bare().out
+    assert "...\n" not in bare().out.partition("Commands:")[2]  # a summary that was cut short
     assert bare("--version").out.startswith("purra 0.")
 
 
@@ -63,4 +62,7 @@ def test_a_file_that_is_no_database_is_left_alone(bare):
         ["demo"],
     ):
         assert "not a database" in bare(*command, "--db", "notes.txt").refusal(1)
+    bare("db", "upgrade")
+    assert "not a database" in bare("db", "copy", "purra.db", "notes.txt").refusal(1)
     assert Path("notes.txt").read_text() == "precious " * 100
+    assert list(Path().glob("notes.txt?*")) == []

@@ -13,6 +13,7 @@ import pytest
 
 from purra_interaction import open_store
 from purra_interaction.cli.app import dispatch
+from tests import receiving
 from tests.cli.helpers import APP_SOURCE, PURRA
 from tests.processes import until
 from tests.web.helpers import OUR_PAGE, TOKEN, over_tcp
@@ -92,6 +93,17 @@ def test_with_an_app_it_executes_and_an_open_stream_does_not_hold_up_its_end(lau
             assert any("request_opened" in line for line in lines)
             ended(server, signal.SIGINT)
         assert run.sync.info().status == "waiting"
+
+
+@pytest.mark.parametrize("apps", [["app.py:agent"], []])
+def test_it_notifies_as_a_worker_does(launch, apps):
+    with open_store("purra.db").sync as store, receiving.serving() as hook:
+        request = store.ask(receiving.WHERE)
+        options = ("--port", "0", "--webhook", hook.url, "--concurrency", "2", "--grace", "1s")
+        server = launch("serve", *apps, *options, PURRA_WEBHOOK_SECRET=receiving.SECRET)
+        until(lambda: hook.posts)
+        ended(server)
+    assert hook.posts[0].verified()["data"]["request"]["id"] == request.id
 
 
 def test_the_demo_has_one_of_each_kind_and_acts_on_a_decision(launch, tmp_path):

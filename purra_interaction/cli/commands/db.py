@@ -99,7 +99,10 @@ def prune(
     ],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count, and delete nothing.")] = False,
 ) -> None:
-    """Delete old runs that have ended, with their logs."""
+    """Delete old runs that have ended, with their logs.
+
+    The age needs its unit: s, m (minutes), h, d or w. It is safe while workers run.
+    """
     age = typed_durations.age("--older-than", older_than)
     store = cli.open()
     before = moment(store._hub.database.now() - span("--older-than", age))

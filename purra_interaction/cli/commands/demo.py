@@ -12,7 +12,7 @@ def demo(
     cli: Invocation,
     web: Annotated[bool, typer.Option("--web", help="Open a web inbox with work in it.")] = False,
     port: Annotated[
-        int, typer.Option(min=0, max=65535, metavar="N", help="With --web. Else any free port.")
+        int, typer.Option(min=0, max=65535, metavar="N", help="With --web. 0 takes any free port.")
     ] = 0,
 ) -> None:
     """Take a tour. It needs no API key.

@@ -58,7 +58,7 @@ def run(
         typer.Option(metavar="TIME", help="Such as 2d or 2030-12-25T18:00Z. Waiting counts."),
     ] = None,
     on_exhausted: Annotated[
-        Literal["fail", "ask"], typer.Option(help="What a spent budget does.")
+        Literal["fail", "ask"], typer.Option(help="Whether a spent budget fails, or asks for more.")
     ] = "fail",
 ) -> int:
     """Start a run, and execute it until it ends or waits.

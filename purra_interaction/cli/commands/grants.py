@@ -14,13 +14,16 @@ from purra_interaction.errors import InvalidArgument
 def grants(
     cli: Invocation,
     verb: Annotated[
-        Literal["revoke"] | None, typer.Argument(metavar="[revoke]", help="Remove a grant.")
+        Literal["revoke"] | None, typer.Argument(metavar="ACTION", help="Remove a grant.")
     ] = None,
     id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="A grant's id, or its start.")
+        str | None, typer.Argument(metavar="ID", help="A grant's id, or its start.")
     ] = None,
 ) -> None:
-    """List the tools that are always allowed, or revoke a grant."""
+    """List the tools that are always allowed, or revoke a grant.
+
+    `approve --remember always` makes one, and `grants revoke ID` removes it.
+    """
     if verb and id is None:
         raise InvalidArgument(f"Say which grant to revoke. To list them: {cli.hint('grants')}")
     store = cli.open()

@@ -29,7 +29,7 @@ from purra_interaction.errors import (
 
 def inbox(
     cli: Invocation,
-    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="Only this request.")] = None,
+    id: Annotated[str | None, typer.Argument(metavar="ID", help="Only this request.")] = None,
     by: By = None,
 ) -> int:
     """Go through what waits, one request at a time.
@@ -108,7 +108,7 @@ def _attend(store: ClarificationStore, id: str, by: str) -> Request | None:
 
 def _settle(store: ClarificationStore, shown: Request, by: str) -> Request:
     while True:
-        verb, payload = interview(shown)
+        verb, payload = interview(store, shown)
         try:
             # With a fresh key, another person's like decision cannot pass for this one's.
             settled: Request = getattr(store.sync, verb)(

@@ -17,17 +17,20 @@ def notifications(
     verb: Annotated[
         Literal["retry", "forget"] | None,
         typer.Argument(
-            metavar="[retry|forget]",
+            metavar="ACTION",
             help="Try again now what has failed, or drop a retired receiver and all it is owed.",
         ),
     ] = None,
     receiver: Annotated[
-        str | None, typer.Argument(metavar="[RECEIVER]", help="A receiver's name.")
+        str | None, typer.Argument(metavar="RECEIVER", help="Its name, such as webhook or slack.")
     ] = None,
     state: Annotated[DeliveryState | None, typer.Option(help="List only these.")] = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="List at most this many.")] = 100,
 ) -> None:
-    """List the notifications that are not yet delivered, retry them, or forget a receiver."""
+    """List, retry or drop undelivered notifications.
+
+    `notifications retry` covers every receiver unless one is named. `forget` needs a name.
+    """
     if verb and state:
         raise InvalidArgument(f"--state is for listing, and does not narrow {verb}. Leave it out.")
     if verb == "forget":

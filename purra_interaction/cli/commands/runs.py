@@ -14,7 +14,7 @@ from purra_interaction.cli import exits, lookups
 from purra_interaction.cli.invocation import Invocation, name_of, resolve
 from purra_interaction.cli.options import AnyId
 from purra_interaction.cli.terminal import say, tell
-from purra_interaction.cli.views.events import Timeline
+from purra_interaction.cli.views.events import Trail
 from purra_interaction.cli.views.runs import run_table
 from purra_interaction.domain.events import Event, StatusChanged
 from purra_interaction.domain.requests import public
@@ -63,17 +63,17 @@ def log(
 ) -> int:
     """Show what a run did, and who decided what, when and why."""
     store = cli.open()
-    run, timeline = store.sync.get_run(lookups.root_of(store, id).id), Timeline(full)
+    run, trail = store.sync.get_run(lookups.root_of(store, id).id), Trail(full)
     if follow:
         try:
-            _follow(run, _json_line if cli.json else timeline.lines)
+            _follow(run, _json_line if cli.json else trail.lines)
         except KeyboardInterrupt:
             return exits.INTERRUPTED
     else:
         events = run.sync.events()
         cli.show(
             [event.to_json() for event in events],
-            lambda: (line for event in events for line in timeline.lines(event)),
+            lambda: (line for event in events for line in trail.lines(event)),
         )
     return exits.DONE
 

@@ -66,7 +66,7 @@ def approve(
     ] = None,
     arguments: Annotated[
         str | None,
-        typer.Option(metavar="JSON", help="The arguments to change. The rest stay as shown."),
+        typer.Option(metavar="JSON", help="An object of those to change. The rest stay as shown."),
     ] = None,
     extend: Annotated[
         str | None,
@@ -76,7 +76,10 @@ def approve(
     revision: Revision = None,
     by: By = None,
 ) -> None:
-    """Allow a call, or extend a budget."""
+    """Allow a call, or extend a budget.
+
+    Look at it first with `show`. This only stores the decision: `resume` or a worker acts on it.
+    """
     store = cli.open()
     request = store.sync.get(resolve(store, id, "request"))
     settled = store.sync.approve(
@@ -114,7 +117,7 @@ def reconcile(
     id: RequestId,
     outcome: Annotated[
         Outcome,
-        typer.Argument(metavar="done|retry|fail", help="It took effect; run it again; give it up."),
+        typer.Argument(metavar="OUTCOME", help="It took effect; run it again; give it up."),
     ],
     result: Annotated[
         str | None, typer.Option(metavar="TEXT", help="What the model is told, for done or fail.")

@@ -12,7 +12,7 @@ _LONGEST = 400
 _ALLOWED_BY = {"approval": "approved", "run": "allowed for this run"}
 
 
-class Timeline:
+class Trail:
     """Renders events one at a time, in order.
 
     Unless `full`, long texts are cut, and say so. What a person was asked to allow, what they

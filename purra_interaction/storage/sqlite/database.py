@@ -115,6 +115,8 @@ class SqliteDatabase(Database):
     def migration(self) -> Iterator[sa.Connection]:
         with self.translating():
             self._check_path()
+            if self.path.exists():  # so that no lock folder is left beside what is no database
+                self.disconnect(self._open("rw"))
             with self.writing(), closing(self._open("rwc")) as connection:
                 migrate.refuse_newer(_version(connection), self.name)
                 connection.execute("PRAGMA journal_mode=WAL").fetchall()
