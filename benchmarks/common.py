@@ -36,6 +36,7 @@ USER_MESSAGE = "u" * 200
 TOOL_RESULT = "r" * 1024
 QUESTION = "Shall I go ahead?"
 IN_FLIGHT = 64
+WARM_UP = 10  # cycles
 PAGE = 50
 IDLE_SECONDS = 2.0
 
@@ -272,11 +273,24 @@ SCENARIOS: dict[str, Callable[[Peer, int], Awaitable[Report]]] = {
 }
 
 
+async def warm_up(peer: Peer) -> None:
+    """Fill caches and start threads and connections untimed: a peer does fewer cycles than we
+    do, so they would weigh more on its figure."""
+
+    async def once(run_id: str) -> None:
+        await pause(peer, run_id)
+        await finish(peer, run_id)
+
+    for number in range(WARM_UP):
+        await once(f"warm-up-{number}")
+    if peer.options.scenario == "concurrent":
+        await asyncio.gather(*(once(f"warm-up-{run_id}") for run_id in run_ids(IN_FLIGHT)))
+
+
 async def measure(peer: Peer) -> Report:
     journal_mode, synchronous = await peer.open()
     try:
-        await pause(peer, "warm-up")
-        await finish(peer, "warm-up")
+        await warm_up(peer)
         SCRIPT.reset(1)
         report = await SCENARIOS[peer.options.scenario](peer, peer.options.n)
     finally:

@@ -10,10 +10,12 @@ from plan import Plan
 from report import Row, at_least, at_most
 
 US, FLOOR = "purra", "bare sqlite3"
-SET_UPS = {  # the script and its best variant
+SET_UPS = {  # the script and its variant; several where no one of them is always the best
     US: ("peer_purra", "default"),
     "DBOS": ("peer_dbos", "split"),
-    "LangGraph": ("peer_langgraph", "sync-delta"),
+    "LangGraph": ("peer_langgraph", "sync"),
+    "LangGraph delta": ("peer_langgraph", "sync-delta"),
+    "LangGraph async delta": ("peer_langgraph", "async-delta"),
     "pydantic-ai": ("peer_pydantic_ai", "default"),
     "openai-agents": ("peer_openai_agents", "default"),
     FLOOR: ("peer_floor", "default"),

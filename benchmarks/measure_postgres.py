@@ -68,7 +68,9 @@ def postgres(plan: Plan) -> Iterator[Row]:
     # Each worker has a pool of its own.
     with Cluster(max_connections=200) as cluster:
         found = asyncio.run(rates(plan, cluster.url))
-    server = output(programs / "postgres", "--version").removeprefix("postgres ")
+    version = output(programs / "postgres", "--version").removeprefix("postgres (PostgreSQL) ")
     for count, figure in found.items():
         work = f"PostgreSQL, {count} worker process{'es' * (count > 1)}"
-        yield Row(work, f"{figure:,.0f} cycles/s", detail=f"{server}, on the same cores")
+        yield Row(
+            work, f"{figure:,.0f} cycles/s", detail=f"PostgreSQL {version}, on the same cores"
+        )

@@ -9,9 +9,11 @@ else:
     def __getattr__(name: str) -> object:
         import purra_interaction._public as public
 
-        if name != "__all__" and name not in public.__all__:
+        if name == "__all__" or name in public.__all__:
+            globals()[name] = getattr(public, name)
+        if name not in globals():  # where that import has also put the submodules
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return globals().setdefault(name, getattr(public, name))
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return sorted({*globals(), *__getattr__("__all__")})

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 
 from purra_interaction.domain.messages import Reply
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import call
 from purra_interaction.runtime.model import ModelRequest
 
@@ -34,6 +35,8 @@ class Clock:
     """A clock that stands still until it is moved. Pass it to a store as `clock=`."""
 
     def __init__(self, start: datetime | None = None) -> None:
+        if start is not None and not (isinstance(start, datetime) and start.tzinfo):
+            raise InvalidArgument(f"`start` must be an aware datetime, not {start!r}.")
         self._now = start or datetime.now(UTC)
 
     def __call__(self) -> datetime:

@@ -9,6 +9,7 @@ import pytest
 from purra_interaction import (
     Ask,
     InvalidAnswer,
+    Preset,
     Question,
     Reply,
     RequestClosed,
@@ -276,3 +277,21 @@ async def test_any_string_can_be_stored_and_shown(reopen):
     [info] = await store.list_runs(conversation=odd)
     assert (info.title, info.conversation) == (odd, odd)
     assert (await agent.submit(odd, key=odd)).id == info.id
+
+
+async def test_a_character_that_came_in_two_halves_reads_the_same_after_a_pause(reopen):
+    halves = "".join(map(chr, (0xD83D, 0xDE00)))  # JSON joins them
+
+    @tool
+    def echo() -> str:
+        """Return the halves."""
+        return halves
+
+    store, model = reopen(scope=halves), Script(Reply(halves, [call("echo")]), ask(), "Done")
+    agent = make_agent(store, model, echo, preset=Preset(halves, halves))
+    pause = await paused(agent.run(halves))
+    for _ in range(2):
+        await store.answer(pause.request_id, answers={"env": "staging"}, key=halves)
+    await resumed(store, agent, pause.request_id)
+    _, before, after = (request.messages for request in model.requests)
+    assert (before, before[0].text) == (after[:3], "😀")

@@ -4,11 +4,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import anyio
 import pytest
 
 from purra_interaction import Budgets, DeadlineExceeded, RunCancelled, RunStopped, Worker, tool
+from purra_interaction.domain.entries import Moved
+from purra_interaction.domain.tree import Draft
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage import claims, leases
 from tests.support import Script, call, make_agent
@@ -95,6 +98,35 @@ async def test_a_former_owners_writes_are_refused(reopen, clock, monkeypatch):
     [request] = await other.list_pending()
     assert (request.kind, request.call.may_be_running) == ("reconcile", True)
     assert (await run.events(), len(hang.started)) == (taken_over, 1)
+
+
+@pytest.mark.parametrize("change", ["released", "claimed", "claimed and released", "renewed"])
+async def test_a_commit_is_refused_when_only_the_lease_has_changed(store, clock, change):
+    """None of these writes to the journal, so its length cannot show them."""
+    run, hub = await make_agent(store, Script()).submit("Go"), store._hub
+    worker = claims.Claimant("worker", None, ("assistant",))
+
+    async def claim():
+        owner = hub.database.new_owner()
+        [lease] = await hub.write(lambda tx: claims.claim(tx, worker, set(), 1, owner, hub.lease))
+        return lease
+
+    first = None if change == "claimed and released" else await claim()
+    clock.advance(31)
+    seen = await hub.read(lambda tx: leases.snapshot(tx, None, run.id))
+    fresh = leases.Lease.on(seen.root, hub.database.new_owner(), hub.lease, True)
+    ours = first if change in ("released", "claimed") else fresh
+    other = await claim() if "claimed" in change else first
+    if change != "claimed":
+        await hub.write(
+            partial(leases.renew if change == "renewed" else leases.release, lease=other)
+        )
+
+    draft = Draft(seen.tree, hub.database.now())
+    draft.add(Moved("running", fence=ours.fence))
+    with pytest.raises(leases.Outdated):
+        await hub.write(lambda tx: leases.commit(tx, ours, draft, seen.root, (), ()))
+    assert len(await run.events()) == 1
 
 
 @pytest.mark.parametrize(

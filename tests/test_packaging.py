@@ -110,3 +110,8 @@ print(*{name.partition(".")[0] for name in sys.modules})
     extras = {"anthropic", "fastapi", "genai_prices", "httpx2", "jinja2", "mcp", "openai"}
     extras |= {"opentelemetry", "psycopg", "pydantic_ai", "standardwebhooks", "uvicorn"}
     assert "sqlalchemy" in loaded and not loaded & extras
+
+
+def test_a_submodule_is_an_attribute_from_the_first_use(tmp_path):
+    code = "import purra_interaction as p; print(p.errors.NotFound is p.NotFound, hasattr(p, 'x'))"
+    assert run(sys.executable, "-c", code, cwd=tmp_path).split() == ["True", "False"]

@@ -154,3 +154,5 @@ def test_ask_refuses_what_cannot_be_stored():
         Ask([BASE], state=object())
     with pytest.raises(InvalidArgument, match="at least one"):
         Ask([])
+    with pytest.raises(InvalidArgument, match="expires_in"):
+        Ask([BASE], expires_in="soon")

@@ -1,5 +1,8 @@
 """Submitting, following, failing and handing back a run."""
 
+from contextlib import nullcontext
+from datetime import datetime
+
 import anyio
 import pytest
 
@@ -20,7 +23,7 @@ from purra_interaction import (
     open_store,
     tool,
 )
-from purra_interaction.testing import FunctionModel
+from purra_interaction.testing import Clock, FunctionModel
 from tests.support import ON_BOTH_LOOPS, PRESET, Script, ask, call, make_agent, paused, resumed
 
 pytestmark = ON_BOTH_LOOPS
@@ -32,6 +35,23 @@ async def test_submitting_executes_nothing(store):
     with pytest.raises(WaitTimeout):
         await run.wait(timeout=0)
     assert ((await run.info()).status, model.requests) == ("ready", [])
+
+
+@pytest.mark.parametrize("meanwhile", ["result", "cancel"])
+async def test_a_handle_from_submit_sees_what_happened_since(store, reopen, meanwhile):
+    model = Script("Done")
+    agent = make_agent(store, model)
+    run = await agent.submit("Go")
+    await getattr(await reopen().get_run(run.id, agent), meanwhile)()
+    events = await run.events()
+    with pytest.raises(RunCancelled) if meanwhile == "cancel" else nullcontext():
+        assert (await run.result()).output == "Done"
+    assert (await run.events(), len(model.requests)) == (events, int(meanwhile == "result"))
+
+
+async def test_a_clock_needs_a_time_zone():
+    with pytest.raises(InvalidArgument, match="aware"):
+        Clock(datetime(2026, 1, 1))
 
 
 async def test_a_key_names_one_run_in_its_scope(store, reopen):

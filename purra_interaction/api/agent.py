@@ -139,9 +139,10 @@ class Agent:
                 f"`budgets` must be like Budgets(max_model_calls=10), not {budgets!r}."
             )
         hub, scope = store._hub, store._one_scope()
-        for what, name in (("key", key), ("conversation id", conversation)):
-            if name is not None:
-                limits.check_name(what, name)
+        if key is not None:
+            key = limits.check_name("key", key)
+        if conversation is not None:
+            conversation = limits.check_name("conversation id", conversation)
         mode = _mode(mode or self._role.mode)
         begun = self._role.begin(prompt, mode)
         begun.context = limits.check_json("context", context)

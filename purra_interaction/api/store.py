@@ -173,7 +173,7 @@ class ClarificationStore:
         asked = [question.to_json() for question in Ask(questions).questions]
         kept = limits.check_json("checkpoint", checkpoint)
         if key is not None:
-            limits.check_name("key", key)
+            key = limits.check_name("key", key)
         return await self._hub.write(lambda tx: asks.ask(tx, scope, asked, kept, key, wait))
 
     async def answer(

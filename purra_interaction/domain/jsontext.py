@@ -39,6 +39,13 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
+def as_stored(text: str) -> str:
+    """JSON joins the two halves of a surrogate pair into one character."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
+
+
 def digest(value: object) -> str:
     """A fingerprint of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(_sorted(value).encode()).hexdigest()[:32]

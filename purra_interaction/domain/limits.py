@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, TypeVar
 
-from purra_interaction.domain.jsontext import dumps_strict, loads
+from purra_interaction.domain.jsontext import as_stored, dumps_strict, loads
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
 T = TypeVar("T")
@@ -21,22 +21,24 @@ _NESTS = (dict, list, tuple)
 
 
 def check_text(what: str, text: str, limit: int = PAYLOAD_BYTES) -> str:
+    """Return the text as it will read back from storage."""
     if not isinstance(text, str):
         raise InvalidArgument(f"The {what} must be a string, not {type(text).__name__}.")
     size = len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
     if size > limit:
         raise LimitExceeded(f"The {what} is {size:,} bytes; the limit is {limit:,}. Shorten it.")
-    return text
+    return as_stored(text)
 
 
 def check_name(what: str, name: str) -> str:
+    """Return the name as it will read back from storage."""
     if not isinstance(name, str) or not name:
         raise InvalidArgument(f"The {what} must be a string that is not empty, not {name!r}.")
     if len(name) > NAME_LENGTH:
         raise LimitExceeded(
             f"The {what} has {len(name):,} characters; the limit is {NAME_LENGTH}. Shorten it."
         )
-    return name
+    return as_stored(name)
 
 
 def check_depth(what: str, value: object) -> None:

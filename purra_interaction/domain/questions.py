@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict
 from purra_interaction.domain import limits
 from purra_interaction.domain.answers import explain, read_answer
 from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.times import span
 from purra_interaction.domain.typed_text import Unreadable, shown, tidy, trim
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
@@ -144,6 +145,7 @@ class Ask:
         state: object = None,
         expires_in: timedelta | float | None = None,
     ) -> None:
+        span("expires_in", expires_in)
         items = [questions] if isinstance(questions, Question) else questions
         object.__setattr__(self, "questions", parse_questions(items))
         object.__setattr__(self, "state", limits.check_json("state of an Ask", state))

@@ -23,8 +23,8 @@ class Preset:
     revision: str
 
     def __post_init__(self) -> None:
-        check_name("preset id", self.id)
-        check_name("preset revision", self.revision)
+        for name in ("id", "revision"):
+            object.__setattr__(self, name, check_name(f"preset {name}", getattr(self, name)))
 
     def __str__(self) -> str:
         return f"{self.id}@{self.revision}"

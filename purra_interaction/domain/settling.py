@@ -39,7 +39,7 @@ class Settlement:
         if self.revision is not None and type(self.revision) is not int:
             raise InvalidArgument(f"`revision` must be a whole number, not {self.revision!r}.")
         if self.key is not None:
-            limits.check_name("key", self.key)
+            object.__setattr__(self, "key", limits.check_name("key", self.key))
 
 
 def settle(
