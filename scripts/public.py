@@ -25,7 +25,7 @@ MODULES = [
 # Users get these from the library, as they do events and views, and do not construct them.
 HANDED_OUT = {"ClarificationSnapshot", "ClarificationStore", "Model", "Run", "RunResult", "Tool"}
 # These are for the runner.
-INTERNAL = {"Tool.review", "Tool.spec", "Telemetry.mark", "Telemetry.execution"}
+INTERNAL = {"Tool.spec", "Telemetry.mark", "Telemetry.execution"}
 
 
 def exports(module: str) -> dict[str, Any]:
