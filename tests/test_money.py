@@ -3,6 +3,7 @@ import sys
 import anyio
 import genai_prices
 import pytest
+from genai_prices import data_snapshot
 
 from purra_interaction import (
     AgentMismatch,
@@ -52,7 +53,11 @@ async def test_one_unpriced_call_leaves_the_whole_cost_unknown(store):
 async def test_cached_tokens_have_their_own_prices_and_a_models_own_cost_wins(store):
     prices = Prices(1_000, 2_000, cache_read=100, cache_write=1_250)
     cached = Usage(100, 10, cache_read_tokens=50, cache_write_tokens=40)
-    for usage, cost in ((cached, 0.01 + 0.005 + 0.05 + 0.02), (Usage(1, 1, cost_usd=7.0), 7)):
+    for usage, cost in (
+        (cached, 0.01 + 0.005 + 0.05 + 0.02),
+        (Usage(10, 10, cache_read_tokens=50), 0.001 + 0.02),  # more cached than read
+        (Usage(1, 1, cost_usd=7.0), 7),
+    ):
         result = await make_agent(store, Script(Reply("Hi", usage=usage)), prices=prices).run("Go")
         assert result.usage.cost_usd == pytest.approx(cost)
         assert result.usage.cache_read_tokens == usage.cache_read_tokens
@@ -73,6 +78,15 @@ async def test_a_hosted_model_is_priced_from_the_list(store, name, provider, mod
     result = await make_agent(store, scripted).run("Go", budgets=Budgets(max_cost_usd=10))
     listed = genai_prices.calc_price(genai_prices.Usage(**counts), model, provider_id=provider)
     assert result.usage.cost_usd == float(listed.total_price) > 0
+
+
+async def test_a_list_that_loses_a_model_does_not_harm_its_runs(store, monkeypatch):
+    agent = make_agent(store, FunctionModel(lambda request: "Hi", "openai:gpt-4o"))
+    monkeypatch.setattr(data_snapshot, "_custom_snapshot", data_snapshot.DataSnapshot([], False))
+    assert (await agent.run("Go", budgets=Budgets(max_cost_usd=1))).usage.cost_usd > 0
+    with pytest.raises(InvalidArgument, match="needs a price"):
+        newer = make_agent(store, FunctionModel(str, "openai:gpt-4o"))
+        await newer.submit("Go", budgets=Budgets(max_cost_usd=1))
 
 
 @pytest.mark.parametrize("name", ["function", "openai-chat:my-llama", "nobody:gpt-4o"])
@@ -127,15 +141,22 @@ async def test_parallel_children_cannot_overspend(store):
     assert (await run.info()).usage.cost_usd == 0.12
 
 
-async def test_a_lost_call_is_priced_by_a_process_that_has_no_agent(store, reopen):
+@pytest.mark.parametrize(
+    ("name", "prices", "cost"),
+    [("mine", PRICES, 0.1), ("perplexity:sonar", None, 0.0001)],
+    ids=["own prices", "a fee for each call is not taken for a price of tokens"],
+)
+async def test_a_lost_call_is_priced_by_a_process_that_has_no_agent(
+    store, reopen, name, prices, cost
+):
     async def hang(request):
         await (await reopen().get_run(run.id)).cancel()
         await anyio.sleep_forever()
 
-    run = await make_agent(store, Script(hang), prices=PRICES).submit("x" * 400)
+    run = await make_agent(store, FunctionModel(hang, name), prices=prices).submit("x" * 400)
     async with run.stream() as events:
         [lost] = [event async for event in events if event.type == "model_finished"]
-    assert (lost.usage.estimated, lost.usage.cost_usd) == (True, 0.1)
+    assert (lost.usage.estimated, lost.usage.cost_usd) == (True, cost)
 
 
 @pytest.mark.parametrize("bad", [-1, float("nan"), float("inf"), "3", True])

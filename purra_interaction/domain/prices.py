@@ -32,16 +32,23 @@ class Prices:
                 )
 
     def __call__(self, usage: Usage) -> float:
+        read, written = cached(usage)
         cost = usage.input_tokens * self.input + usage.output_tokens * self.output
         if self.cache_read is not None:
-            cost += usage.cache_read_tokens * (self.cache_read - self.input)
+            cost += read * (self.cache_read - self.input)
         if self.cache_write is not None:
-            cost += usage.cache_write_tokens * (self.cache_write - self.input)
+            cost += written * (self.cache_write - self.input)
         return max(cost, 0) / MILLION
+
+
+def cached(usage: Usage) -> tuple[int, int]:
+    """The input read from a cache, and written to one. A server may claim more than there was."""
+    read = min(usage.cache_read_tokens, usage.input_tokens)
+    return read, min(usage.cache_write_tokens, usage.input_tokens - read)
 
 
 def rates(pricing: Pricing, input_tokens: int) -> list[float]:
     """The [input, output] prices of a call of this size: a long prompt may be in a dearer tier."""
     size = max(input_tokens, 1)
-    reading, writing = pricing(Usage(size)), pricing(Usage(size, 1000))
-    return [round(reading / size * MILLION, 6), round((writing - reading) * 1000, 6)]
+    fee, reading, writing = pricing(Usage()), pricing(Usage(size)), pricing(Usage(size, 1000))
+    return [round((reading - fee) / size * MILLION, 6), round((writing - reading) * 1000, 6)]

@@ -1,7 +1,7 @@
 """List prices, from the data that `genai-prices` ships with. Nothing is fetched."""
 
 from purra_interaction.domain.messages import Usage
-from purra_interaction.domain.prices import Pricing
+from purra_interaction.domain.prices import Pricing, cached
 from purra_interaction.runtime.model import provider_and_model
 
 
@@ -15,19 +15,22 @@ def list_price(name: str) -> Pricing | None:
     except ModuleNotFoundError:
         return None
 
+    try:
+        # Looked up once, since the application may replace the list while a run is under way.
+        sample = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
+        listed = genai_prices.calc_price(sample, model, provider_id=provider)
+    except LookupError:
+        return None
+
     def pricing(usage: Usage) -> float:
-        # The library refuses more cached tokens than were read, which a server may well report.
-        read = min(usage.cache_read_tokens, usage.input_tokens)
+        read, written = cached(usage)
         tokens = genai_prices.Usage(
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cache_read_tokens=read,
-            cache_write_tokens=min(usage.cache_write_tokens, usage.input_tokens - read),
+            cache_write_tokens=written,
         )
-        return float(genai_prices.calc_price(tokens, model, provider_id=provider).total_price)
+        return float(listed.model.calc_price(tokens, listed.provider).total_price)
 
-    try:
-        # A model that is listed with no price for tokens would pass for a free one.
-        return pricing if pricing(Usage(1000, 1000)) else None
-    except LookupError:
-        return None
+    # A model that is listed with no price for tokens would pass for a free one.
+    return pricing if listed.total_price else None
