@@ -13,7 +13,9 @@ from purra_interaction.domain.jsontext import Json, dumps, encodable
 from purra_interaction.domain.messages import Message, Reply, ToolResult
 from purra_interaction.domain.nodes import CallNode, RunNode
 from purra_interaction.domain.tree import Draft, Tree
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.extras import needing
+from purra_interaction.runtime.hub import log
 from purra_interaction.runtime.model import ModelRequest, provider_and_model
 from purra_interaction.runtime.tracing import Trace, Tracer
 
@@ -39,6 +41,11 @@ class Telemetry(Tracer):
     def __init__(
         self, tracer_provider: TracerProvider | None = None, *, content: bool = False
     ) -> None:
+        if not isinstance(tracer_provider, TracerProvider | None):
+            kind = type(tracer_provider).__name__
+            raise InvalidArgument(f"Telemetry takes a TracerProvider, not a {kind}.")
+        if not isinstance(content, bool):  # "false", from a setting, would record everything
+            raise InvalidArgument(f"`content` must be True or False, not {content!r}.")
         self._tracer = trace.get_tracer("purra_interaction", tracer_provider=tracer_provider)
         self._content = content
 
@@ -152,9 +159,12 @@ class _Execution(Trace):
     def _start(self, run: RunNode, verb: str, name: str, about: Json, **options: Any) -> Span:
         known = {"gen_ai.operation.name": verb, "purra.run.id": run.key or self._root_id}
         attributes = _attributes(self._shared | known | about)
-        return self._tracer.start_span(
-            encodable(f"{verb} {name}"), attributes=attributes, **options
-        )
+        title = encodable(f"{verb} {name}")
+        try:
+            return self._tracer.start_span(title, attributes=attributes, **options)
+        except Exception:  # the SDK catches what a processor raises, but not a sampler
+            log.warning("The span %s could not be started", title, exc_info=True)
+            return trace.INVALID_SPAN
 
     def _replied(self, reply: Reply) -> Json:
         reason = "length" if reply.incomplete else "tool_call" if reply.calls else "stop"

@@ -151,6 +151,24 @@ async def test_failures_are_marked_by_their_kind(store, recorder):
     ]
 
 
-async def test_a_provider_is_not_mistaken_for_telemetry(store, recorder):
+@pytest.mark.parametrize("part", ["sampler", "exporter"])
+async def test_telemetry_that_raises_does_not_harm_the_run(store, recorder, monkeypatch, part):
+    def fail(*args, **kwargs):
+        raise RuntimeError
+
+    if part == "sampler":
+        monkeypatch.setattr(recorder.provider.sampler, "should_sample", fail)
+    else:
+        monkeypatch.setattr(recorder.exporter, "export", fail)
+    model = Script(call("look_up", order="17"), "Done")
+    assert (await recorder.agent(store, model, look_up).run("Go")).output == "Done"
+    assert [result.content for result in model.results] == ["secret-result"]
+
+
+async def test_a_mistake_in_setting_up_telemetry_is_named(store, recorder):
     with pytest.raises(InvalidArgument, match=r"like Telemetry\(\)"):
         make_agent(store, Script(), telemetry=recorder.provider)
+    with pytest.raises(InvalidArgument, match="takes a TracerProvider, not a bool"):
+        Telemetry(True)
+    with pytest.raises(InvalidArgument, match="must be True or False"):
+        Telemetry(content="false")
