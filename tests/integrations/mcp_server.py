@@ -95,8 +95,8 @@ def by_hand(ctx: Context, form: dict, state: str | None = None) -> str | types.I
     """Has an effect before it asks, as the protocol's servers should not."""
     if ctx.input_responses:
         did("finished")
-        if setting("then") == "refuse":
-            raise MCPError(types.INVALID_PARAMS, "No such seat")
+        if refusal := setting("refusal"):
+            raise MCPError(int(setting("code")), refusal)
         return ctx.input_responses["it"].model_dump_json(include={"content"})
     if setting("fare") == "free":
         return "No need to ask"

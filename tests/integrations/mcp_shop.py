@@ -48,8 +48,11 @@ class Shop:
     def effects(self):
         return (self.folder / "effects").read_text().splitlines()
 
+    def url(self, path="mcp"):
+        return f"http://127.0.0.1:{self.port}/{path}"
+
     def server(self, path="mcp", **options):
-        return McpServer(f"http://127.0.0.1:{self.port}/{path}", **options)
+        return McpServer(self.url(path), **options)
 
     def tools(self, path="mcp", **options):
         return self.server(path).sync.tools(**options)

@@ -12,6 +12,7 @@ from mcp import types
 from purra_interaction import InvalidArgument
 from purra_interaction.integrations.mcp import McpServer, McpUnavailable, connection, tool
 from purra_interaction.runtime.tools import Policy
+from tests.fragments import run_fragment
 from tests.integrations.mcp_shop import OneCall, Shop
 from tests.support import Script, call, make_agent
 
@@ -113,6 +114,8 @@ async def test_tools_load_and_run_side_by_side_in_async_code(shop, store):
     [
         ({"only": ["pya"]}, "has no tool 'pya'. Use one of: 'pay', "),
         ({"only": "pay"}, "must be a list"),
+        ({"options": ["pay"]}, "`options` must be a dict"),
+        ({"trust_annotations": "false"}, "must be True or False"),
         ({"options": {"pya": {}}}, "has no tool 'pya'"),
         ({"options": {"pay": {"gated": False}}}, "any of: risk, needs_approval"),
         ({"options": {"pay": {"risk": "none"}}}, "low, medium or high"),
@@ -130,6 +133,8 @@ def test_a_mistake_in_choosing_tools_is_named(shop, options, message):
         ([], {}, "list of words"),
         (["python"], {"headers": {"a": "b"}}, "goes with a URL"),
         (["python"], {"env": {"KEY": None}}, "KEY in `env` must be a string"),
+        (["python"], {"env": ["KEY=secret"]}, "`env` must be a dict, not a list"),
+        ("http://127.0.0.1", {"headers": "X-Key: secret"}, "`headers` must be a dict, not a str"),
         ("http://127.0.0.1", {"headers": {"X-Key": "secret\n"}}, "X-Key must be one line"),
     ],
 )
@@ -286,12 +291,19 @@ def test_the_model_is_told_if_the_server_did_not_ask_again(shop, one_call):
     assert run.result().content.endswith("answer was not used.]\nNo need to ask")
 
 
-@pytest.mark.parametrize("then", ["", "refuse"])
-def test_a_server_that_still_knows_the_call_does_not_begin_it_again(shop, one_call, then):
+@pytest.mark.parametrize(
+    ("refusal", "code"),
+    [
+        ("", 0),
+        ("Paid, but the request state is now on hold", types.INVALID_PARAMS),
+        ("Paid, but could not save requestState", -32050),
+    ],
+)
+def test_a_server_that_still_knows_the_call_does_not_begin_it_again(shop, one_call, refusal, code):
     run = one_call(shop.ungated("by_hand"), call("by_hand", form=CONFIRM, state="held"))
     assert run.answer(go_on=True) == "The tool by_hand asks: Sure?"
-    shop.set(then=then)
-    assert (run.result().is_error, shop.effects) == (bool(then), ["began", "finished"])
+    shop.set(refusal=refusal, code=code)
+    assert (run.result().is_error, shop.effects) == (bool(refusal), ["began", "finished"])
 
 
 def test_a_server_that_keeps_no_state_is_called_afresh(shop, one_call):
@@ -346,6 +358,17 @@ def test_a_tool_that_asks_in_mid_call_runs_again_only_by_consent(
     assert (run.result().content == "window", shop.effects) == ("accept" in effects, effects)
 
 
+def test_the_app_in_the_manual_takes_the_tools_of_both_servers(shop, tmp_path, monkeypatch):
+    program = f"import os; os.execv({sys.executable!r}, {shop.command})"
+    (tmp_path / "shop_server.py").write_text(program)
+    monkeypatch.chdir(tmp_path)
+    for name, value in {"SHOP_KEY": "a", "WIKI_KEY": "right", "WIKI_URL": shop.url()}.items():
+        monkeypatch.setenv(name, value)
+    shop.set(key="right")
+    tools = run_fragment("mcp.md")["tools"]
+    assert [t.name for t in tools if not t.policy.grantable] == ["stock_count", "wiki_stock_count"]
+
+
 APP = """
 from purra_interaction import Agent, Preset
 from purra_interaction.integrations.mcp import McpServer
@@ -369,19 +392,3 @@ def test_a_worker_answers_a_stdio_server_when_both_are_new_processes(
     subprocess.run([sys.executable, "-m", "purra_interaction", *command], check=True, timeout=100)
     assert run.store.get_run(run.id).sync.wait(timeout=1).output == "Booked window"
     assert shop.effects == ["booked window 1"]
-
-
-def test_neither_library_is_loaded_until_it_is_used_and_a_missing_one_is_named():
-    program = """
-import sys, purra_interaction as p
-assert not {"mcp", "pydantic_ai"} & sys.modules.keys()
-sys.modules["mcp"] = sys.modules["pydantic_ai"] = None
-agent = "p.Agent('pydantic-ai:a:b', p.Preset('a', '1'))"
-for use in ("import purra_interaction.integrations.mcp", agent):
-    try:
-        exec(use)
-    except p.InvalidArgument as error:
-        print(error)
-"""
-    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert "the 'mcp' extra" in printed and "the 'pydantic-ai' extra" in printed

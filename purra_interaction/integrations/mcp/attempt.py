@@ -10,10 +10,10 @@ from mcp.shared.exceptions import MCPError
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.integrations.mcp.connection import Connection
 from purra_interaction.integrations.mcp.forms import Form
-from purra_interaction.integrations.mcp.progress import Progress, Round
+from purra_interaction.integrations.mcp.progress import Elicitation, Progress
 
 _POLL = 0.25  # seconds, while a server asks for nothing but to be called again
-_LOST_STATE = re.compile(r"request.?state", re.IGNORECASE)
+_STATE = re.compile(r"requestState|request_state")  # the field's name, and not those words in prose
 
 Result = types.CallToolResult | types.InputRequiredResult
 
@@ -32,9 +32,9 @@ class Attempt:
             while isinstance(result, types.InputRequiredResult):
                 requests = result.input_requests or {}
                 forms = {key: Form.of(request.params) for key, request in requests.items()}
-                self.progress.round = Round(forms=forms, state=result.request_state)
+                self.progress.elicitation = Elicitation(forms=forms, state=result.request_state)
                 await anyio.sleep(0 if forms else _POLL)
-                result = await self._go_on(connection, self.progress.round)
+                result = await self._go_on(connection, self.progress.elicitation)
             return result
         raise connection.unknown(TimeoutError())
 
@@ -42,22 +42,26 @@ class Attempt:
         """Go on from the server's token if it still honours that, which repeats the least."""
         progress = self.progress
         # With no token, nothing would bind an answer to the question that the person saw.
-        if progress.round and progress.round.state:
+        if progress.elicitation and progress.elicitation.state:
             try:
-                return await self._go_on(connection, progress.round)
+                return await self._go_on(connection, progress.elicitation)
             except MCPError as error:
                 # Any other refusal may have come from the tool itself, after part of its work.
-                if not _LOST_STATE.search(f"{error.message} {error.data}"):
+                if not _refuses_the_state(error):
                     raise
         progress.rewind()
         return await connection.call(self.name, self.arguments, progress.answer_in_mid_call)
 
-    async def _go_on(self, connection: Connection, round: Round) -> Result:
+    async def _go_on(self, connection: Connection, elicitation: Elicitation) -> Result:
         progress = self.progress
-        found = progress.match(round.forms)
+        found = progress.match(elicitation.forms)
         responses: types.InputResponses = {key: progress.response(n) for key, n in found.items()}
-        result = await connection.call(
-            self.name, self.arguments, progress.answer_in_mid_call, responses or None, round.state
-        )
+        answer, state = progress.answer_in_mid_call, elicitation.state
+        result = await connection.call(self.name, self.arguments, answer, responses or None, state)
         progress.used += found.values()
         return result
+
+
+def _refuses_the_state(error: MCPError) -> bool:
+    about_state = _STATE.search(f"{error.message} {error.data}")
+    return error.code == types.INVALID_PARAMS and bool(about_state)

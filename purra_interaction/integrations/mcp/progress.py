@@ -12,7 +12,7 @@ class Unanswered(Exception):
         self.form = form
 
 
-class Round(BaseModel):
+class Elicitation(BaseModel):
     """What the server wants before it goes on, and its token for going on from there."""
 
     forms: dict[str, Form]
@@ -23,7 +23,7 @@ class Progress(BaseModel):
     answers: list[tuple[Form, Json]] = []
     # Each answer serves once in a call, so a question that comes twice is asked twice.
     used: list[int] = []
-    round: Round | None = None
+    elicitation: Elicitation | None = None
     asking: Form | None = None  # None while the question is whether to try again
     asked_in_mid_call: bool = False
 
@@ -48,7 +48,7 @@ class Progress(BaseModel):
         return self.response(position)
 
     def rewind(self) -> None:
-        self.round, self.used = None, []
+        self.elicitation, self.used = None, []
 
     @property
     def last_answer_is_unused(self) -> bool:

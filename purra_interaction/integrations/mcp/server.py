@@ -36,6 +36,7 @@ class McpServer:
         cwd: str | os.PathLike[str] | None = None,
         connect_timeout: Duration = 30,
     ) -> None:
+        _check_dicts(headers=headers, env=env)
         if (env or cwd) if isinstance(target, str) else headers:
             raise InvalidArgument("`headers` goes with a URL, and `env` and `cwd` with a command.")
         self._address: Address = (
@@ -72,6 +73,11 @@ class McpServer:
         """
         if isinstance(only, str):
             raise InvalidArgument(f"`only` must be a list, such as [{only!r}].")
+        if not isinstance(trust_annotations, bool):  # "false", from a setting, would ungate tools
+            raise InvalidArgument(
+                f"`trust_annotations` must be True or False, not {trust_annotations!r}."
+            )
+        _check_dicts(options=options)
         options = options or {}
 
         async def listed(connection: Connection) -> dict[str, types.Tool]:
@@ -99,6 +105,12 @@ class McpServer:
 
 class SyncMcpServer(Blocking):
     tools = blocking(McpServer.tools)
+
+
+def _check_dicts(**given: object) -> None:
+    for name, value in given.items():
+        if not isinstance(value, Mapping | None):  # it is not quoted, since it may hold a key
+            raise InvalidArgument(f"`{name}` must be a dict, not a {type(value).__name__}.")
 
 
 def _policy(theirs: types.Tool, trusted: bool, options: Mapping[str, Any]) -> Policy:
