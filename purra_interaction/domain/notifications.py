@@ -7,7 +7,7 @@ from purra_interaction.domain.requests import Request, View
 from purra_interaction.domain.runs import RunInfo
 from purra_interaction.domain.times import SECOND
 
-Topic = Literal["request.opened", "request.settled", "request.expired", "run.failed"]
+NotificationType = Literal["request.opened", "request.settled", "request.expired", "run.failed"]
 DeliveryState = Literal["pending", "failed"]
 
 _WAITS = (5, 30, 120, 600, 1800, 3600, 3 * 3600, 6 * 3600, 12 * 3600)  # seconds: about a day
@@ -24,7 +24,7 @@ class Notification(View):
     """
 
     id: str
-    type: Topic
+    type: NotificationType
     at: datetime
     scope: str
     request: Request | None = None
@@ -43,7 +43,7 @@ class Delivery(View):
     """
 
     id: str
-    type: Topic
+    type: NotificationType
     at: datetime
     request_id: str | None
     run_id: str | None

@@ -104,7 +104,7 @@ class Courier:
         if wait := back_off(attempt.attempts):
             log.warning("%s Trying again in %d s", what, wait // SECOND, exc_info=error)
         else:
-            log.error("%s That was the last try: see `purra notifications`", what, exc_info=error)
+            log.error("%s It was the last attempt: see `purra notifications`", what, exc_info=error)
         return reason
 
 

@@ -10,7 +10,7 @@ from purra_interaction.domain.notifications import (
     Delivery,
     DeliveryState,
     Notification,
-    Topic,
+    NotificationType,
     back_off,
 )
 from purra_interaction.domain.times import moment
@@ -27,7 +27,7 @@ class Attempt(NamedTuple):
 
     receiver_id: str
     id: str
-    type: Topic
+    type: NotificationType
     at: int
     request_id: str | None
     run_id: str | None

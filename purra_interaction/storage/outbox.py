@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from purra_interaction.domain.jsontext import digest
-from purra_interaction.domain.notifications import Topic
+from purra_interaction.domain.notifications import NotificationType
 from purra_interaction.errors import NotFound
 from purra_interaction.storage.query import Query, Tx, insert, param
 from purra_interaction.storage.rows import Root, Scope
@@ -51,9 +51,9 @@ _OF_WAITING = _inserting(
 )
 
 
-def tell_of_request(tx: Tx, topic: Topic, request_id: str, at: int) -> None:
-    id = f"{request_id}_{topic.removeprefix('request.')}"
-    tx.woke |= _OF_REQUEST.run(tx, id=id, type=topic, at=at, subject=request_id) > 0
+def tell_of_request(tx: Tx, type: NotificationType, request_id: str, at: int) -> None:
+    id = f"{request_id}_{type.removeprefix('request.')}"
+    tx.woke |= _OF_REQUEST.run(tx, id=id, type=type, at=at, subject=request_id) > 0
 
 
 def tell_of_failure(tx: Tx, root: Root, at: int) -> None:

@@ -68,7 +68,7 @@ def _table(found: list[Delivery]) -> list[str]:
             "RECEIVER": delivery.receiver,
             **({"SCOPE": delivery.receiver_scope or "(all)"} if scoped else {}),
             "STATE": delivery.state,
-            "TRIES": str(delivery.attempts),
+            "ATTEMPTS": str(delivery.attempts),
             "ERROR": delivery.error or "",
         }
         for delivery in found
