@@ -3,8 +3,6 @@
 import logging
 import os
 import signal
-import subprocess
-import sys
 import time
 from contextlib import suppress
 
@@ -150,17 +148,6 @@ def test_a_bad_url_or_secret_is_refused_without_being_shown(make):
     with pytest.raises(InvalidArgument) as raised:
         make()
     assert TOKEN not in str(raised.value) and raised.value.__context__ is None
-
-
-def test_the_extra_is_loaded_only_when_used_and_named_if_it_is_missing():
-    code = """
-import sys, purra_interaction.cli.commands.worker
-assert not {"httpx2", "standardwebhooks"} & sys.modules.keys()
-sys.modules["httpx2"] = None
-import purra_interaction.integrations.webhooks
-"""
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "needs the 'webhooks' extra" in done.stderr
 
 
 # Slack

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from purra_interaction.providers.openai_responses import OpenAIResponses
     from purra_interaction.providers.pydantic_ai_direct import PydanticAI
 
-__all__ = ["AnthropicMessages", "OpenAIChat", "OpenAIResponses", "PydanticAI", "model_from_name"]
+__all__ = ["AnthropicMessages", "OpenAIChat", "OpenAIResponses", "PydanticAI"]
 
 _ADAPTER_BY_PREFIX = {
     "openai": "OpenAIResponses",
@@ -35,6 +35,7 @@ def model_from_name(spec: str) -> Model:
     prefix, _, name = spec.partition(":")
     if prefix not in _ADAPTER_BY_PREFIX or not name.strip():
         forms = ", ".join(f"{known}:<model>" for known in _ADAPTER_BY_PREFIX)
+        forms = forms.replace("pydantic-ai:", "pydantic-ai:<provider>:")
         raise InvalidArgument(f"{spec!r} does not name a model. Write one of: {forms}.")
     model: Model = __getattr__(_ADAPTER_BY_PREFIX[prefix])(name)
     return model

@@ -60,7 +60,7 @@ def test_the_trust_store_is_loaded_once(server, api, monkeypatch):
     anyio.run(server.model(api).reply, request())
 
 
-def test_one_model_serves_many_loops_and_threads_without_a_warning(server, api):
+def test_one_model_serves_many_loops_and_threads_without_a_warning(server):
     program = """
         import gc, sys
         from concurrent.futures import ThreadPoolExecutor
@@ -70,9 +70,11 @@ def test_one_model_serves_many_loops_and_threads_without_a_warning(server, api):
         from purra_interaction.providers import model_from_name
         from purra_interaction.runtime.model import ModelRequest
 
-        model = model_from_name(sys.argv[1])
+        models = [model_from_name("openai:test"), model_from_name("openai-chat:test")]
+        assert "anthropic" not in sys.modules, "each adapter loads only its own SDK"
+        models.append(model_from_name("anthropic:test"))
 
-        async def call(fault):
+        async def call(model, fault):
             with anyio.CancelScope() as scope:
                 on_text = lambda text: fault == "hold" and scope.cancel()
                 try:
@@ -83,7 +85,8 @@ def test_one_model_serves_many_loops_and_threads_without_a_warning(server, api):
 
         with ThreadPoolExecutor(4) as pool:
             calls = [
-                pool.submit(anyio.run, call, fault, backend=backend)
+                pool.submit(anyio.run, call, model, fault, backend=backend)
+                for model in models
                 for fault in (None, "drop", "end", "error", "hold") * 2
                 for backend in ("asyncio", "trio")
             ]
@@ -98,10 +101,10 @@ def test_one_model_serves_many_loops_and_threads_without_a_warning(server, api):
 
     server.script = script
     finished = subprocess.run(
-        [sys.executable, "-W", "always", "-c", textwrap.dedent(program), f"{api}:test"],
+        [sys.executable, "-W", "always", "-c", textwrap.dedent(program)],
         env=os.environ | server.env,
         capture_output=True,
         text=True,
     )
     assert (finished.returncode, finished.stderr) == (0, "")
-    assert len(server.requests) == 20
+    assert len(server.requests) == 60

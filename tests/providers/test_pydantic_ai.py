@@ -18,6 +18,7 @@ from purra_interaction import (
     tool,
 )
 from purra_interaction.runtime import model_work
+from tests.fragments import run_fragment
 from tests.processes import PATIENCE
 from tests.providers import wire_anthropic, wire_chat, wire_responses
 from tests.providers.helpers import PROMPT, after, request
@@ -42,22 +43,6 @@ def environment(server, monkeypatch):
     for name, value in (server.env | quiet).items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(model_work, "_BACK_OFF", 0)
-    monkeypatch.setattr(wire_responses, "events", in_full)
-
-
-def in_full(say, body, events=wire_responses.events):
-    """With the parts of a Responses stream that our own adapter does not read."""
-    item = {}
-    for event in events(say, body):
-        if event is MIDWAY:
-            yield event
-            continue
-        item = event.get("item", item)
-        about = {"item_id": item.get("id"), "content_index": 0, "summary_index": 0}
-        yield event | about
-        if event["type"] == "response.output_item.added":
-            for part in item.get("summary", ()):
-                yield about | {"type": "response.reasoning_summary_part.added", "part": part}
 
 
 @pytest.fixture
@@ -205,6 +190,15 @@ def test_a_model_object_serves_one_event_loop_after_another(server, api, store):
     server.script = ["One", "Two"]
     agent = make_agent(store, their_model(api))
     assert [agent.sync.run("Go").output for _ in range(2)] == ["One", "Two"]
+
+
+def test_each_agent_in_the_manual_runs(server, store, monkeypatch):
+    monkeypatch.setenv("OLLAMA_BASE_URL", server.base_url("openai-chat"))
+    server.script = ["Done"] * 3
+    page = run_fragment("models.md")
+    for agent in ("named", "built", "tuned"):
+        assert page[agent].sync.run("Go", store=store).output == "Done"
+    assert [sent.body.get("temperature") for sent in server.requests] == [None, None, 0]
 
 
 def test_pydantic_ais_own_test_model_can_call_tools(store):

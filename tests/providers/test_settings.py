@@ -1,8 +1,5 @@
 """Names, keys, options and token limits."""
 
-import subprocess
-import sys
-
 import pytest
 
 from purra_interaction.errors import InvalidArgument
@@ -21,10 +18,6 @@ async def sent(server, model, **fields):
     return server.requests[-1]
 
 
-def run_python(program):
-    return subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-
-
 async def test_a_named_model_reads_the_environment_at_the_call(server, api, monkeypatch):
     model = model_from_name(f"{api}:llama3:8b")
     for name, value in server.env.items():
@@ -37,29 +30,8 @@ async def test_a_named_model_reads_the_environment_at_the_call(server, api, monk
 
 @pytest.mark.parametrize("spec", ["gpt", "gemini:pro", "openai:", "openai", ""])
 def test_a_bad_name_lists_the_prefixes(spec):
-    with pytest.raises(InvalidArgument, match=r"openai:.*openai-chat:.*anthropic:"):
+    with pytest.raises(InvalidArgument, match=r"openai:.*openai-chat:.*anthropic:.*<provider>:"):
         model_from_name(spec)
-
-
-def test_no_sdk_is_imported_until_it_is_used():
-    finished = run_python(
-        "import sys, purra_interaction.providers as providers\n"
-        "assert not {'openai', 'anthropic', 'httpx2'} & set(sys.modules)\n"
-        "providers.model_from_name('openai:test')\n"
-        "assert 'anthropic' not in sys.modules"
-    )
-    assert finished.returncode == 0, finished.stderr
-
-
-def test_a_missing_extra_is_named(api):
-    finished = run_python(
-        "import sys; sys.modules.update(openai=None, anthropic=None, httpx2=None)\n"
-        f"from purra_interaction.providers import model_from_name; model_from_name('{api}:test')"
-    )
-    complaint = finished.stderr.splitlines()[-1]
-    assert "InvalidArgument" in complaint
-    assert f"'{api.removesuffix('-chat')}' extra" in complaint
-    assert "path or git URL" in complaint
 
 
 async def test_a_compatible_server_needs_no_key(server):

@@ -69,9 +69,13 @@ def events(say, body):
     yield MIDWAY
     output = []
     for index, (item, start, deltas) in enumerate(_items(say, body)):
+        place = {"item_id": item["id"], "output_index": index}
+        place |= {"content_index": 0, "summary_index": 0}
         yield {"type": "response.output_item.added", "output_index": index, "item": item | start}
+        for part in item.get("summary", ()):
+            yield place | {"type": "response.reasoning_summary_part.added", "part": part}
         for delta in deltas:
-            yield MIDWAY if delta is MIDWAY else delta | {"output_index": index}
+            yield MIDWAY if delta is MIDWAY else place | delta
         yield {"type": "response.output_item.done", "output_index": index, "item": item}
         output.append(item)
     response = {"status": "completed", "output": output, "usage": None}
