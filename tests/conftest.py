@@ -4,6 +4,7 @@ That holds for the files in this folder and in crash/. Those in postgres/ get Po
 in other folders SQLite. `pytest.mark.on("sqlite", "postgres")` chooses for a test or a module.
 """
 
+import gc
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +17,26 @@ from tests.postgres_server import Cluster
 
 BOTH = ("sqlite", "postgres")
 KINDS = {"test_real_model.py": ("sqlite",), "crash": BOTH, "postgres": ("postgres",)}
+# Long files. Begun late, one would be left to finish alone.
+FIRST = {"test_kills.py", "test_state_machine.py", "test_docs.py", "test_packaging.py"}
+FIRST |= {"test_browser.py", "test_fuzzing.py", "test_serve.py", "test_upkeep.py"}
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """A worker often waits for a server, a child or a tick, so two more keep the cores busy."""
+    return (yield) + 2
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported lives to the end, so spare every garbage collection the walk through it."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_generate_tests(metafunc):
@@ -35,6 +56,7 @@ def pytest_collection_modifyitems(items):
         return (chosen.get("anyio_backend"), chosen.get("db_kind")) == ("trio", "postgres")
 
     items[:] = [item for item in items if not is_redundant(item)]
+    items.sort(key=lambda item: item.path.name not in FIRST)
 
 
 @pytest.fixture
@@ -45,13 +67,15 @@ def anyio_backend():
 @pytest.fixture(scope="session")
 def cluster():
     """A PostgreSQL server that tests share. One that stops or crashes it needs its own."""
-    with Cluster(fsync="off") as running:
+    upkeep = dict.fromkeys(["fsync", "full_page_writes", "autovacuum", "track_counts"], "off")
+    with Cluster(shared_buffers="16MB", **upkeep) as running:
         yield running
 
 
 @pytest.fixture(scope="session")
-def sqlite_databases(tmp_path_factory):
-    return SqliteFiles(tmp_path_factory.mktemp("databases"))
+def sqlite_databases():
+    with closing(SqliteFiles()) as files:
+        yield files
 
 
 @pytest.fixture(scope="session")

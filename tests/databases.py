@@ -4,14 +4,19 @@ Each kind has `fresh()`, which lends one, as a location that `open_store` takes.
 """
 
 import itertools
+import os
 import shutil
-from contextlib import contextmanager, nullcontext, suppress
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psycopg
 
 from purra_interaction import open_store
 from purra_interaction.storage import migrate
 from purra_interaction.storage.tables import metadata
+
+_MEMORY = "/dev/shm"
 
 
 def _migrate(location):
@@ -20,20 +25,26 @@ def _migrate(location):
 
 
 class SqliteFiles:
-    """Copies of one file."""
+    """Copies of one file, in memory if there is room, so that no commit waits for a disk.
 
-    def __init__(self, folder):
-        self._folder, self._numbers = folder, itertools.count()
-        self._template = folder / "template.db"
+    Only a power cut could tell the difference. The tests in sqlite/ make their own, on the disk.
+    """
+
+    def __init__(self):
+        roomy = os.access(_MEMORY, os.W_OK) and shutil.disk_usage(_MEMORY).free > 2**30
+        self._folder = Path(tempfile.mkdtemp(prefix="purra-", dir=_MEMORY if roomy else None))
+        self._template, self._numbers = self._folder / "template.db", itertools.count()
         _migrate(self._template)
 
-    def new(self):
+    @contextmanager
+    def fresh(self):
         folder = self._folder / str(next(self._numbers))
         folder.mkdir()
-        return str(shutil.copy(self._template, folder / "test.db"))
+        yield str(shutil.copy(self._template, folder / "test.db"))
+        shutil.rmtree(folder, ignore_errors=True)
 
-    def fresh(self):
-        return nullcontext(self.new())
+    def close(self):
+        shutil.rmtree(self._folder)
 
 
 class PostgresSchemas:

@@ -1,5 +1,6 @@
 """Child processes, forked from a warm server."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -51,6 +52,7 @@ class Child:
 
 
 def _main(function, line, args):
+    gc.freeze()  # or its collector would copy the pages that it shares with the server
     try:
         line.send(function(line, *args))
     except BaseException:

@@ -84,16 +84,34 @@ def test_the_wheel_holds_the_migrations_the_pages_and_the_typing_marker(wheel):
     assert not any(name.endswith(".pyc") for name in names)
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git_url"])
-def test_the_demo_runs_outside_the_checkout(origin, request, source, tmp_path):
-    home = borrowing_venv(tmp_path / "venv")
-    python, package = home / "bin" / "python", request.getfixturevalue(origin)
-    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", package, cwd=tmp_path)
+def install(package, home):
+    """Install in a new venv, and return the folder from which its Python imports the package."""
+    python = borrowing_venv(home) / "bin" / "python"
+    run(python, "-m", "pip", "install", *OFFLINE, "--ignore-installed", package, cwd=home)
+    found = run(python, "-c", "import purra_interaction as p; print(p.__file__)", cwd=home)
+    assert Path(found.strip()).is_relative_to(home)
+    return Path(found.strip()).parent
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc")
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
+def test_the_demo_runs_outside_the_checkout(wheel, source, tmp_path):
+    install(wheel, tmp_path / "venv")
     shutil.rmtree(source)
 
-    found = run(python, "-c", "import purra_interaction as p; print(p.__file__)", cwd=tmp_path)
-    assert Path(found.strip()).is_relative_to(home)
-    assert "scripted" in run(home / "bin" / "purra", "demo", cwd=tmp_path).lower()
+    assert "scripted" in run(tmp_path / "venv/bin/purra", "demo", cwd=tmp_path).lower()
+
+
+def test_a_git_url_installs_what_the_wheel_does(git_url, wheel, source, tmp_path):
+    installed = install(git_url, tmp_path / "venv")
+    shutil.rmtree(source)
+    shutil.unpack_archive(wheel, tmp_path / "unpacked", "zip")
+
+    assert contents(installed) == contents(tmp_path / "unpacked/purra_interaction")
+    run(tmp_path / "venv/bin/purra", "db", "upgrade", cwd=tmp_path)
 
 
 def test_the_package_and_a_whole_run_load_no_extra(tmp_path):

@@ -8,6 +8,7 @@ import psycopg
 
 from purra_interaction.storage.locations import is_postgres
 from purra_interaction.storage.postgres import connections as postgres
+from purra_interaction.storage.postgres.database import PostgresDatabase
 from purra_interaction.storage.sqlite import connections as sqlite
 
 
@@ -25,6 +26,11 @@ def lost_connection(db):
     """PostgreSQL only. The store connects again, and finds out whether the commit happened."""
     assert is_postgres(db)
     return _Dropped("the connection was made to drop")
+
+
+def alone():
+    """A story has one process at a time, so spare it the connection that listens for others."""
+    return patch.object(PostgresDatabase, "listen", lambda self: None)
 
 
 @contextmanager

@@ -9,12 +9,6 @@ from tests.crash.sweeps import Nursery  # noqa: E402
 from tests.crash.world import World  # noqa: E402
 
 
-@pytest.fixture(scope="session")
-def databases(sqlite_databases):
-    """For warming up a process that a whole module shares."""
-    return sqlite_databases
-
-
 @pytest.fixture
 def new_world(fresh_db, db_kind, tmp_path):
     """Makes a world with an empty database and an empty ledger.

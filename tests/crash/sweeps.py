@@ -144,5 +144,9 @@ async def _tell(name, world, point=lambda passed: None):
 def _no_waiting(story):
     """Retries, and the tick on which streamed text is stored, go by real time."""
     pauses, tick = (0,) * (RUNNER_TRIES - 1), 0.01 if story.streams else watcher.TICK
-    with patch.object(runner, "_RETRY_PAUSES", pauses), patch.object(watcher, "TICK", tick):
+    with (
+        patch.object(runner, "_RETRY_PAUSES", pauses),
+        patch.object(watcher, "TICK", tick),
+        backend.alone(),
+    ):
         yield

@@ -85,6 +85,7 @@ def _live(world, system, at):
 
 def _breed(line, world):
     anyio.run(tell, world, "agent")  # builds what is built lazily
+    line.send("ready")
     while True:
         victim = get_context("fork").Process(target=_live, args=line.recv())
         victim.start()
@@ -93,9 +94,11 @@ def _breed(line, world):
 
 
 @pytest.fixture(scope="module")
-def killed(databases, tmp_path_factory):
+def killed(sqlite_databases, tmp_path_factory):
     """Tells the story in a process that dies at a point, by name or number, if it gets there."""
-    breeder = Child(_breed, World(databases.new(), tmp_path_factory.mktemp("warm") / "facts"))
+    with sqlite_databases.fresh() as db:
+        breeder = Child(_breed, World(db, tmp_path_factory.mktemp("warm") / "facts"))
+        assert breeder.hear() == "ready"
 
     def run(world, system, at):
         breeder.line.send((world, system, at))
