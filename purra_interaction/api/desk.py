@@ -10,7 +10,7 @@ from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStor
 from purra_interaction.domain import limits
 from purra_interaction.domain.requests import Grant, Request
 from purra_interaction.domain.runs import RunInfo
-from purra_interaction.domain.transitions import PENDING, RequestKind, RequestState
+from purra_interaction.domain.transitions import RequestKind, RequestState
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage import requests, rows, runs
@@ -75,7 +75,6 @@ class Desk:
     async def pending(
         self, state: RequestState | None, kind: RequestKind | None, limit: int, after: str | None
     ) -> list[Request]:
-        limits.check_one_of("state", state, (None, *PENDING))
         if after:
             await self.request(after)
         return await self._store._current(

@@ -11,8 +11,8 @@ from purra_interaction.api.desk import Desk, Filter
 from purra_interaction.domain.jsontext import Json, dumps
 from purra_interaction.domain.requests import Grant, Request, public
 from purra_interaction.domain.runs import RunInfo
-from purra_interaction.domain.transitions import RequestKind, RequestState, RunStatus, Verb
-from purra_interaction.web import bodies, streams
+from purra_interaction.domain.transitions import Verb
+from purra_interaction.web import inputs, streams
 from purra_interaction.web.guard import TheDesk
 from purra_interaction.web.problems import MEDIA_TYPE, Problem
 
@@ -20,8 +20,6 @@ Key = Annotated[
     str | None,
     Header(alias="Idempotency-Key", description="Without one, the payload is its own key."),
 ]
-Limit = Annotated[int, Query(ge=1, le=1000)]
-After = Annotated[str | None, Query(description="The last id of the page before.")]
 
 _PROBLEM = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
 
@@ -34,22 +32,17 @@ router = APIRouter(
 
 
 @health.get("/healthz")
+@health.head("/healthz", include_in_schema=False)
 async def healthz() -> dict[str, str]:
     """Whether the process serves. It needs no token, and does not touch the database."""
     return {"status": "ok"}
 
 
 @router.get("/requests", response_model=list[Request])
-async def list_requests(
-    desk: TheDesk,
-    state: Annotated[RequestState | None, Query(description="waiting, ready or resuming.")] = None,
-    kind: RequestKind | None = None,
-    scope: str | None = None,
-    limit: Limit = 100,
-    after: After = None,
-) -> Response:
+async def list_requests(desk: TheDesk, query: Annotated[inputs.Requests, Query()]) -> Response:
     """Requests not yet resumed, expired or cancelled, oldest first."""
-    return _json(await desk.narrowed(scope).pending(state, kind, limit, after))
+    desk = desk.narrowed(query.scope)
+    return _json(await desk.pending(query.state, query.kind, query.limit, query.after))
 
 
 @router.get("/requests/{id}", response_model=Request)
@@ -59,14 +52,14 @@ async def get_request(desk: TheDesk, id: str) -> Response:
 
 
 @router.post("/requests/{id}/answer", response_model=Request)
-async def answer(desk: TheDesk, id: str, body: bodies.Answer, key: Key = None) -> Response:
+async def answer(desk: TheDesk, id: str, body: inputs.Answer, key: Key = None) -> Response:
     """Answer a request's questions."""
     return await _settle(desk, id, "answer", body, key)
 
 
 @router.post("/requests/{id}/approve", response_model=Request)
 async def approve(
-    desk: TheDesk, id: str, body: bodies.Approve | None = None, key: Key = None
+    desk: TheDesk, id: str, body: inputs.Approve | None = None, key: Key = None
 ) -> Response:
     """Allow a call, or extend a budget."""
     return await _settle(desk, id, "approve", body, key)
@@ -74,14 +67,14 @@ async def approve(
 
 @router.post("/requests/{id}/deny", response_model=Request)
 async def deny(
-    desk: TheDesk, id: str, body: bodies.Deny | None = None, key: Key = None
+    desk: TheDesk, id: str, body: inputs.Deny | None = None, key: Key = None
 ) -> Response:
     """Refuse a call or an extension, or decline a question."""
     return await _settle(desk, id, "deny", body, key)
 
 
 @router.post("/requests/{id}/reconcile", response_model=Request)
-async def reconcile(desk: TheDesk, id: str, body: bodies.Reconcile, key: Key = None) -> Response:
+async def reconcile(desk: TheDesk, id: str, body: inputs.Reconcile, key: Key = None) -> Response:
     """Say what became of a call that was cut short."""
     return await _settle(desk, id, "reconcile", body, key)
 
@@ -94,19 +87,12 @@ async def cancel_request(desk: TheDesk, id: str) -> Response:
 
 
 @router.get("/runs", response_model=list[RunInfo])
-async def list_runs(
-    desk: TheDesk,
-    status: RunStatus | None = None,
-    conversation: str | None = None,
-    parent: Annotated[str | None, Query(description="List this run's children.")] = None,
-    scope: str | None = None,
-    newest_first: bool = False,
-    limit: Limit = 100,
-    after: After = None,
-) -> Response:
+async def list_runs(desk: TheDesk, query: Annotated[inputs.Runs, Query()]) -> Response:
     """Root runs, oldest first."""
-    only = Filter(status, None, conversation or None, parent or None, newest_first)
-    return _json(await desk.narrowed(scope).runs(only, limit, after))
+    only = Filter(
+        query.status, None, query.conversation or None, query.parent or None, query.newest_first
+    )
+    return _json(await desk.narrowed(query.scope).runs(only, query.limit, query.after))
 
 
 @router.get("/runs/{id}", response_model=RunInfo)
@@ -124,7 +110,7 @@ async def stop_run(desk: TheDesk, id: str) -> Response:
 
 
 @router.post("/runs/{id}/continue", response_model=RunInfo)
-async def continue_run(desk: TheDesk, id: str, body: bodies.Continue | None = None) -> Response:
+async def continue_run(desk: TheDesk, id: str, body: inputs.Continue | None = None) -> Response:
     """Make a stopped or failed tree ready again, for a worker to execute."""
     run, _ = await desk.run(id)
     await run.proceed(**dict(body or {}), by=desk.person.name)
@@ -158,9 +144,9 @@ async def events(
 
 
 @router.get("/grants", response_model=list[Grant])
-async def list_grants(desk: TheDesk) -> Response:
+async def list_grants(desk: TheDesk, query: Annotated[inputs.Listing, Query()]) -> Response:
     """The standing permissions, oldest first."""
-    return _json(await desk.grants())
+    return _json(await desk.narrowed(query.scope).grants())
 
 
 @router.delete("/grants/{id}", response_model=Grant)
@@ -191,7 +177,7 @@ def _as_seconds(schema: Any) -> None:
 
 
 async def _settle(
-    desk: Desk, id: str, verb: Verb, body: bodies.Body | None, key: str | None
+    desk: Desk, id: str, verb: Verb, body: inputs.Body | None, key: str | None
 ) -> Response:
     settle = getattr(await desk.store_of(id), verb)
     return _json(await settle(id, **dict(body or {}), key=key, by=desk.person.name))

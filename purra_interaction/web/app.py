@@ -9,7 +9,7 @@ from starlette.staticfiles import StaticFiles
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.web import api, pages, problems
-from purra_interaction.web.guard import Authenticate, Guard
+from purra_interaction.web.guard import Authenticate, Guard, host_name
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
@@ -29,7 +29,7 @@ def create_app(
         authenticate: Sync or async. Given the Starlette request, it returns the `Person`, or
             None for a 401. It may raise `HTTPException`, say to redirect to a sign-in page.
         allowed_hosts: The names in the Host header that are served, without a port.
-            `"*.example.com"` covers subdomains.
+            `"*.example.com"` covers subdomains, and `"*"` every name.
     """
     if not isinstance(store, ClarificationStore):
         raise InvalidArgument("`store` must be a store. Open one with open_store(...).")
@@ -53,6 +53,6 @@ def create_app(
     app.include_router(api.health)
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
-    app.add_middleware(Guard, store, authenticate, list(allowed_hosts))
+    app.add_middleware(Guard, store, authenticate, list(map(host_name, allowed_hosts)))
     api.correct_schema(app)
     return app

@@ -6,6 +6,7 @@ return all text unchanged.
 
 import json
 from dataclasses import dataclass, field
+from typing import Literal
 
 from starlette.datastructures import FormData, ImmutableMultiDict
 
@@ -35,6 +36,21 @@ class Filled:
     problems: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class Editor:
+    """The control for one argument of a call. `text` is its value, written in that `format`."""
+
+    control: str
+    argument: str
+    text: str
+    format: Literal["text", "JSON", "one a line"]
+
+    def read(self, text: str) -> object:
+        if self.format == "one a line":
+            return [line.strip() for line in text.split("\n") if line.strip()]
+        return text if self.format == "text" else loads_strict(text)
+
+
 def form_of(data: FormData) -> Form:
     """A browser sends every line break as CRLF."""
     return Form([(name, str(text).replace("\r\n", "\n")) for name, text in data.multi_items()])
@@ -53,6 +69,8 @@ def arguments_for(verb: Verb, request: Request, form: Form) -> Json:
     if request.budget:
         return {"extend": extension(request.budget.name, form)}
     edits = _edits(request.call, form) if request.call else {}
+    if edits and form.get("remember"):
+        raise InvalidArgument("An edit can only be allowed once. Choose “Allow once”, or undo it.")
     return {"remember": form.get("remember") or None, "arguments": edits or None}
 
 
@@ -60,9 +78,12 @@ def extension(budget: str, form: Form) -> float | None:
     if not (text := form.get("extend", "").strip()):
         return None
     try:
-        return amount(budget, "The amount", text)
+        added = amount(budget, "The amount", text)
     except InvalidArgument as error:
         raise InvalidAnswer({"extend": str(error)}) from None
+    if added <= 0:  # the store would say so too, but in a programmer's words
+        raise InvalidAnswer({"extend": "add more than 0"})
+    return added
 
 
 def untouched(request: Request) -> Filled:
@@ -89,33 +110,35 @@ def options(question: Question) -> list[tuple[str, str]]:
     return (found or [("yes", "Yes"), ("no", "No")]) + skip
 
 
-def editable(call: Call) -> list[tuple[str, str, str]]:
-    """For each argument: its control's name, its own name, and the text to edit."""
-    numbered = enumerate(call.arguments.items())
-    found = [(f"a{number}", name, _text(value)) for number, (name, value) in numbered]
-    return found if sum(len(text) for *_, text in found) <= _MOST_EDITABLE else []
+def editors(call: Call) -> list[Editor]:
+    steps = [step.text for step in words.proposed_plan(call)]
+    if steps and all(step.isprintable() and step and step == step.strip() for step in steps):
+        found = [Editor("a0", "steps", "\n".join(steps), "one a line")]
+    else:
+        found = [_editor(f"a{n}", *argument) for n, argument in enumerate(call.arguments.items())]
+    return found if sum(len(editor.text) for editor in found) <= _MOST_EDITABLE else []
 
 
-def is_plain(value: object) -> bool:
-    """Whether it is text that a control holds exactly. Anything else is edited as JSON."""
-    return isinstance(value, str) and words.visible(value) == value
-
-
-def _text(value: object) -> str:
-    if is_plain(value):
-        return str(value)
+def _editor(control: str, argument: str, value: object) -> Editor:
+    if _is_plain(value):
+        return Editor(control, argument, str(value), "text")
     readable = words.json_text(value)
-    return readable if is_plain(readable) else json.dumps(value)
+    return Editor(control, argument, readable if _is_plain(readable) else json.dumps(value), "JSON")
+
+
+def _is_plain(value: object) -> bool:
+    """Whether it is text that a control holds exactly."""
+    return isinstance(value, str) and words.visible(value) == value
 
 
 def _edits(call: Call, form: Form) -> Json:
     edits, problems = {}, {}
-    for control, name, before in editable(call):
-        if (text := form.get(control, before)) != before:
+    for editor in editors(call):
+        if (text := form.get(editor.control, editor.text)) != editor.text:
             try:
-                edits[name] = text if is_plain(call.arguments[name]) else loads_strict(text)
+                edits[editor.argument] = editor.read(text)
             except ValueError:
-                problems[name] = 'must be JSON, such as 12, true, "text" or ["a", "b"]'
+                problems[editor.argument] = 'must be JSON, such as 12, true, "text" or ["a", "b"]'
     if problems:
         raise InvalidAnswer(problems)
     return edits

@@ -16,6 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from purra_interaction.api.desk import Desk, Person
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.domain.limits import PAYLOAD_BYTES
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import call
 from purra_interaction.web import problems
 from purra_interaction.web.paths import is_api, route_path
@@ -23,6 +24,7 @@ from purra_interaction.web.paths import is_api, route_path
 Authenticate = Callable[[Request], Person | Awaitable[Person | None] | None]
 
 _OPEN = re.compile(r"/healthz|/sign-in|/static/[\w.]+")
+_HOST = re.compile(r"\*|(\*\.)?[\w.-]+|\[[^/\]]+\]")
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -43,16 +45,18 @@ class Guard:
         hosts: Sequence[str],
     ) -> None:
         self._app, self._store, self._authenticate = app, store, authenticate
-        self._hosts = [host.lower() for host in hosts]
+        self._hosts = hosts
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
         request, app = Request(scope), self._app
+        path = route_path(request)
         try:
-            self._check_host(request)
-            if not _OPEN.fullmatch(route_path(request)):
+            if path != "/healthz":  # a load balancer asks by address, and learns nothing
+                self._check_host(request)
+            if not _OPEN.fullmatch(path):
                 scope["purra.admit"] = lambda: self._admit(request)
                 scope["purra.desk"] = await self._admit(request)
             _check_origin(request)
@@ -64,7 +68,7 @@ class Guard:
         """Otherwise a site could point its own name at this address, and read the answers."""
         host = re.sub(r":\d*$", "", request.headers.get("host", "").lower())
         if not any(
-            host == allowed or (allowed[:2] in ("*", "*.") and host.endswith(allowed[1:]))
+            host == allowed or (allowed[0] == "*" and host.endswith(allowed[1:]))
             for allowed in self._hosts
         ):
             raise HTTPException(
@@ -80,6 +84,16 @@ class Guard:
             kind = type(person).__name__
             raise TypeError(f"`authenticate` must return a Person or None, not a {kind}.")
         return Desk(self._store, person)
+
+
+def host_name(given: str) -> str:
+    """A URL, or a name with its port, would never match, and lock everyone out."""
+    if not (isinstance(given, str) and _HOST.fullmatch(given)):
+        raise InvalidArgument(
+            f"{given!r} is not a host name. Give it with no scheme or port, "
+            "as in app.example.com, *.example.com or [::1]."
+        )
+    return given.lower()
 
 
 async def _desk(request: Request) -> Desk:

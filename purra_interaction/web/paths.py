@@ -19,7 +19,7 @@ def route_path(request: Request) -> str:
 
 
 def is_api(request: Request) -> bool:
-    return route_path(request).startswith(("/api/", "/openapi.json", "/healthz"))
+    return route_path(request).split("/")[1:2] in (["api"], ["openapi.json"], ["healthz"])
 
 
 def redirect(request: Request, path: str) -> RedirectResponse:

@@ -162,6 +162,14 @@ def test_only_the_allowed_hosts_are_served(store):
             assert client.get("/api/runs", headers={"Host": host}).is_success
         for host in ("localhost", "inbox.test.other.test", "badexample.test", ""):
             assert problem(client.get("/api/runs", headers={"Host": host}), 400) == "bad_request"
+        for probe in (client.get, client.head):
+            assert probe("/healthz", headers={"Host": "probe.test"}).status_code == 200
+
+
+@pytest.mark.parametrize("host", ["https://inbox.test", "inbox.test:8400", "::1", "*test", ""])
+def test_a_host_that_could_never_match_is_refused(store, host):
+    with pytest.raises(InvalidArgument, match="not a host name"):
+        create_app(store, authenticate=lambda _: None, allowed_hosts=[host])
 
 
 @pytest.mark.parametrize("path", ["/", "/nowhere", "/api/runs", "/static/live.js"])
@@ -228,6 +236,7 @@ def test_it_works_mounted_under_a_prefix_with_the_apps_own_sign_in(store):
             assert links and all(link.startswith(f"{base}/") for link in links)
         assert client.get(f"{base}/static/live.js").is_success
         assert problem(client.get(f"{base}/api/runs/nope"), 404) == "not_found"
+        assert client.get(f"{base}/openapi.json").json()["servers"] == [{"url": "/teams/a b/inbox"}]
         done = client.post(f"{base}/requests/{request.id}/approve", follow_redirects=False)
     assert done.headers["location"] == f"{base}/runs/{request.run_id}#{request.id}"
     assert store.sync.get(request.id).settled_by == "on-call"

@@ -106,8 +106,22 @@ def test_a_failed_run_is_continued_with_more_budget(store, client):
 def test_grants_are_listed_and_revoked(store, client):
     store.sync.approve(an_approval(store).id, remember="always")
     [grant] = client.get("/api/grants").json()
+    assert client.get("/api/grants?scope=another").json() == []
     assert client.delete(f"/api/grants/{grant['id']}").json() == grant
     assert store.sync.grants() == []
+
+
+@pytest.mark.parametrize(
+    "query", ["requests?status=waiting", "requests?state=expired", "runs?state=ready", "grants?x=1"]
+)
+def test_a_filter_that_a_list_does_not_have_is_refused(client, query):
+    refused = client.get(f"/api/{query}")
+    assert problem(refused, 422) == "invalid_argument"
+    assert list(refused.json()["problems"]) == [query.partition("?")[2].partition("=")[0]]
+
+
+def test_a_wrong_path_gets_a_problem_and_no_page(client):
+    assert {problem(client.get(path), 404) for path in ("/api", "/api/x")} == {"not_found"}
 
 
 def test_a_storage_fault_is_a_503_that_does_not_name_the_database(db, everything, client):

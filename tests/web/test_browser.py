@@ -305,6 +305,23 @@ def test_updates_and_reloads_around_a_pause_disturb_nothing(page, start, store):
     assert answers == [{"a": "theirs"}, {"b": "half and half"}, {"c": "3"}]
 
 
+def test_a_reload_asks_before_it_loses_input(page, start):
+    asked = []
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
+    page.goto(start(Script(ask("a", "First?"), "Done.")))
+    page.get_by_label("First?").click()
+    page.reload()
+    page.get_by_label("First?").click()
+    page.keyboard.type("half")
+    with page.expect_event("dialog"):
+        page.evaluate("setTimeout(() => location.reload())")
+    expect(page.get_by_label("First?")).to_have_value("half")
+    click(page, "Send answer")
+    phase_is(page, "Completed")
+    page.reload()
+    assert asked == ["beforeunload"]
+
+
 def test_markup_in_every_field_is_text_and_fits_a_phone(page, site):
     store = site[1].scoped(MARKUP)
 

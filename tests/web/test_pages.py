@@ -1,6 +1,7 @@
 """The pages as plain HTML and forms, with no script."""
 
 import re
+from html import unescape
 
 import pytest
 
@@ -75,8 +76,27 @@ def test_a_bad_edit_comes_back_beside_its_field_and_approves_nothing(store, clie
         assert refused.status_code == 422 and f"\n{text}</textarea>" in refused.text
         assert fault in re.search(r'id="\w+-a1-error">(.*)', refused.text)[1]
     both = client.post(f"/requests/{request.id}/approve", data={"a1": "2", "remember": "run"})
-    assert "an edited call is approved once" in both.text
+    assert "can only be allowed once" in both.text
     assert store.sync.get(request.id) == request
+
+
+@pytest.mark.parametrize(
+    ("steps", "shown", "typed"),
+    [
+        (["Look", "Ship"], "Look\nShip", "Test \r\n\r\nShip"),
+        (["Look\naround"], '["Look\\naround"]', '["Test", "Ship"]'),
+    ],
+)
+def test_a_plan_is_edited_a_step_a_line_if_it_can_be(store, client, steps, shown, typed):
+    script = Script(call("submit_plan", steps=steps))
+    agent = make_agent(store, script, mode="planned", approve_plans=True)
+    agent.sync.submit("Go")
+    Worker(agent).sync.run_until_idle()
+    [request] = store.sync.list_pending()
+    assert f"\n{shown}</textarea>" in unescape(client.get(f"/requests/{request.id}").text)
+    assert client.post(f"/requests/{request.id}/approve", data={"a0": ""}).status_code == 422
+    client.post(f"/requests/{request.id}/approve", data={"a0": typed})
+    assert store.sync.get(request.id).decision.arguments == {"steps": ["Test", "Ship"]}
 
 
 @pytest.mark.parametrize(
@@ -91,6 +111,7 @@ def test_a_budget_request_is_in_plain_words(store, client, budget, typed, added,
     path = f"/requests/{request.id}"
     assert "Allow more?" in client.get(path).text and "max_" not in text_of(client.get(path))
     assert client.post(f"{path}/approve", data={"extend": "plenty"}).status_code == 422
+    assert "Add more than 0" in client.post(f"{path}/approve", data={"extend": "0"}).text
     assert said in text_of(client.post(f"{path}/approve", data={"extend": typed}))
     assert store.sync.get(request.id).decision.extend == {budget: added}
 

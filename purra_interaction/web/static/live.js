@@ -7,6 +7,7 @@ const main = document.getElementById("main");
 const trouble = document.getElementById("trouble");
 const PAUSE = 2000; // ms between looks at a page that cannot wait for a change
 const QUIET_LOOKS = 5; // after so many, the page is fetched anyway: its ages have moved on
+const begun = new Set(); // the requests whose forms the person has started on
 let sending = false;
 let sent = 0; // a look that began before the latest form was sent is out of date
 
@@ -140,6 +141,12 @@ if (main.dataset.live) {
   main.addEventListener("input", ({ target }) => {
     const radio = target.closest(".other")?.querySelector("[type=radio]");
     if (radio) radio.checked = true;
+    begun.add(target.closest(".request"));
+  });
+  // Input is not restored after a reload, since an edit that came back could be approved unawares.
+  addEventListener("beforeunload", (event) => {
+    const waiting = [...main.querySelectorAll(".request.waits")];
+    if (waiting.some((request) => begun.has(request))) event.preventDefault();
   });
   follow();
 }

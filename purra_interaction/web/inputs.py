@@ -1,10 +1,38 @@
-"""The API's JSON bodies. Their fields are the library's arguments, and the library judges them."""
+"""What the API takes: the queries of its lists, and its JSON bodies.
 
-from typing import Any
+The fields are the library's arguments, and the library judges them. An unknown one is refused,
+since a mistyped filter would otherwise widen a list without a word.
+"""
+
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from purra_interaction.domain.requests import Outcome, Remember
+from purra_interaction.domain.transitions import RequestKind, RunStatus
+
+
+class Listing(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    scope: str | None = None
+
+
+class Paging(Listing):
+    limit: int = Field(100, ge=1, le=1000)
+    after: str | None = Field(None, description="The last id of the page before.")
+
+
+class Requests(Paging):
+    state: Literal["waiting", "ready", "resuming"] | None = None
+    kind: RequestKind | None = None
+
+
+class Runs(Paging):
+    status: RunStatus | None = None
+    conversation: str | None = None
+    parent: str | None = Field(None, description="List this run's children.")
+    newest_first: bool = False
 
 
 class Body(BaseModel):
