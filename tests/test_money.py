@@ -128,6 +128,14 @@ async def test_a_spent_cost_budget_can_ask_for_more(store):
     assert (await resumed(store, agent, pause.request_id)).output == "Done"
 
 
+async def test_a_model_whose_output_is_free_still_spends_the_budget(store):
+    model = Script(call("missing"), call("missing"), "Done")
+    agent = make_agent(store, model, prices=Prices(1_000, 0))
+    with pytest.raises(BudgetExceeded, match=r"0\.02 used of 0\.025"):
+        await agent.run("Go", budgets=Budgets(max_cost_usd=0.025))
+    assert [request.max_output_tokens for request in model.requests] == [None, None]
+
+
 async def test_parallel_children_cannot_overspend(store):
     async def greedy(request):
         await anyio.lowlevel.checkpoint()

@@ -1,35 +1,56 @@
 """Starting, steering and killing the server in mcp_server.py, and running one call against it."""
 
+import runpy
 import socket
-import subprocess
 import sys
+from multiprocessing.context import ForkProcess
 from pathlib import Path
 
 import pytest
 
 from purra_interaction import UserInputRequired
 from purra_interaction.integrations.mcp import McpServer
+from tests.processes import Child
 from tests.support import Script, make_agent
 
 SERVER = Path(__file__).with_name("mcp_server.py")
 
 
+def _keep(line, folder):
+    """Starts and kills the server on request, as a fork, since the SDK is slow to import."""
+    process, port = None, 0
+    for order in iter(line.recv, None):
+        if order == "kill":
+            process.kill()
+            process.join()
+        elif not (process and process.is_alive()):
+            with socket.create_server(("127.0.0.1", port)) as listener:
+                port = listener.getsockname()[1]
+                sys.argv[1:] = str(folder), str(listener.fileno())
+                process = ForkProcess(target=runpy.run_path, args=[str(SERVER)], daemon=True)
+                process.start()
+        line.send(port)
+
+
 class Shop:
     def __init__(self, folder):
-        self.folder, self.port, self.process = folder, 0, None
+        self.folder, self.port, self._keeper = folder, 0, Child(_keep, folder)
         self.command = [sys.executable, str(SERVER), str(folder)]
+
+    def _order(self, order):
+        self._keeper.line.send(order)
+        self.port = self._keeper.hear()
 
     def start(self):
         """Connections queue on the socket until the process is ready, so nothing need wait."""
-        if self.process and self.process.poll() is None:
-            return
-        with socket.create_server(("127.0.0.1", self.port)) as listener:
-            self.port, fd = listener.getsockname()[1], listener.fileno()
-            self.process = subprocess.Popen([*self.command, str(fd)], pass_fds=[fd])
+        self._order("start")
 
     def kill(self):
-        self.process.kill()
-        self.process.wait()
+        self._order("kill")
+
+    def close(self):
+        self.kill()
+        self._keeper.kill()
 
     def restart(self):
         self.kill()

@@ -16,6 +16,7 @@ from tests.fragments import run_fragment
 from tests.integrations.mcp_shop import OneCall, Shop
 from tests.support import Script, call, make_agent
 
+NO_PROXY = {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
 PAY = call("pay", amount=5)
 CONFIRM = {"type": "object", "properties": {}}
 
@@ -25,22 +26,39 @@ def running_shop(tmp_path_factory):
     shop = Shop(tmp_path_factory.mktemp("shop"))
     shop.start()
     yield shop
-    shop.kill()
+    shop.close()
 
 
 @pytest.fixture
 def shop(running_shop, monkeypatch):
     monkeypatch.setattr(tool, "_PAUSES", (0,))
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name, value in NO_PROXY.items():
+        monkeypatch.setenv(name, value)
     running_shop.reset()
     running_shop.start()
     return running_shop
 
 
 @pytest.fixture(scope="module")
-def stdio_tools(running_shop):
-    return McpServer(running_shop.command).sync.tools()
+def manual(running_shop, tmp_path_factory):
+    """The app in the manual. Both its servers are ours: the shop on stdio, the wiki on HTTP."""
+    folder = tmp_path_factory.mktemp("app")
+    program = f"import os; os.execv({sys.executable!r}, {running_shop.command})"
+    (folder / "shop_server.py").write_text(program)
+    running_shop.reset()
+    running_shop.start()
+    variables = {"SHOP_KEY": "a", "WIKI_KEY": "b", "WIKI_URL": running_shop.url()}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        for name, value in (variables | NO_PROXY).items():
+            patch.setenv(name, value)
+        return run_fragment("mcp.md", folder=folder)
+
+
+@pytest.fixture
+def stdio_tools(manual, monkeypatch):
+    monkeypatch.chdir(manual["folder"])
+    return [tool for tool in manual["tools"] if not tool.name.startswith("wiki_")]
 
 
 @pytest.fixture
@@ -62,6 +80,11 @@ def test_tools_are_gated_and_not_idempotent_unless_the_user_says_or_trusts(shop)
     options = {"pay": {"risk": "low"}, "close": {"idempotent": False}}
     overridden = trusted | {"pay": (False, False), "close": (True, False)}
     assert rules(trust_annotations=True, options=options) == overridden
+
+
+def test_the_app_in_the_manual_ungates_only_what_it_names_or_trusts(manual):
+    ungated = [tool.name for tool in manual["tools"] if not tool.policy.grantable]
+    assert ungated == ["stock_count", "wiki_stock_count"]
 
 
 def test_a_call_runs_once_it_is_approved_with_the_arguments_as_edited(shop, one_call):
@@ -356,17 +379,6 @@ def test_a_tool_that_asks_in_mid_call_runs_again_only_by_consent(
     run = one_call(shop.ungated("in_mid_call", "old", idempotent=idempotent), call("in_mid_call"))
     assert ("must run again" in run.answer(seat="window", **answers)) != idempotent
     assert (run.result().content == "window", shop.effects) == ("accept" in effects, effects)
-
-
-def test_the_app_in_the_manual_takes_the_tools_of_both_servers(shop, tmp_path, monkeypatch):
-    program = f"import os; os.execv({sys.executable!r}, {shop.command})"
-    (tmp_path / "shop_server.py").write_text(program)
-    monkeypatch.chdir(tmp_path)
-    for name, value in {"SHOP_KEY": "a", "WIKI_KEY": "right", "WIKI_URL": shop.url()}.items():
-        monkeypatch.setenv(name, value)
-    shop.set(key="right")
-    tools = run_fragment("mcp.md")["tools"]
-    assert [t.name for t in tools if not t.policy.grantable] == ["stock_count", "wiki_stock_count"]
 
 
 APP = """
