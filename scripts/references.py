@@ -147,7 +147,10 @@ def command_line() -> Iterator[str]:
 def _help(name: str, command: Any) -> list[tuple[str, ...]]:
     context = command.make_context(name, [], resilient_parsing=True)
     records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
-    return [(f"`{words.removesuffix(' <str>')}`", _line(text)) for words, text in records]
+    return [
+        (f"`{words.replace(' <str>', '').replace(' <list[str]>', '...')}`", _line(text))
+        for words, text in records
+    ]
 
 
 def _line(text: str | None) -> str:

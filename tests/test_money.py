@@ -176,3 +176,12 @@ async def test_an_amount_that_is_not_money_is_refused(store, bad):
         Budgets(max_cost_usd=bad)
     with pytest.raises(ModelError, match="cost as a float"):
         await make_agent(store, Script(Reply("Hi", usage=Usage(1, 1, cost_usd=bad)))).run("Go")
+
+
+@pytest.mark.parametrize("budget", [{"max_cost_usd": 0.5}, {"max_total_tokens": 500}])
+async def test_a_prompt_that_the_budget_cannot_cover_is_never_sent(store, budget):
+    agent = make_agent(store, model := Script("Done"), prices=PRICES)
+    with pytest.raises(BudgetExceeded, match="too little for the next model call"):
+        await agent.run("word " * 1000, budgets=Budgets(**budget))
+    assert model.requests == []
+    assert (await agent.run("word " * 300, budgets=Budgets(**budget))).output == "Done"

@@ -102,7 +102,7 @@ def _purra(
 def _usage_fault(error: typer.TyperException) -> str:
     context = getattr(error, "ctx", None)
     path = context.command_path if context else "purra"
-    fault = error.format_message()
+    fault = error.format_message().replace("Value error, ", "")
     if fault.startswith(tuple(f"No such option: --{name}" for name in ("db", "scope", "json"))):
         return f"{fault}. Put --db, --scope and --json after the command's name."
     return f"{fault}{'' if fault.endswith(('.', '?')) else '.'} See `{path} --help`."

@@ -83,7 +83,7 @@ class _Pass:
     def reserve(self, run: RunNode) -> None:
         role = self.world.role(run)
         cap = role.max_reply_tokens
-        rates = prices.rates(role.pricing, run.last_input) if role.pricing else None
+        rates = prices.rates(role.pricing, spending.least_input(run)) if role.pricing else None
         if left := spending.tokens_left(self.tree, run, rates):
             (tokens, budget), share = left, cap or spending.REPLY_TOKENS
             if tokens < share and spending.calling(self.tree):

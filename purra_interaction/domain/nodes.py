@@ -75,7 +75,8 @@ class RunNode:
     cap: int | None = None
     rates: list[float] | None = None
     text: list[str] = field(default_factory=list)  # of the model call in flight
-    last_input: int = 0
+    last_input: int = 0  # tokens, as the provider counted them
+    last_size: int = 0  # `size`, as of that count
     setbacks: int = 0  # model calls in a row that were dropped or cut off
     lost: e.Lost | None = None  # how the last model call ended, if with no reply
     output: str | None = None

@@ -73,7 +73,8 @@ def cut_short(name: str, cut: Cut) -> str:
 
 
 def spent(name: str, used: float, limit: float) -> str:
-    return f"The budget {name} is spent: {round(used, 4):,} used of {limit:,}."
+    rest = ", and the rest is too little for the next model call" if used < limit else ""
+    return f"The budget {name} is spent: {round(used, 6):,} used of {limit:,}{rest}."
 
 
 def no_more(denial: Json | None) -> str:

@@ -15,6 +15,7 @@ CHARACTERS_PER_TOKEN = 4
 # is left would make parallel children take turns.
 REPLY_TOKENS = 16_384
 _LOST_OUTPUT_TOKENS = 256
+_LONG_INPUT = 4_000  # characters
 
 # What is spent of each budget but the deadline.
 USED: Mapping[str, Callable[[Tree], float]] = {
@@ -36,26 +37,32 @@ def first_spent(tree: Tree, *budgets: str) -> str | None:
 
 
 def tokens_left(tree: Tree, run: RunNode, rates: list[float] | None) -> tuple[int, str] | None:
-    """What a call of this run could generate, and the budget that says so.
-
-    History only grows, so the run's last input is the least that its next call will read.
-    """
+    """What a call of this run could generate, and the budget that says so."""
     limits, left = tree.limits, []
     if "max_generation_tokens" in limits:
         tokens = limits["max_generation_tokens"] - tree.root.usage.output_tokens
         tokens -= sum(other.cap or 0 for other in calling(tree))
         left.append((tokens, "max_generation_tokens"))
     if "max_total_tokens" in limits:
-        tokens = limits["max_total_tokens"] - tree.root.usage.total_tokens - run.last_input
-        tokens -= sum((other.cap or 0) + other.last_input for other in calling(tree))
+        tokens = limits["max_total_tokens"] - tree.root.usage.total_tokens - least_input(run)
+        tokens -= sum((other.cap or 0) + least_input(other) for other in calling(tree))
         left.append((tokens, "max_total_tokens"))
     if "max_cost_usd" in limits and rates:
-        money = limits["max_cost_usd"] - tree.cost - _cost(rates, run.last_input, 0)
-        money -= sum(_cost(r.rates, r.last_input, r.cap or 0) for r in calling(tree) if r.rates)
+        money = limits["max_cost_usd"] - tree.cost - _cost(rates, least_input(run), 0)
+        money -= sum(_cost(r.rates, least_input(r), r.cap or 0) for r in calling(tree) if r.rates)
         if rates[1] or money < 0:  # if output is free, any amount of it can be afforded
             tokens = int(dollars(money * MILLION / rates[1])) if money > 0 else 0
             left.append((tokens, "max_cost_usd"))
     return min(left, default=None)
+
+
+def least_input(run: RunNode) -> int:
+    """What the run's next call will read, erring low, so as to refuse none that would fit.
+
+    History only grows, and a long prompt or result adds at least half of its estimate.
+    """
+    gained = run.size - run.last_size
+    return run.last_input + (estimate(gained) // 2 if gained > _LONG_INPUT else 0)
 
 
 def _cost(rates: list[float], input_tokens: int, output_tokens: int) -> float:

@@ -137,7 +137,9 @@ class Tree:
         calls = [call.message for call in run.calls]
         run.messages.append(Reply(text, calls, usage, entry.incomplete, entry.opaque))
         run.size += len(text)
-        run.last_input = 0 if entry.estimated else usage.input_tokens
+        run.last_input, run.last_size = (
+            (0, 0) if entry.estimated else (usage.input_tokens, run.size)
+        )
         run.setbacks = run.setbacks + 1 if entry.incomplete else 0
         if not calls and not entry.incomplete:
             run.output = text

@@ -28,7 +28,9 @@ STATUSES = {
     **dict.fromkeys(["tree", "plan", "chat"], "waiting"),
     **dict.fromkeys(["ready", "edited", "expiring"], "ready"),
     **{name: name for name in ("stopped", "failed", "cancelled")},
-    "granted": "completed", "Hi": "completed", "crashed": "running",
+    "granted": "completed",
+    "Hi": "completed",
+    "crashed": "running",
 }
 ANSWERED = '{"answers":{"env":"production"}}'
 OUTPUTS = {
