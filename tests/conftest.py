@@ -67,8 +67,7 @@ def anyio_backend():
 @pytest.fixture(scope="session")
 def cluster():
     """A PostgreSQL server that tests share. One that stops or crashes it needs its own."""
-    upkeep = dict.fromkeys(["fsync", "full_page_writes", "autovacuum", "track_counts"], "off")
-    with Cluster(shared_buffers="16MB", **upkeep) as running:
+    with Cluster(fsync="off") as running:
         yield running
 
 
