@@ -3,7 +3,7 @@
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -91,12 +91,17 @@ class PostgresDatabase(Database):
         """A connection to a database that has been brought up to date."""
         if not self.reached:
             # One connection at a time, so that even a migration keeps within the pool's size.
-            with self.address.connect() as connection, connection.transaction():
-                self._enter(connection)
-                version = self._version(connection)
-            if migrate.is_behind(version, self.name, self._create):
-                with self.migration() as wrapped:
-                    migrate.upgrade(wrapped)
+            with ExitStack() as unless_kept:
+                connection = unless_kept.enter_context(self.address.connect())
+                with connection.transaction():
+                    self._enter(connection)
+                    version = self._version(connection)
+                if not migrate.is_behind(version, self.name, self._create):
+                    self.reached = True
+                    unless_kept.pop_all()
+                    return connection
+            with self.migration() as wrapped:
+                migrate.upgrade(wrapped)
             self.reached = True
         return self.address.connect()
 
