@@ -185,7 +185,7 @@ async def test_an_expired_approval_does_not_run_but_one_given_in_time_does(store
 async def test_an_edit_is_what_runs_and_both_versions_are_kept(store):
     ledger, model = [], Script(pay("a", amount=5), "Done")
     agent = make_agent(store, model, payer(ledger))
-    id = await approved(store, agent, arguments={"to": "b"}, key="k", by="ada")
+    id = await approved(store, agent, arguments={"to": "b"}, key="k", by="ops")
     with pytest.raises(IdempotencyConflict):
         await store.approve(id, arguments={"to": "c"}, key="k")
     result = await resumed(store, agent, id)

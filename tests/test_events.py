@@ -81,10 +81,10 @@ async def test_every_kind_of_event_is_exported_and_turns_into_json(store):
         request = await store.get(opened.request_id)
         assert (opened.kind, opened.questions) == (request.kind, request.questions)
         assert opened.call == request.call
-        request = await settle(request.id, by="ada", **payload)
+        request = await settle(request.id, by="ops", **payload)
         settled = only(RequestSettled, await run.events())[-1]
         assert (settled.decision, settled.answers) == (request.decision, request.answers)
-        assert settled.by == "ada"
+        assert settled.by == "ops"
     events = await read_all(run.stream())
     exported = [getattr(purra, name) for name in purra.__all__]
     kinds = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, purra.Event)}

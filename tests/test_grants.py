@@ -24,7 +24,7 @@ CHILD = Preset("child", "1")
 
 async def grant_pay(store):
     agent = make_agent(store, Script(pay(), "Done"), payer([]))
-    await approved_and_resumed(store, agent, remember="always", by="ada")
+    await approved_and_resumed(store, agent, remember="always", by="ops")
     [grant] = await store.grants()
     return grant
 
@@ -72,7 +72,7 @@ async def test_remembering_settles_nothing_that_already_waits(store, remember):
 async def test_a_grant_covers_later_runs_of_any_revision_and_the_log_names_it(reopen, clock):
     grant, ledger, store = await grant_pay(reopen()), [], reopen()
     assert (grant.scope, grant.preset_id, grant.tool) == ("default", "assistant", "pay")
-    assert (grant.granted_by, grant.created_at) == ("ada", clock())
+    assert (grant.granted_by, grant.created_at) == ("ops", clock())
     model = Script(pay("b"), "Done")
     result = await make_agent(store, model, payer(ledger), preset=Preset("assistant", "2")).run(
         "Go"

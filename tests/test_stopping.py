@@ -32,7 +32,7 @@ def stop_at(reopen):
     async def stop(run, kind, **fields):
         async with run.stream(after=len(await run.events())) as events:
             await read_until(events, kind, **fields)
-            info = await (await reopen().get_run(run.id)).stop(by="ada")
+            info = await (await reopen().get_run(run.id)).stop(by="ops")
             assert info.status == "stopped"
             return [event async for event in events]
 
@@ -45,7 +45,7 @@ async def test_the_text_so_far_is_kept_as_incomplete_and_the_model_goes_on_from_
     finished, stopped = await stop_at(run, TextDelta)
     assert (finished.incomplete, finished.discarded, finished.reason) == (True, False, "stop")
     assert finished.usage.estimated and finished.usage.output_tokens > 0
-    assert (stopped.status, stopped.by) == ("stopped", "ada")
+    assert (stopped.status, stopped.by) == ("stopped", "ops")
     with pytest.raises(RunStopped, match="proceed"):
         await run.result()
 

@@ -20,7 +20,7 @@ def workplace(tmp_path, monkeypatch):
     """A folder that holds `app.py`, and a shell with no settings of its own."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setenv("LOGNAME", "ada")
+    monkeypatch.setenv("LOGNAME", "ops")
     for name in ("PURRA_DB", "COLUMNS", "NO_COLOR"):
         monkeypatch.delenv(name, raising=False)
     (tmp_path / "app.py").write_text(APP_SOURCE)

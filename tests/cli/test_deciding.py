@@ -7,7 +7,7 @@ from tests.support import Script, call, make_agent
 def test_an_approval_names_the_call_and_can_be_repeated(purra, store):
     request = an_approval(store)
     done = purra("approve", request.id, "--revision", "1")
-    assert "approved by ada" in done.out and 'deploy(env="prod", replicas=1)' in done.out
+    assert "approved by ops" in done.out and 'deploy(env="prod", replicas=1)' in done.out
     assert "already approved" in purra("approve", request.id).out
     purra("approve", request.id, "--arguments", '{"env": "test"}').refusal(4)
 
@@ -66,7 +66,7 @@ def test_a_bad_decision_gets_one_line_and_changes_nothing(purra, store):
 def test_a_grant_is_listed_and_holds_until_it_is_revoked(purra, store):
     purra("approve", an_approval(store).id, "--remember", "always")
     [grant] = purra("grants", "--json").json
-    assert purra("grants").out.split()[-4:] == ["ada", "default", "assistant", "deploy"]
+    assert purra("grants").out.split()[-4:] == ["ops", "default", "assistant", "deploy"]
     result = make_agent(store, Script(call("deploy", env="x"), "Done."), deploy).sync.run("Again")
     assert f"allowed by {grant['id']}" in purra("log", result.run_id).out
 

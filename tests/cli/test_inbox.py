@@ -50,7 +50,7 @@ def test_enter_alone_settles_nothing(attended, store, question):
 def test_leaving_keeps_what_was_settled(attended, store, question, leaving):
     an_approval(store), an_approval(store)
     [settled] = attended("inbox", "--json", types=["a", "2", *leaving]).json
-    assert (settled["answers"], settled["settled_by"]) == ({"env": "production"}, "ada")
+    assert (settled["answers"], settled["settled_by"]) == ({"env": "production"}, "ops")
     assert len(store.sync.list_pending("waiting")) == 2
 
 
@@ -58,15 +58,15 @@ def test_it_copes_with_what_others_do_meanwhile(attended, store):
     first, second, third = (an_approval(store) for _ in range(3))
 
     def meanwhile():
-        store.sync.approve(first.id, by="grace")
-        store.sync.deny(second.id, by="grace")
+        store.sync.approve(first.id, by="audit")
+        store.sync.deny(second.id, by="audit")
         store.sync.cancel(third.id)
         a_doubt(store)
         return "y"
 
     done = attended("inbox", "--json", types=[meanwhile, "s"])
     assert done.json == [] and "your decision was not stored" in done.err
-    for text in ("already approved by grace", "already denied by grace", "already cancelled"):
+    for text in ("already approved by audit", "already denied by audit", "already cancelled"):
         assert text in done.err
     assert "4 of 4" in done.err
 

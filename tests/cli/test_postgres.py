@@ -109,10 +109,10 @@ def test_an_agents_own_server_is_reopened_with_its_password(bare, app, store, cl
 @pytest.mark.parametrize(
     "url",
     [
-        "postgresql://ada:s3cret@127.0.0.1:{port}/db",
+        "postgresql://ops:s3cret@127.0.0.1:{port}/db",
         "postgresql://127.0.0.1:{port}/db?password=s3cret",
-        "postgresql://ada:x'\"\\@//s3cret@127.0.0.1:{port}/db",
-        "postgresql://ada:" + "s3cret" * 40 + "@127.0.0.1:{port}/db",
+        "postgresql://ops:x'\"\\@//s3cret@127.0.0.1:{port}/db",
+        "postgresql://ops:" + "s3cret" * 40 + "@127.0.0.1:{port}/db",
     ],
     ids=["plain", "option", "malformed", "long"],
 )
@@ -138,7 +138,7 @@ def test_a_url_in_the_wrong_place_is_not_echoed_with_its_password(bare, url):
 
 
 def test_an_unreachable_server_gets_one_line(bare, monkeypatch):
-    monkeypatch.setenv("PURRA_DB", f"postgresql://ada:s3cret@127.0.0.1:{free_port()}/db")
+    monkeypatch.setenv("PURRA_DB", f"postgresql://ops:s3cret@127.0.0.1:{free_port()}/db")
     for words in (["list"], ["run", "app:agent", "Go"], ["worker", "app:agent"], ["db", "upgrade"]):
         fault = bare(*words).refusal(1)
         assert "Check that the server runs" in fault and "s3cret" not in fault

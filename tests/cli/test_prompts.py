@@ -27,7 +27,7 @@ def test_prompts_show_defaults_and_ask_again_after_a_bad_answer(db, store, form)
         assert terminal.reply("\n").endswith("[2] ")
         for keys in ("1\n", "1, 3\n", "\n", "-\n"):
             terminal.reply(keys)
-        terminal.expect("answered by ada")
+        terminal.expect("answered by ops")
         assert terminal.process.wait() == 0
     chosen = {"env": "production", "count": 2, "size": "1", "zones": ["a", "c"]}
     assert store.sync.get(form.id).answers == {**chosen, "note": None, "tag": None}

@@ -13,13 +13,13 @@ def test_an_answer_is_normalised_and_credited_to_the_os_user(purra, store, quest
     done = purra("answer", question.id[4:10].upper(), "env= STAGING ")
     assert done.status == 0 and f"resume APP {question.run_id}" in done.err
     stored = store.sync.get(question.id)
-    assert (stored.answers, stored.settled_by) == ({"env": "staging"}, "ada")
+    assert (stored.answers, stored.settled_by) == ({"env": "staging"}, "ops")
 
 
 def test_the_same_answer_again_is_harmless_and_another_is_a_conflict(purra, question):
-    purra("answer", question.id, "env=staging", "--by", "grace")
+    purra("answer", question.id, "env=staging", "--by", "audit")
     again = purra("answer", question.id, "env=Staging")
-    assert again.status == 0 and "already answered by grace" in again.out
+    assert again.status == 0 and "already answered by audit" in again.out
     assert "no longer waits" in purra("answer", question.id, "env=production").refusal(4)
 
 
@@ -85,7 +85,7 @@ def test_another_scope_cannot_settle_a_request(purra, question):
 
 
 def test_a_denial_keeps_its_reason(purra, store, question):
-    assert "denied by ada" in purra("deny", question.id, "--reason", "Not today").out
+    assert "denied by ops" in purra("deny", question.id, "--reason", "Not today").out
     assert store.sync.get(question.id).decision.reason == "Not today"
 
 
@@ -94,7 +94,7 @@ def test_cancelling_a_request_or_its_run_ends_both_and_can_be_repeated(purra, qu
     for _ in range(2):
         assert f"{question.run_id} cancelled" in purra("cancel", getattr(question, which)).out
     assert purra("list", "--json").json == []
-    assert "cancelled by ada" in purra("log", question.run_id).out
+    assert "cancelled by ops" in purra("log", question.run_id).out
 
 
 def test_cancelling_what_is_over_is_a_conflict(purra, store, question):

@@ -33,14 +33,14 @@ def failed_on(store, **budgets):
 
 def test_stop_and_continue_are_harmless_to_repeat_and_say_what_comes_next(purra, store):
     run = make_agent(store, Script("Done.")).sync.submit("Go")
-    stopped = purra("stop", run.id, "--by", "grace")
+    stopped = purra("stop", run.id, "--by", "audit")
     assert stopped == purra("stop", run.id) and f"continue {run.id}" in stopped.err
     assert run.sync.info().status == "stopped"
     ready = purra("continue", run.id)
     assert ready.out == f"{run.id} is ready\n" and f"resume APP {run.id}" in ready.err
     assert "already ready" in purra("continue", run.id).out
     log = purra("log", run.id).out
-    assert "stopped by grace" in log and "ready by ada" in log
+    assert "stopped by audit" in log and "ready by ops" in log
     run.sync.result()
     assert "nothing to stop" in purra("stop", run.id).refusal(4)
     assert "completed" in purra("continue", run.id).refusal(4)

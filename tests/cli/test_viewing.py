@@ -65,11 +65,11 @@ def test_every_kind_of_request_is_listed_shown_and_logged(purra, store):
 
 def test_the_log_says_who_allowed_what_and_what_ran(purra, store):
     request = pause_on(store, call("deploy", env="prod"), deploy)
-    store.sync.approve(request.id, arguments={"env": "test"}, by="grace")
+    store.sync.approve(request.id, arguments={"env": "test"}, by="audit")
     agent = make_agent(store, Script("", "long " * 200 + "end"), deploy)
     store.sync.resume(agent, request.id).sync.result()
     log = purra("log", request.run_id).out
-    assert re.search(r'\d\d:\d\d:\d\d .* approved by grace: changed env="prod" to env="test"', log)
+    assert re.search(r'\d\d:\d\d:\d\d .* approved by audit: changed env="prod" to env="test"', log)
     assert 'started deploy(env="test", replicas=1) [HIGH RISK, approved]' in log
     assert "more characters" in log and "long end" in purra("log", request.run_id, "--full").out
 
@@ -92,7 +92,7 @@ def test_the_log_does_not_pass_off_a_persons_word_as_a_tools_result(purra, store
         agent = make_agent(store, Script("", "Done."), deploy, charge)
         store.sync.resume(agent, request.id).sync.result()
     log = purra("log", denied.id).out
-    assert 'denied by ada: reason "Friday"' in log and "deploy was not run" in log
+    assert 'denied by ops: reason "Friday"' in log and "deploy was not run" in log
     assert "charge was closed on a person's word: ch_1" in purra("log", doubt.id).out
 
 

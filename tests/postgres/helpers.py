@@ -53,7 +53,8 @@ def backends(db, where="true"):
 
 
 def until_blocked(db, count):
-    until(lambda: len(backends(db, "wait_event_type = 'Lock'")) == count)
+    """At least so many: a look that the watcher began just before may be among them."""
+    until(lambda: len(backends(db, "wait_event_type = 'Lock'")) >= count)
 
 
 @contextmanager
