@@ -4,6 +4,7 @@ Being a thread, it goes on while a tool blocks the event loop. It runs only whil
 watched, so a waiting run costs nothing.
 """
 
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -58,6 +59,7 @@ class Watcher:
         self._mutex = threading.Lock()
         self._stirred = threading.Event()
         self._running = False
+        self._stride = 1  # ticks that pass at a time
         self._looking: Future[Marks] | None = None
 
     @contextmanager
@@ -69,6 +71,8 @@ class Watcher:
             if not self._running:
                 self._running = True
                 threading.Thread(target=self._run, name="purra-watcher", daemon=True).start()
+            elif self._stride > 1:
+                self._stirred.set()
         try:
             yield watch
         finally:
@@ -95,9 +99,9 @@ class Watcher:
                 watch.signal.set_from_thread()
 
     def _run(self) -> None:
-        needed_at = next_tick = time.monotonic()
+        needed_at, ticked_at = time.monotonic(), -math.inf
         while True:
-            self._stirred.wait(max(0, next_tick - time.monotonic()))
+            self._stirred.wait(max(0, ticked_at + self._stride * TICK - time.monotonic()))
             self._stirred.clear()
             now = time.monotonic()
             with self._mutex:
@@ -106,8 +110,10 @@ class Watcher:
                 if now - needed_at > _LINGER:
                     self._running = False
                     return
-            if now >= next_tick:
-                next_tick = now + TICK
+                only_idle_workers = watches and not any(w.root_id or w.renew for w in watches)
+                self._stride = LOOK_EVERY if only_idle_workers else 1
+            if now >= ticked_at + self._stride * TICK:
+                ticked_at = now
                 self._tick(watches)
             self._look(watches)
 
@@ -119,11 +125,11 @@ class Watcher:
                 # A heartbeat that fails is made up for by the next, or ends in a lost lease.
                 with suppress(StorageError):
                     self._database.write(watch.renew)
-            if watch.ticks == 1 or (watch.alarm is not None and now >= watch.alarm):
+            if 0 < watch.ticks <= self._stride or (watch.alarm is not None and now >= watch.alarm):
                 watch.ticks = 0
                 watch.signal.set_from_thread()
             elif watch.ticks:
-                watch.ticks -= 1
+                watch.ticks -= self._stride
 
     def _look(self, watches: list[Watch]) -> None:
         """Compare the watched trees with the database, without waiting for the answer."""
