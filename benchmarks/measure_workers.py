@@ -67,7 +67,7 @@ def reaction(plan: Plan) -> Iterator[Row]:
             with WorkerProcess(db, "announce") as worker:
                 for waiting in backlog:
                     # Or the answers would fall into step with the worker's polling.
-                    await asyncio.sleep(chance.uniform(0, 0.04))
+                    await asyncio.sleep(chance.uniform(0, 0.1))
                     began = time.monotonic()
                     await store.answer(waiting.request_id, answers=ANSWER)
                     times.append(worker.hear() - began)

@@ -15,7 +15,9 @@ from purra_interaction.storage.query import Tx
 if TYPE_CHECKING:
     from purra_interaction.storage.sqlite.database import SqliteDatabase
 
-POLL = 0.03  # seconds between looks for other processes' commits, while anyone listens
+# Seconds between looks for other processes' commits, while anyone listens. It is most of an idle
+# worker's CPU, and half of it is most of the time that a worker takes to hear of an answer.
+POLL = 0.045
 
 _Done = tuple[Tx | None, Any]  # an operation's result, or no transaction and its error
 
