@@ -7,6 +7,7 @@ from purra_interaction.cli.terminal import one_line, shares_screen, tell, write
 from purra_interaction.cli.views.events import Trail
 from purra_interaction.domain import events as e
 from purra_interaction.domain import words
+from purra_interaction.domain.jsontext import paired
 
 _LONGEST_NOTE = 100
 _FIRST_HALF = re.compile(r"[\r\ud800-\udbff]\Z")  # of a CRLF, or of a surrogate pair
@@ -35,7 +36,7 @@ class Live:
         is_root = len(event.agent_path) == 1
         match event:
             case e.TextDelta() if is_root:
-                self._text = words.paired(event.text if event.restart else self._text + event.text)
+                self._text = paired(event.text if event.restart else self._text + event.text)
                 self._advance(_FIRST_HALF.sub("", self._text))
             case e.ModelFinished() if is_root:
                 self._advance(self._text)
@@ -52,7 +53,7 @@ class Live:
 
     def has_shown(self, output: str) -> bool:
         """Whether stdout already has this result."""
-        return self._on_stdout and self._last_reply == words.paired(output)
+        return self._on_stdout and self._last_reply == paired(output)
 
     def end_line(self) -> None:
         if self._mid_line:

@@ -39,8 +39,8 @@ def encodable(text: str) -> str:
     return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
-def as_stored(text: str) -> str:
-    """JSON joins the two halves of a surrogate pair into one character."""
+def paired(text: str) -> str:
+    """Join the halves of each surrogate pair, as JSON does. A model may stream them apart."""
     if text.isascii():
         return text
     return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import Any, TypeVar
 
-from purra_interaction.domain.jsontext import as_stored, dumps_strict, loads
+from purra_interaction.domain.jsontext import dumps_strict, loads, paired
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ def check_text(what: str, text: str, limit: int = PAYLOAD_BYTES) -> str:
     size = len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
     if size > limit:
         raise LimitExceeded(f"The {what} is {size:,} bytes; the limit is {limit:,}. Shorten it.")
-    return as_stored(text)
+    return paired(text)
 
 
 def check_name(what: str, name: str) -> str:
@@ -38,7 +38,7 @@ def check_name(what: str, name: str) -> str:
         raise LimitExceeded(
             f"The {what} has {len(name):,} characters; the limit is {NAME_LENGTH}. Shorten it."
         )
-    return as_stored(name)
+    return paired(name)
 
 
 def check_depth(what: str, value: object) -> None:

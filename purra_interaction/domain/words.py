@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
-from purra_interaction.domain.jsontext import Json, dumps
+from purra_interaction.domain.jsontext import Json, dumps, paired
 from purra_interaction.domain.messages import Usage
 from purra_interaction.domain.requests import Call, Decision
 from purra_interaction.domain.runs import PlanStep
@@ -135,11 +135,6 @@ def proposed_plan(call: Call) -> list[PlanStep]:
 def visible(text: str) -> str:
     """Spell out controls and invisible marks, which could disguise the rest. Keeps newlines."""
     return _UNUSUAL.sub(_spelled_out, paired(text).replace("\r\n", "\n"))
-
-
-def paired(text: str) -> str:
-    """Join the halves of each surrogate pair, which a model may have streamed apart."""
-    return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
 
 
 def _spelled_out(found: re.Match[str]) -> str:

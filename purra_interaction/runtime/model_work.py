@@ -11,7 +11,7 @@ from purra_interaction.domain import entries as e
 from purra_interaction.domain import limits, spending
 from purra_interaction.domain.history import history
 from purra_interaction.domain.ids import new_call_id
-from purra_interaction.domain.jsontext import Json, as_stored
+from purra_interaction.domain.jsontext import Json, paired
 from purra_interaction.domain.messages import Reply, ToolCall, Usage, dollars
 from purra_interaction.domain.nodes import RunNode
 from purra_interaction.domain.tree import Draft
@@ -125,7 +125,7 @@ def _storable(reply: Reply) -> Reply:
         raise ModelError(f"A model must give its cost as a float from 0 up, not {cost!r}.")
     calls = [ToolCall(str(c.name), _arguments(c.arguments), str(c.id or "")) for c in reply.calls]
     opaque = limits.check_json("opaque part", reply.opaque)
-    return Reply(as_stored(reply.text), calls, reply.usage, reply.incomplete, opaque)
+    return Reply(paired(reply.text), calls, reply.usage, reply.incomplete, opaque)
 
 
 def _arguments(arguments: object) -> Json | str:
