@@ -86,10 +86,13 @@ def _sweep(name, new_world, harmed):
 
 
 class Nursery:
-    """Forks victims from a process that has told a story, which builds what is built lazily."""
+    """Forks victims from a process that has told a story, which builds what is built lazily.
 
-    def __init__(self, world):
-        self._child = Child(_breed, world)
+    `tell(name, world, point)` tells the story of that name. By default, it is one of `STORIES`.
+    """
+
+    def __init__(self, world, first="payment", tell=None):
+        self._child = Child(_breed, tell or _tell, first, world)
         assert self._child.hear() == "ready"
 
     def killed(self, name, world, at):
@@ -104,18 +107,18 @@ class Nursery:
         self._child.kill()
 
 
-def _breed(line, world):
-    anyio.run(_tell, "payment", world)
+def _breed(line, tell, first, world):
+    anyio.run(tell, first, world)
     gc.freeze()  # or each victim's collector would copy the pages that it shares
     line.send("ready")
     while True:
-        victim = get_context("fork").Process(target=_live, args=line.recv())
+        victim = get_context("fork").Process(target=_live, args=(tell, *line.recv()))
         victim.start()
         victim.join()
         line.send(victim.exitcode)
 
 
-def _live(name, world, at):
+def _live(tell, name, world, at):
     numbers = itertools.count(1)
 
     def point(passed):
@@ -123,7 +126,7 @@ def _live(name, world, at):
             world.note("harm", point=passed)
             os.kill(os.getpid(), signal.SIGKILL)
 
-    anyio.run(_tell, name, world, point)
+    anyio.run(tell, name, world, point)
 
 
 async def _tell(name, world, point=lambda passed: None):

@@ -1,18 +1,16 @@
 """SIGKILL at every point of asking before a run: one run results, and the library never guesses."""
 
 import itertools
-import os
-import signal
 from collections import Counter
-from multiprocessing import get_context
 
 import anyio
 import pytest
 
 from purra_interaction import ClarificationWorkflow, Question, SubmitUncertain
 from tests.crash import backend
+from tests.crash.sweeps import Nursery
 from tests.crash.world import World
-from tests.processes import Child, preload
+from tests.processes import preload
 from tests.support import Script, make_agent
 
 preload(__name__)
@@ -20,7 +18,7 @@ preload(__name__)
 PROMPT = "Deploy billing to staging"
 
 
-async def tell(world, system, point=lambda passed: None):
+async def tell(system, world, point=lambda passed: None):
     """Go through the whole story, as an application that remembers nothing would."""
     with backend.around_commits(world.db, point):
         async with world.open() as store:
@@ -72,53 +70,22 @@ async def check(world, system):
         assert await store.list_pending() == []
 
 
-def _live(world, system, at):
-    numbers = itertools.count(1)
-
-    def point(passed):
-        if at in (next(numbers), passed):
-            world.note("harm", point=passed)
-            os.kill(os.getpid(), signal.SIGKILL)
-
-    anyio.run(tell, world, system, point)
-
-
-def _breed(line, world):
-    anyio.run(tell, world, "agent")  # builds what is built lazily
-    line.send("ready")
-    while True:
-        victim = get_context("fork").Process(target=_live, args=line.recv())
-        victim.start()
-        victim.join()
-        line.send(victim.exitcode)
-
-
 @pytest.fixture(scope="module")
 def killed(sqlite_databases, tmp_path_factory):
-    """Tells the story in a process that dies at a point, by name or number, if it gets there."""
     with sqlite_databases.fresh() as db:
-        breeder = Child(_breed, World(db, tmp_path_factory.mktemp("warm") / "facts"))
-        assert breeder.hear() == "ready"
-
-    def run(world, system, at):
-        breeder.line.send((world, system, at))
-        status = breeder.hear()
-        assert status in (0, -signal.SIGKILL), "the victim failed: see its traceback"
-        world.outwait_lease()
-        return status != 0
-
-    yield run
-    breeder.kill()
+        nursery = Nursery(World(db, tmp_path_factory.mktemp("warm") / "facts"), "agent", tell)
+    yield nursery.killed
+    nursery.close()
 
 
 def sweep(new_world, killed, system, after=None):
     """The checked world after a kill at each point. With `after`, of a first victim's successor."""
     for n in itertools.count(1):
         world = new_world()
-        assert not after or killed(world, system, after)
-        if not killed(world, system, n):
+        assert not after or killed(system, world, after)
+        if not killed(system, world, n):
             return
-        anyio.run(tell, world, system)
+        anyio.run(tell, system, world)
         anyio.run(check, world, system)
         yield world
 
@@ -126,7 +93,7 @@ def sweep(new_world, killed, system, after=None):
 @pytest.mark.parametrize("system", ["agent", "other"])
 def test_a_kill_at_any_point_ends_in_one_run(new_world, killed, system):
     points = []
-    anyio.run(tell, new_world(), system, points.append)
+    anyio.run(tell, system, new_world(), points.append)
     worlds = list(sweep(new_world, killed, system))
     assert [world.facts("harm")[0].point for world in worlds] == points
     assert points.count("before commit") == points.count("after commit") >= 4
