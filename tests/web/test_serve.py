@@ -6,6 +6,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
@@ -55,13 +56,15 @@ def test_two_workers_the_inbox_and_the_cli_share_one_file(launch, tmp_path, caps
         assert all(any("Working" in line for line in worker.stderr) for worker in workers)
         agent = runpy.run_path("app.py")["agent"]
         runs = [agent.sync.submit("Go", store=store) for _ in range(count)]
+        one_command = threading.Lock()  # Typer edits os.environ as it parses: one to a process
 
         def answer(client, number, request):
             name = request["questions"][0]["id"]
             value = request["run_id"] if name == "env" else "yes"
             path = f"/requests/{request['id']}/answer"
             if number % 3 == 0:
-                return dispatch(["answer", request["id"], f"{name}={value}"]) == 0
+                with one_command:
+                    return dispatch(["answer", request["id"], f"{name}={value}"]) == 0
             if number % 3 == 1:
                 return client.post(path, data={"q0": value}, headers=OUR_PAGE).status_code == 303
             return client.post(f"/api{path}", json={"answers": {name: value}}).is_success
