@@ -156,6 +156,18 @@ def test_no_write_is_accepted_into_a_file_that_has_gone(db, store, replaced, cau
     finish(store, request_id)
 
 
+def test_a_late_connection_is_not_opened_on_a_file_that_took_the_databases_place(db, store):
+    run = asker(store).sync.submit("Go")  # so the reader has not connected yet
+    os.rename(db, f"{db}.moved")
+    Path(db).touch()
+
+    with refused("replaced"):
+        run.sync.info()
+
+    os.rename(f"{db}.moved", db)
+    assert run.sync.info().status == "ready"
+
+
 def use_while_read_only(line, folder, protected):
     # Root ignores permissions, and another user may be unable to import, so that is done first.
     db, protected = folder / "test.db", folder / protected

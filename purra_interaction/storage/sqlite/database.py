@@ -88,6 +88,7 @@ class SqliteDatabase(Database):
         if self._file is None:
             self._bring_up_to_date()
             self._file = self.path.stat()
+        self._check_same_file()  # or the connection would stay on the other one
         connection = self._open("rw")
         connection.execute("PRAGMA foreign_keys=ON")
         return connection
@@ -107,8 +108,7 @@ class SqliteDatabase(Database):
 
     def check_unchanged(self, connection: sqlite3.Connection) -> None:
         """SQLite would go on writing to a deleted file, or to one that a newer release migrated."""
-        if not (self._file and os.path.samestat(self._file, os.stat(self.location))):
-            raise self._unusable("it was replaced while in use", "Restart this program.")
+        self._check_same_file()
         migrate.refuse_newer(migrate.stored_version(connection), self.name)
 
     @contextmanager
@@ -172,6 +172,10 @@ class SqliteDatabase(Database):
         if migrate.is_behind(version, self.name, self._create) or not logged:
             with self.migration() as wrapped:
                 migrate.upgrade(wrapped)
+
+    def _check_same_file(self) -> None:
+        if not (self._file and os.path.samestat(self._file, os.stat(self.location))):
+            raise self._unusable("it was replaced while in use", "Restart this program.")
 
     def _check_path(self) -> None:
         if sqlite3.sqlite_version_info < (3, 35):  # for RETURNING
