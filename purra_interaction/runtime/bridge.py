@@ -26,9 +26,8 @@ class _Door:
 
     def __init__(self, loop: Any) -> None:
         self.loop = loop
-        is_asyncio = isinstance(loop, asyncio.AbstractEventLoop)
-        self.new_event = asyncio.Event if is_asyncio else anyio.Event  # a fifth of the cost
-        self._soon = loop.call_soon_threadsafe if is_asyncio else loop.run_sync_soon
+        self.is_asyncio = isinstance(loop, asyncio.AbstractEventLoop)
+        self._soon = loop.call_soon_threadsafe if self.is_asyncio else loop.run_sync_soon
         self._calls: deque[Callable[[], None]] = deque()
         self._rung = False
 
@@ -62,24 +61,37 @@ class Signal:
 
     def __init__(self) -> None:
         self._door = _Door.here()
-        self._event = self._door.new_event()
+        self._is_set = False
+        # On asyncio a bare future, which costs a fraction of an event.
+        self._sleep: asyncio.Future[None] | anyio.Event | None = None
 
     def set(self) -> None:
-        self._event.set()
+        self._is_set, sleep = True, self._sleep
+        if isinstance(sleep, asyncio.Future):
+            if not sleep.done():
+                sleep.set_result(None)
+        elif sleep:
+            sleep.set()
 
     def set_from_thread(self, *_: object) -> None:
         self._door.send(self.set)
 
     async def wait(self) -> None:
-        await self._event.wait()
-        self._event = self._door.new_event()
+        if not self._door.is_asyncio:
+            self._sleep = event = anyio.Event()
+            if self._is_set:
+                event.set()
+            await event.wait()
+        elif not self._is_set:
+            self._sleep = future = self._door.loop.create_future()
+            await future
+        self._is_set = False
 
 
 async def finished(future: Future[T]) -> T:
     """Wait for a thread's result. Cancelling the wait does not stop the thread's work."""
-    door = _Door.here()
-    done = door.new_event()
-    future.add_done_callback(lambda _: door.send(done.set))
+    done = Signal()
+    future.add_done_callback(done.set_from_thread)
     await done.wait()
     return future.result()
 
@@ -104,12 +116,19 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 @asynccontextmanager
 async def background() -> AsyncIterator[anyio.abc.TaskGroup]:
-    """Tasks that are cancelled when the block ends. A lone error is raised bare."""
+    """Tasks that are cancelled when the block ends."""
+    async with task_group() as tasks:
+        yield tasks
+        tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[anyio.abc.TaskGroup]:
+    """anyio's, except that a lone error is raised bare."""
     lone: BaseException
     try:
         async with anyio.create_task_group() as tasks:
             yield tasks
-            tasks.cancel_scope.cancel()
         return
     except BaseExceptionGroup as group:
         # Trio groups an error with any cancellation that it met, and will deliver that again.

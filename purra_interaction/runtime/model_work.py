@@ -3,6 +3,7 @@
 import json
 import math
 from dataclasses import replace
+from functools import partial
 
 import anyio
 from pydantic_core import to_jsonable_python
@@ -18,6 +19,7 @@ from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import InvalidArgument, LimitExceeded, ModelError
 from purra_interaction.runtime.hub import log
 from purra_interaction.runtime.model import ModelRequest
+from purra_interaction.runtime.watcher import Watch
 from purra_interaction.runtime.work import Stage, Work
 
 _BACK_OFF = 0.25  # seconds before a dropped call is made again, for each drop in a row
@@ -36,16 +38,11 @@ class ModelWork(Work):
         self.error: Exception | None = None
         definition = stage.definition(run)
         messages = history(run, () if run.parent else stage.earlier.turns, self._model.name)
+        # Not a method: in a cycle, each call's copy of the history would wait for the collector.
+        on_text = partial(_keep_text, self._pieces, stage.watch)
         self._request = ModelRequest(
-            messages, definition.instructions, definition.tools, run.cap, self._on_text
+            messages, definition.instructions, definition.tools, run.cap, on_text
         )
-
-    def _on_text(self, text: str) -> None:
-        if text and not isinstance(text, str):
-            raise ModelError(f"A model must give on_text a str, not {text!r:.100}.")
-        if text:
-            self._pieces.append(text)
-            self.stage.watch.ticks = 1  # so text costs a commit a tick, not a commit a token
 
     async def perform(self) -> None:
         try:
@@ -108,6 +105,14 @@ class ModelWork(Work):
         if usage.cost_usd is None and self._pricing:
             return replace(usage, cost_usd=dollars(self._pricing(usage)))
         return usage
+
+
+def _keep_text(pieces: list[str], watch: Watch, text: str) -> None:
+    if text and not isinstance(text, str):
+        raise ModelError(f"A model must give on_text a str, not {text!r:.100}.")
+    if text:
+        pieces.append(text)
+        watch.ticks = 1  # so text costs a commit a tick, not a commit a token
 
 
 def _storable(reply: Reply) -> Reply:

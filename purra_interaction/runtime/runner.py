@@ -18,7 +18,7 @@ from purra_interaction.domain.decide import decide
 from purra_interaction.domain.nodes import RunNode
 from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import StorageError
-from purra_interaction.runtime.bridge import background, finished
+from purra_interaction.runtime.bridge import finished, task_group
 from purra_interaction.runtime.hub import Hub, log
 from purra_interaction.runtime.model_work import ModelWork
 from purra_interaction.runtime.roles import Cast
@@ -44,6 +44,7 @@ class Runner:
         self.watch = Watch(lease.root_id, snapshot.tree.seq)
         self.stage = Stage(cast, self.watch, snapshot)
         self.work: dict[int, Work] = {}
+        self.tasks: dict[int, anyio.TaskHandle[None]] = {}
         self.draining = False
         self.writing: Future[Root] | None = None
 
@@ -61,7 +62,7 @@ class Runner:
         )
         with hub.executing(), hub.watcher.watching(watch), tracing as self.stage.trace:
             try:
-                async with background() as tasks:
+                async with task_group() as tasks:
                     await self.drive(tasks)
             except _Displaced:
                 return False
@@ -74,9 +75,9 @@ class Runner:
     async def drive(self, tasks: anyio.abc.TaskGroup) -> None:
         while True:
             await self.step(lambda draft: decide(draft, self.cast, self.draining))
+            self.launch(tasks)
             if self.tree.root.status != "running":
                 return
-            self.launch(tasks)
             self.watch.alarm = spending.alarm(self.tree)
             await self.watch.signal.wait()
 
@@ -84,14 +85,15 @@ class Runner:
         """Make the tasks match what the stored tree has in flight."""
         tree = self.tree
         for ticket in self.work.keys() - tree.in_flight.keys():
-            self.work.pop(ticket).cancel()
+            del self.work[ticket]
+            self.tasks.pop(ticket).cancel()
         for ticket, node in tree.in_flight.items():
             if ticket not in self.work:
                 if isinstance(node, RunNode):
                     self.work[ticket] = ModelWork(self.stage, node)
                 else:
                     self.work[ticket] = ToolWork(self.stage, tree, node)
-                tasks.start_soon(self.work[ticket].run, name=tree.id)
+                self.tasks[ticket] = tasks.create_task(self.work[ticket].run(), name=tree.id)
 
     async def step(self, change: Callable[[Draft], None]) -> None:
         """Store what the work has reported, and the change that follows from it."""

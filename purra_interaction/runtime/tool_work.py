@@ -61,18 +61,27 @@ class ToolWork(Work):
             )
             return
         self._outcome = self._cut("handback", tool.uses_thread)  # stands if we are cancelled
+        if tool.policy.timeout is None:
+            await self._act(context)
+            return
         with anyio.move_on_after(seconds("timeout", tool.policy.timeout)) as timer:
-            try:
-                self._outcome = self._returned(await tool.act(self._call.arguments or {}, context))
+            if await self._act(context):
                 return
-            except (Exception, SystemExit) as error:
-                if anyio.current_effective_deadline() != -math.inf:
-                    self._outcome = self._raised(error)
-                    return
-                # Its clean-up may have raised over the cancellation: that is no sign of failure.
-                log.warning("The tool %s raised while it was cut short", tool.name, exc_info=error)
         if timer.cancel_called:
             self._outcome = self._cut("timeout", tool.uses_thread)
+
+    async def _act(self, context: ToolContext) -> bool:
+        """False if the tool was cut short, and raised something other than the cancellation."""
+        tool = self._tool
+        try:
+            self._outcome = self._returned(await tool.act(self._call.arguments or {}, context))
+        except (Exception, SystemExit) as error:
+            if anyio.current_effective_deadline() == -math.inf:
+                # Its clean-up may have raised over the cancellation: that is no sign of failure.
+                log.warning("The tool %s raised while it was cut short", tool.name, exc_info=error)
+                return False
+            self._outcome = self._raised(error)
+        return True
 
     async def _context(self) -> ToolContext:
         stage, call = self.stage, self._call

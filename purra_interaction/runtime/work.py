@@ -51,17 +51,11 @@ class Work(ABC):
     def __init__(self, stage: Stage, ticket: int) -> None:
         self.stage = stage
         self.ticket = ticket
-        self._cancelling = anyio.CancelScope()
         self.ended = False
-
-    def cancel(self) -> None:
-        if not self.ended:
-            self._cancelling.cancel()
 
     async def run(self) -> None:
         try:
-            with self._cancelling:
-                await self.perform()
+            await self.perform()
         finally:
             self.ended = True
             self.stage.watch.signal.set()

@@ -111,7 +111,7 @@ class Lane:
         taken: list[Job | None] = []
         with suppress(Empty):
             taken.append(self._queue.get(timeout=server.patience()))
-            while taken[-1] and len(taken) < self._batch:
+            while taken[-1] and len(taken) < self._batch and not self._queue.empty():
                 taken.append(self._queue.get_nowait())
         jobs = [job for job in taken if job]
         try:

@@ -6,6 +6,7 @@ Going through a SQLAlchemy connection costs several times what SQLite spends on 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from itertools import starmap
+from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 import sqlalchemy as sa
@@ -37,20 +38,25 @@ class _Compiled:
         binds = {name: bind for bind, name in compiled.bind_names.items()}
         self.constants = {name: bind.value for name, bind in binds.items() if not bind.required}
         self.escaped = [name for name, bind in binds.items() if isinstance(bind.type, AnyText)]
+        self.arrange = _in_order(compiled.positiontup) if dialect.positional else dict
         columns = statement.exported_columns
         self.unescaped = [i for i, col in enumerate(columns) if isinstance(col.type, AnyText)]
 
-    def bind(self, values: dict[str, Any]) -> dict[str, Any]:
+    def bind(self, values: dict[str, Any]) -> Any:
         for name in self.escaped:
             values[name] = AnyText.escape(values[name])
         values.update(self.constants)
-        return values
+        return self.arrange(values)
 
     def load(self, row: Sequence[Any]) -> Sequence[Any]:
         for index in self.unescaped:
             if (text := row[index]) and "\\" in text:
                 row = (*row[:index], AnyText.unescape(text), *row[index + 1 :])
         return row
+
+
+def _in_order(names: Sequence[str]) -> Callable[[dict[str, Any]], Any]:
+    return itemgetter(*names) if len(names) > 1 else lambda values: [values[n] for n in names]
 
 
 class Query(Generic[Row]):

@@ -35,7 +35,8 @@ _FIXES = {
 
 
 class SqliteDatabase(Database):
-    dialect = sqlite.dialect(paramstyle="named")
+    # Not "named": the driver gives up the GIL to look up each parameter's name.
+    dialect = sqlite.dialect(paramstyle="qmark")
 
     def __init__(self, path: Path, clock: Callable[[], int], create: bool) -> None:
         self.name = str(path)
