@@ -11,9 +11,10 @@ from functools import partial
 import anyio
 import pytest
 
-from purra_interaction import ALL_SCOPES, Budgets, Question, Worker, tool
+from purra_interaction import ALL_SCOPES, Budgets, ModelRequest, Question, Reply, Worker, tool
 from purra_interaction.domain.tree import Tree
 from purra_interaction.runtime import watcher
+from purra_interaction.testing import FunctionModel
 from tests.support import Script, ask, call, make_agent, paused, resumed
 
 pytestmark = pytest.mark.anyio
@@ -35,6 +36,22 @@ async def test_a_waiting_run_holds_nothing(store):
     assert threading.active_count() <= threads + 10  # the store's own, however many runs wait
     held = "SELECT count(*) FROM purra_runs WHERE owner IS NOT NULL OR runnable_at IS NOT NULL"
     assert await store._hub.read(lambda tx: tx.cursor.execute(held).fetchall()) == [(0,)]
+
+
+async def test_a_model_call_lets_go_of_its_copy_of_the_history_at_once(store):
+    """Left to the collector, a long run's copies would pile up."""
+
+    async def model(request):
+        return Reply(calls=[call("work")]) if len(request.messages) < 40 else "Done"
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = sum(isinstance(thing, ModelRequest) for thing in gc.get_objects())
+        await make_agent(store, FunctionModel(model), work).run("Go")
+        assert sum(isinstance(thing, ModelRequest) for thing in gc.get_objects()) <= before + 1
+    finally:
+        gc.enable()
 
 
 @tool

@@ -4,7 +4,6 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future
 from typing import NamedTuple
 
 from purra_interaction.api.agent import Agent
@@ -18,6 +17,7 @@ from purra_interaction.runtime.bridge import finished
 from purra_interaction.runtime.dispatcher import Dispatcher
 from purra_interaction.runtime.notifier import Receiver, notifying
 from purra_interaction.runtime.roles import Role
+from purra_interaction.storage.futures import Future
 
 
 class _Shift(NamedTuple):

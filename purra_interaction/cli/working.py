@@ -11,7 +11,6 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, redirect_stdout, suppress
 from queue import Empty, SimpleQueue
 from typing import Literal
@@ -30,6 +29,7 @@ from purra_interaction.domain.times import seconds
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import background, finished
 from purra_interaction.runtime.hub import log
+from purra_interaction.storage.futures import Future
 
 Ending = Literal["idle", "drained", "handed_back"]
 

@@ -5,13 +5,14 @@ import inspect
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
 from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
 import anyio
 import anyio.abc
 import anyio.lowlevel
+
+from purra_interaction.storage.futures import Future
 
 T = TypeVar("T")
 

@@ -5,7 +5,6 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -17,6 +16,7 @@ from purra_interaction.runtime.bridge import finished
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage import steering
 from purra_interaction.storage.database import Database, Operation
+from purra_interaction.storage.futures import Future
 from purra_interaction.storage.query import Tx
 from purra_interaction.storage.rows import Damaged, Scope
 

@@ -6,7 +6,6 @@ Work keeps its outcome until the journal shows it, so that loses nothing and rep
 """
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
@@ -26,6 +25,7 @@ from purra_interaction.runtime.tool_work import ToolWork
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.runtime.work import Stage, Work
 from purra_interaction.storage import grants, leases
+from purra_interaction.storage.futures import Future
 from purra_interaction.storage.leases import Lease, Outdated, Snapshot
 from purra_interaction.storage.rows import Root
 

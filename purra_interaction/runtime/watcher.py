@@ -8,7 +8,6 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -17,6 +16,7 @@ from purra_interaction.errors import StorageError
 from purra_interaction.runtime.bridge import Signal
 from purra_interaction.storage import leases
 from purra_interaction.storage.database import Database, Operation
+from purra_interaction.storage.futures import Future
 from purra_interaction.storage.query import Tx
 
 TICK = 0.1  # seconds

@@ -52,7 +52,7 @@ def claim(
     """Lease up to `limit` trees to a worker that is executing those in `busy`."""
     leases = []
     for root in _next(tx, claimant, busy, limit, lock=True):
-        lease = Lease.on(root, owner, length, not (root.owner and tx.is_dead(root.owner)))
+        lease = Lease.on(root, owner, length, not root.owner_is_dead(tx))
         values = {"fence": lease.fence, "runnable_at": tx.now + length, "strikes": lease.deaths}
         _CLAIM.run(tx, which=root.num, owner=owner, **values)
         lease.held = True
@@ -81,10 +81,10 @@ def _next(tx: Tx, claimant: Claimant, busy: Set[str], limit: int, lock: bool) ->
     due = due_query.all(tx, **values, limit=limit + len(busy))
     if any(root.id in busy and root.strikes >= _SUSPECT for root in leased + due):
         return []
-    orphans = [root for root in leased if tx.is_dead(str(root.owner))]
+    orphans = [root for root in leased if root.owner_is_dead(tx)]
     # A worker that wakes to find its own lease lapsed renews it. A claim would cut its calls short.
     free = [root for root in orphans + due if root.id not in busy][:limit]
-    if suspects := [root for root in free if root.strikes + bool(root.owner) >= _SUSPECT]:
+    if suspects := [root for root in free if root.deaths >= _SUSPECT]:
         return [] if busy else suspects[:1]
     return free
 

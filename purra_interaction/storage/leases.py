@@ -56,8 +56,7 @@ class Lease:
 
     @classmethod
     def on(cls, root: Root, owner: str, length: int, last_owner_may_live: bool) -> "Lease":
-        deaths = root.strikes + (root.owner is not None)
-        return cls(root.id, owner, length, root.fence + 1, deaths, last_owner_may_live)
+        return cls(root.id, owner, length, root.fence + 1, root.deaths, last_owner_may_live)
 
     def fits(self, snapshot: Snapshot) -> bool:
         """Whether the lease is held, which it notes, or can still be claimed."""
@@ -74,7 +73,7 @@ def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
     earlier = Earlier([journal.load(tx, turn).root for turn in runs.earlier_turns(tx, root)])
     used = {run.begun.definition for run in tree.runs.values() if run.live}
     definitions = {id: runs.definition(tx, id) for id in used}
-    may_live = not (root.owner and tx.is_dead(root.owner))
+    may_live = not root.owner_is_dead(tx)
     return Snapshot(root, tree, earlier, definitions, runs.is_free(tx, root), may_live)
 
 

@@ -43,6 +43,15 @@ class Root(NamedTuple):
     strikes: int
     due_at: int | None
 
+    @property
+    def deaths(self) -> int:
+        """Executors in a row that died on the tree, if it is now taken from its owner."""
+        return self.strikes + (self.owner is not None)
+
+    def owner_is_dead(self, tx: Tx) -> bool:
+        """Whether it has an owner whose process is known to have exited."""
+        return self.owner is not None and tx.is_dead(self.owner)
+
 
 class RunRow(NamedTuple):
     num: int

@@ -126,7 +126,7 @@ def is_free(tx: Tx, root: Root) -> bool:
     """Whether the tree can be executed, and nobody holds it."""
     if root.runnable_at is None:
         return False
-    return root.owner is None or root.runnable_at <= tx.now or tx.is_dead(root.owner)
+    return root.owner is None or root.runnable_at <= tx.now or root.owner_is_dead(tx)
 
 
 @cache

@@ -32,10 +32,8 @@ def steer(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: No
     freed: Json = {}
     if root.status == "running" and runs.is_free(tx, root):
         # Close the lost executor's books first, so that its silence does not count as work.
-        deaths = root.strikes + (root.owner is not None)
-        dead_fence = root.fence if root.owner and tx.is_dead(root.owner) else None
-        steering.take(draft, 0, dead_fence, deaths)
-        freed.update(owner=None, runnable_at=tx.now, strikes=deaths)
+        steering.take(draft, 0, root.fence if root.owner_is_dead(tx) else None, root.deaths)
+        freed.update(owner=None, runnable_at=tx.now, strikes=root.deaths)
     steering.lapse(draft)
     change(draft)
     return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
