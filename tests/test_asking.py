@@ -163,6 +163,22 @@ async def test_a_redelivered_answer_leaves_the_next_question_waiting(store):
     assert await store.list_pending() == second.requests
 
 
+async def test_an_answered_request_is_pending_until_the_next_pause_or_the_end(store):
+    seen = []
+
+    async def look(request):
+        seen.append([(each.id, each.state) for each in await store.list_pending()])
+        return ask() if len(seen) == 1 else "Done"
+
+    agent = make_agent(store, Script(ask(), look, look))
+    first = (await paused(agent.run("Go"))).request_id
+    await store.answer(first, answers={"env": "a"})
+    second = (await paused(resumed(store, agent, first))).request_id
+    await store.answer(second, answers={"env": "b"})
+    await resumed(store, agent, second)
+    assert (seen, await store.list_pending()) == ([[(first, "ready")], [(second, "ready")]], [])
+
+
 async def test_a_tool_asks_in_turn_and_keeps_its_state(reopen):
     @tool
     def interview(ctx: ToolContext) -> Ask | list[str]:
@@ -243,6 +259,24 @@ async def test_a_tool_learns_why_it_has_no_answer(store, clock, outcome):
     assert model.results[0].content == f"{outcome} {{}}"
 
 
+async def test_a_tool_that_asks_again_never_takes_an_old_answer_for_a_new_one(store, clock):
+    seen = []
+
+    @tool
+    def confirm(ctx: ToolContext) -> Ask | None:
+        seen.append((ctx.outcome, ctx.answers))
+        return Ask(Question("ok", "Sure?"), expires_in=10) if len(seen) < 4 else None
+
+    agent = make_agent(store, Script(call("confirm"), "Done"), confirm, request_timeout=100)
+    run = await agent.submit("Go")
+    await store.answer((await paused(run.result())).request_id, answers={"ok": "yes"})
+    await store.deny((await paused(run.result())).request_id)
+    await paused(run.result())
+    clock.advance(10)
+    await run.result()
+    assert seen == [(None, {}), ("answered", {"ok": "yes"}), ("declined", {}), ("expired", {})]
+
+
 async def test_calls_with_empty_or_reused_ids_get_ids_that_last(store):
     @tool
     def ping() -> str:
@@ -256,10 +290,8 @@ async def test_calls_with_empty_or_reused_ids_get_ids_that_last(store):
     await store.answer(pause.request_id, answers={"env": "x"})
     await resumed(store, agent, pause.request_id)
     assert model.results[:3] == before
-    assert [(r.content, r.call_id == "c1") for r in model.results[2:4]] == [
-        ("pong", True),
-        ("pong", False),
-    ]
+    assert [result.content for result in model.results[:4]] == ["pong"] * 4
+    assert [result.call_id == "c1" for result in model.results[2:4]] == [True, False]
 
 
 async def test_any_string_can_be_stored_and_shown(reopen):

@@ -2,9 +2,20 @@
 
 import pytest
 
-from purra_interaction import Ask, Question, ToolContext, UserInputRequired, open_store, tool
-from tests.processes import Child
+from purra_interaction import (
+    Ask,
+    Question,
+    RequestOpened,
+    ToolContext,
+    UserInputRequired,
+    open_store,
+    tool,
+)
+from tests.gated import pay, payer
+from tests.processes import Child, preload
 from tests.support import Script, ask, call, make_agent
+
+preload(__name__)
 
 
 def answer_what_is_heard(line, db):
@@ -25,6 +36,26 @@ def test_a_request_can_be_answered_the_instant_it_is_heard_of(db, store):
     finally:
         listener.kill()
     assert run.sync.result().output == "Done"
+
+
+def answer_what_opens(line, db, run_id):
+    with open_store(db).sync as store, store.get_run(run_id).sync.watch() as events:
+        line.send("listening")
+        opened = next(event for event in events if isinstance(event, RequestOpened))
+        return store.answer(opened.request_id, revision=1, answers={"env": "x"}).state
+
+
+def test_a_watcher_can_answer_as_the_request_opens_before_the_run_pauses(db, store):
+    linger = tool(name="linger")(lambda: listener.hear())
+    model = Script([ask(), call("linger")], "Done")
+    run = make_agent(store, model, linger).sync.submit("Go")
+    listener = Child(answer_what_opens, db, run.id)
+    try:
+        assert listener.hear() == "listening"
+        assert run.sync.result().output == "Done"
+    finally:
+        listener.kill()
+    assert [result.content for result in model.results] == ['{"answers":{"env":"x"}}', "ready"]
 
 
 @tool
@@ -50,3 +81,27 @@ def say(line, db, word):
 def test_each_of_a_tools_questions_is_answered_from_a_new_process(db):
     said = [Child(say, db, word).hear() for word in ("", "a", "b", "c")]
     assert said == [["Word 0?"], ["Word 1?"], ["Word 2?"], "abc"]
+
+
+def play_a_mixed_round(line, db):
+    """What ran in this process, and the requests or the results that it came to."""
+    ledger = []
+    note = tool(name="note")(lambda: ledger.append("note") or "noted")
+    model = Script([pay("a"), call("note"), pay(amount="lots"), pay("b")], "Done")
+    try:
+        make_agent(open_store(db), model, payer(ledger), note).sync.run("Go", key="the run")
+    except UserInputRequired as pause:
+        return ledger, pause.requests
+    return ledger, model.results
+
+
+def test_an_approval_and_a_denial_outlive_the_process_that_asked(db, store):
+    ran, (a, b) = Child(play_a_mixed_round, db).hear()
+    assert ran == ["note"]
+    store.sync.deny(b.id, reason="Wrong account")
+    store.sync.approve(a.id)
+
+    ran, (paid, noted, invalid, denied) = Child(play_a_mixed_round, db).hear()
+    assert (ran, paid.content, noted.content) == ([("a", 1)], "paid a", "noted")
+    assert invalid.is_error and "amount" in invalid.content
+    assert denied.is_error and "Wrong account" in denied.content

@@ -181,6 +181,19 @@ async def test_a_result_that_cannot_be_stored_is_named(store):
             assert "ran, result unavailable" in result.content and name in result.content
 
 
+async def test_a_live_client_is_named_alike_whether_or_not_its_round_pauses(store):
+    with socket.socket() as client:
+        give = tool(name="give")(lambda: client)
+        unpaused = await outcome_of(store, give)
+        model = Script([call("give"), ask()], "Done")
+        agent = make_agent(store, model, give)
+        pause = await paused(agent.run("Go"))
+    await store.answer(pause.request_id, answers={"env": "x"})
+    await resumed(store, agent, pause.request_id)
+    assert (model.results[0].content, model.results[0].is_error) == (unpaused.content, True)
+    assert "socket" in unpaused.content
+
+
 async def test_calls_run_together_and_are_answered_in_call_order(store):
     barrier = threading.Barrier(50, timeout=30)
 

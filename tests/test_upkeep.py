@@ -14,6 +14,7 @@ from purra_interaction import (
     tool,
 )
 from purra_interaction.api.upkeep import check, prune
+from purra_interaction.storage.tables import metadata
 from tests.support import Script, ask, call, make_agent, paused, resumed
 from tests.workers import Gate, status, stored, work_off, working
 
@@ -193,7 +194,8 @@ async def test_only_trees_that_ended_long_enough_ago_go(store, clock):
 async def test_a_tree_goes_with_its_children_and_requests(store):
     await finished_tree(store)
     assert await prune(store, 0) == 1
-    assert await counts(store) == [0, 0, 0]
+    left = {name for name in metadata.tables if await stored(store, f"SELECT 1 FROM {name}")}
+    assert left <= {"purra_definitions", "purra_receipts"}  # these belong to no run
 
 
 async def test_a_conversation_goes_whole_or_not_at_all(store, clock):
