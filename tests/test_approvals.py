@@ -323,6 +323,19 @@ async def test_in_order_a_call_that_waits_holds_back_those_after_it(store):
     assert ledger == [("a", 1), "announce"]
 
 
+async def test_in_order_approvals_open_one_at_a_time_and_a_denial_lets_the_rest_go_on(store):
+    ledger = []
+    announce = tool(name="announce")(lambda: ledger.append("announce"))
+    model = Script([pay("a"), pay("b"), call("announce")], "Done")
+    run = await make_agent(store, model, payer(ledger), announce, parallel_tools=False).submit("Go")
+    for settle in (store.deny, store.approve):
+        [request] = (await paused(run.result())).requests
+        assert ledger == []
+        await settle(request.id)
+    await run.result()
+    assert ledger == [("b", 1), "announce"]
+
+
 # Questions
 
 

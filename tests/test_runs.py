@@ -186,6 +186,13 @@ async def test_opaque_parts_go_back_only_to_the_model_that_made_them(store, name
     assert model.requests[1].messages[1].opaque == opaque
 
 
+async def test_opaque_parts_go_back_only_under_the_definition_that_made_them(store):
+    model = Script(Reply("A", opaque={"sig": 1}), "B", "C")
+    for instructions in ("Be brief.", "Be thorough.", "Be brief."):
+        await make_agent(store, model, instructions=instructions).run("Go", conversation="chat")
+    assert [request.messages[1].opaque for request in model.requests[1:]] == [None, {"sig": 1}]
+
+
 async def test_runs_are_listed_in_pages(store):
     agent = make_agent(store, Script("Done"))
     runs = [await agent.submit(f"Job {n}") for n in range(4)]

@@ -117,6 +117,13 @@ async def test_cancelling_a_request_cancels_its_run(store, agent, id, answered):
         await resumed(store, agent, id)
 
 
+async def test_a_repeat_after_a_cancel_is_harmless_and_revives_nothing(store, id):
+    await store.answer(id, revision=1, key="k", answers={"n": 1})
+    cancelled = await store.cancel(id)
+    assert await store.answer(id, revision=1, key="k", answers={"n": 1}) == cancelled
+    assert [run.status for run in await store.list_runs()] == ["cancelled"]
+
+
 async def test_cancelling_a_resumed_request_points_to_the_run(store, agent, id):
     await store.answer(id, answers={"n": 1})
     await resumed(store, agent, id)
