@@ -8,7 +8,7 @@ from purra_interaction.cli.invocation import is_run, resolve
 from purra_interaction.domain.events import Event, RequestEnded, RequestOpened, RequestSettled
 from purra_interaction.domain.requests import Request
 from purra_interaction.domain.runs import RunInfo
-from purra_interaction.errors import NotFound, WrongRequestKind
+from purra_interaction.errors import InvalidArgument, NotFound, WrongRequestKind
 
 Listed = TypeVar("Listed", Request, RunInfo)
 
@@ -24,6 +24,22 @@ def collect(page: Callable[..., list[Listed]], limit: int | None) -> tuple[list[
         if len(batch) < PAGE:
             break
     return found[:limit], limit is not None and len(found) > limit
+
+
+def request_of(store: ClarificationStore, typed: str) -> Request:
+    """The request that is named. A run's id is refused, with the ids that would have done."""
+    try:
+        id = resolve(store, typed, "request")
+    except NotFound as missing:
+        try:
+            run_id = resolve(store, typed, "run")
+        except (NotFound, InvalidArgument):
+            raise missing from None
+        waiting = waiting_requests(store, run_events(store, run_info(store, run_id).root_run_id))
+        named = ", ".join(f"{request.kind} {request.id}" for request in waiting)
+        rest = f"It waits for {named}." if named else "It waits for nobody."
+        raise NotFound(f"{run_id} is a run, and this takes a request's id. {rest}") from None
+    return store.sync.get(id)
 
 
 def run_id_of(store: ClarificationStore, typed: str) -> str:

@@ -10,7 +10,7 @@ import typer
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import exits, lookups, prompts
 from purra_interaction.cli.interview import Leave, interview
-from purra_interaction.cli.invocation import Invocation, name_of, resolve
+from purra_interaction.cli.invocation import Invocation, name_of
 from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.options import By, person
 from purra_interaction.cli.terminal import Heading, is_terminal, tell
@@ -42,7 +42,7 @@ def inbox(
             "In a script, use `list --json`, then answer, approve, deny or reconcile."
         )
     store, by = cli.open(), person(by)
-    queue = _waiting(store) if id is None else iter([(resolve(store, id, "request"), 1, 1)])
+    queue = _waiting(store) if id is None else iter([(lookups.request_of(store, id).id, 1, 1)])
     settled: list[Request] = []
     status = exits.DONE
     try:

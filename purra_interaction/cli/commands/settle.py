@@ -41,7 +41,7 @@ def answer(
     Giving the same answers twice is harmless.
     """
     store = cli.open()
-    request = store.sync.get(resolve(store, id, "request"))
+    request = lookups.request_of(store, id)
     asks = request.state == "waiting" and request.kind == "question"
     if request.kind != "question":
         answers = {}  # the store refuses it, and says which verb fits
@@ -81,7 +81,7 @@ def approve(
     Look at it first with `show`. This only stores the decision: `resume` or a worker acts on it.
     """
     store = cli.open()
-    request = store.sync.get(resolve(store, id, "request"))
+    request = lookups.request_of(store, id)
     settled = store.sync.approve(
         request.id,
         remember=remember,
@@ -106,7 +106,7 @@ def deny(
 ) -> None:
     """Decline a question, or refuse a call or an extension."""
     store = cli.open()
-    request = store.sync.get(resolve(store, id, "request"))
+    request = lookups.request_of(store, id)
     reason = reason and typed_text("--reason", reason)
     settled = store.sync.deny(request.id, reason=reason, key=key, revision=revision, by=person(by))
     report(cli, store, request, settled)
@@ -131,7 +131,7 @@ def reconcile(
     Look first at whatever the call acts on: a retry of one that took effect does it twice.
     """
     store = cli.open()
-    request = store.sync.get(resolve(store, id, "request"))
+    request = lookups.request_of(store, id)
     result = typed_text("--result", result) if result else None
     settled = store.sync.reconcile(
         request.id, outcome=outcome, result=result, key=key, revision=revision, by=person(by)
