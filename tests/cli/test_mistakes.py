@@ -23,3 +23,25 @@ def test_the_inbox_is_told_of_a_run_too(attended, store):
 
 def test_an_id_of_nothing_is_still_a_missing_request(purra, question):
     assert "no request 'run_absent'" in purra("approve", "run_absent").refusal(3)
+
+
+def test_a_denial_that_comes_too_late_hears_who_approved_what(purra, store):
+    request = an_approval(store)
+    store.sync.approve(request.id, arguments={"replicas": 3}, by="ana")
+    said = purra("deny", request.id).refusal(4)
+    assert "nothing was changed" in said
+    assert "approved by ana: changed replicas=1 to replicas=3" in said
+
+
+def test_a_long_earlier_decision_is_cut_to_one_line(purra, store):
+    request = an_approval(store)
+    store.sync.deny(request.id, reason="No.\n\x1b[2J" * 1000, by="ana")
+    said = purra("approve", request.id).refusal(4)
+    assert "denied by ana" in said and "\x1b" not in said and len(said) < 600
+
+
+def test_a_decision_that_was_cancelled_is_not_said_to_stand(purra, store):
+    request = an_approval(store)
+    store.sync.approve(request.id)
+    store.sync.cancel(request.id)
+    assert "(cancelled)" in purra("deny", request.id).refusal(4)

@@ -1,6 +1,8 @@
 """Settling requests: answer, approve, deny, reconcile and cancel."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated
 
 import typer
@@ -14,10 +16,10 @@ from purra_interaction.cli.layout import fields, hanging
 from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, person
 from purra_interaction.cli.prompts import ask_all
 from purra_interaction.cli.reading import STDIN, typed_text
-from purra_interaction.cli.terminal import is_terminal, tell
+from purra_interaction.cli.terminal import is_terminal, one_line, tell
 from purra_interaction.cli.views.requests import context, settlement_text
 from purra_interaction.domain.requests import Outcome, Remember, Request, public
-from purra_interaction.domain.words import call_text
+from purra_interaction.domain.words import call_text, clipped, decision_text
 from purra_interaction.errors import Conflict, InvalidArgument, RequestClosed
 
 
@@ -51,9 +53,10 @@ def answer(
         answers = _prompt(store, request) if asks else {}
     else:
         answers = gather(request.questions, [], STDIN)
-    settled = store.sync.answer(
-        request.id, answers=answers, key=key, revision=revision, by=person(by)
-    )
+    with _saying_who(store, request.id):
+        settled = store.sync.answer(
+            request.id, answers=answers, key=key, revision=revision, by=person(by)
+        )
     report(cli, store, request, settled)
 
 
@@ -82,15 +85,16 @@ def approve(
     """
     store = cli.open()
     request = lookups.request_of(store, id)
-    settled = store.sync.approve(
-        request.id,
-        remember=remember,
-        arguments=None if arguments is None else edit_of(request, "--arguments", arguments),
-        extend=None if extend is None else extension_of(request, "--extend", extend),
-        key=key,
-        revision=revision,
-        by=person(by),
-    )
+    with _saying_who(store, request.id):
+        settled = store.sync.approve(
+            request.id,
+            remember=remember,
+            arguments=None if arguments is None else edit_of(request, "--arguments", arguments),
+            extend=None if extend is None else extension_of(request, "--extend", extend),
+            key=key,
+            revision=revision,
+            by=person(by),
+        )
     report(cli, store, request, settled)
 
 
@@ -108,7 +112,10 @@ def deny(
     store = cli.open()
     request = lookups.request_of(store, id)
     reason = reason and typed_text("--reason", reason)
-    settled = store.sync.deny(request.id, reason=reason, key=key, revision=revision, by=person(by))
+    with _saying_who(store, request.id):
+        settled = store.sync.deny(
+            request.id, reason=reason, key=key, revision=revision, by=person(by)
+        )
     report(cli, store, request, settled)
 
 
@@ -133,9 +140,10 @@ def reconcile(
     store = cli.open()
     request = lookups.request_of(store, id)
     result = typed_text("--result", result) if result else None
-    settled = store.sync.reconcile(
-        request.id, outcome=outcome, result=result, key=key, revision=revision, by=person(by)
-    )
+    with _saying_who(store, request.id):
+        settled = store.sync.reconcile(
+            request.id, outcome=outcome, result=result, key=key, revision=revision, by=person(by)
+        )
     report(cli, store, request, settled)
     if request.call and request.call.may_be_running and outcome != "done":
         tell("Warning: the first attempt may still be running, and may yet take effect.")
@@ -158,6 +166,21 @@ def report(cli: Invocation, store: ClarificationStore, before: Request, after: R
         cli.advise("It has no run. The application that asked takes it from here.")
     elif not cli.json:
         cli.advise(*hints.to_go_on(cli, store, after.root_run_id))
+
+
+@contextmanager
+def _saying_who(store: ClarificationStore, id: str) -> Iterator[None]:
+    """Someone whose denial comes too late needs to hear that the call was approved."""
+    try:
+        yield
+    except RequestClosed:
+        now = store.sync.get(id)
+        if now.decision is None or now.state in ("cancelled", "expired"):
+            raise
+        how = one_line(decision_text(now.decision, now.settled_by, now.answers, now.call))
+        raise RequestClosed(
+            f"Request {id} no longer waits, so nothing was changed. It was {clipped(how, 400)}."
+        ) from None
 
 
 def _prompt(store: ClarificationStore, request: Request) -> dict[str, object]:
