@@ -45,3 +45,9 @@ def test_a_decision_that_was_cancelled_is_not_said_to_stand(purra, store):
     store.sync.approve(request.id)
     store.sync.cancel(request.id)
     assert "(cancelled)" in purra("deny", request.id).refusal(4)
+
+
+def test_the_wrong_agent_is_refused_while_the_run_still_waits(purra):
+    run_id = purra("run", "app:agent", "Go", "--json").json["run_id"]
+    assert "app@1, not app@2" in purra("resume", "app:revised", run_id).refusal(4)
+    assert purra("resume", "app:agent", run_id).status == 5

@@ -106,6 +106,10 @@ def resume(cli: Invocation, app: App, id: AnyId) -> int:
     info = lookups.root_of(store, id)
     if info.status == "running":
         cli.advise(f"Following {info.id}, or taking it over if its process is gone.")
+    elif info.status == "waiting":
+        # Refuse the wrong agent now, rather than advise resuming with it after the decision.
+        for request in lookups.waiting_requests(store, lookups.run_events(store, info.id))[:1]:
+            store.sync.resume(agent, request.id)
     return _execute(cli, store, app, store.sync.get_run(info.id, agent))
 
 
