@@ -3,6 +3,7 @@
 import importlib
 import importlib.util
 import sys
+import sysconfig
 import traceback
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -36,7 +37,8 @@ def _import(source: str) -> ModuleType:
     if is_file and not (path.is_file() and path.suffix == ".py"):
         raise InvalidArgument(f"There is no Python file {source}. Check the path.")
     # As `python file.py` and `python -m module` do, so that the app finds its neighbours.
-    sys.path.insert(0, str(path.parent if is_file else Path.cwd()))
+    folder = path.parent if is_file else Path.cwd()
+    sys.path.insert(0, str(folder))
     try:
         return _import_file(path) if is_file else importlib.import_module(source)
     except (Exception, SystemExit) as error:
@@ -44,8 +46,10 @@ def _import(source: str) -> ModuleType:
             raise InvalidArgument(
                 f"There is no module {source}. Run this from its folder, or name its .py file."
             ) from None
-        fault = f"{type(error).__name__}: {str(error).rstrip('.')}{_place(error, source)}"
-        raise InvalidArgument(f"Importing {source} raised {fault}. Fix that first.") from None
+        fault = f"{type(error).__name__}: {str(error).rstrip('.')}{_place(error, source, folder)}"
+        module = _as_module(path, error) if is_file else None
+        fix = f"It is in a package, so name it as {module}:<agent>" if module else "Fix that first"
+        raise InvalidArgument(f"Importing {source} raised {fault}. {fix}.") from None
 
 
 def _import_file(path: Path) -> ModuleType:
@@ -66,11 +70,33 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _place(error: BaseException, source: str) -> str:
-    """The line of the app's own file that failed. A SyntaxError names its own."""
+def _as_module(path: Path, error: BaseException) -> str | None:
+    """The file's dotted name, if it failed for being imported outside its package."""
+    if not isinstance(error, ImportError) or not path.is_relative_to(Path.cwd()):
+        return None
+    parts = path.relative_to(Path.cwd()).with_suffix("").parts
+    if len(parts) < 2 or not all(part.isidentifier() for part in parts):
+        return None
+    lacks_package = isinstance(error, ModuleNotFoundError) and error.name == parts[0]
+    return ".".join(parts) if lacks_package or "no known parent package" in str(error) else None
+
+
+def _place(error: BaseException, source: str, folder: Path) -> str:
+    """The last line of the app's own code that ran. A SyntaxError names its own."""
     file = Path(source).name if source.endswith(".py") else source.replace(".", "/") + ".py"
-    own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.endswith(f"/{file}")]
-    return f" (line {own[-1].lineno})" if own else ""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename.endswith(f"/{file}"):
+            return f" (line {frame.lineno})"
+        path = Path(frame.filename)
+        if path.is_relative_to(folder) and not _is_library(path):
+            return f" ({path.relative_to(folder)}, line {frame.lineno})"
+    return ""
+
+
+def _is_library(path: Path) -> bool:
+    """An environment, or this package's checkout, may be inside the app's folder."""
+    homes = (Path(__file__).parent.parent, sysconfig.get_path("stdlib"))
+    return "site-packages" in path.parts or any(path.is_relative_to(home) for home in homes)
 
 
 def _offer(source: str, module: ModuleType) -> str:

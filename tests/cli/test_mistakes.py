@@ -1,5 +1,7 @@
 """Slips that people make at the command line, and what each is told."""
 
+from pathlib import Path
+
 import pytest
 
 from tests.cli.helpers import an_approval
@@ -51,3 +53,27 @@ def test_the_wrong_agent_is_refused_while_the_run_still_waits(purra):
     run_id = purra("run", "app:agent", "Go", "--json").json["run_id"]
     assert "app@1, not app@2" in purra("resume", "app:revised", run_id).refusal(4)
     assert purra("resume", "app:agent", run_id).status == 5
+
+
+def a_package(**modules):
+    Path("shop").mkdir()
+    for name, source in {"__init__": "", **modules}.items():
+        Path(f"shop/{name}.py").write_text(source)
+
+
+@pytest.mark.parametrize("line", ["from shop.agents import agent", "from .agents import agent"])
+def test_a_file_that_needs_its_package_is_given_its_module_name(purra, line):
+    a_package(main=line, agents="from app import agent")
+    assert "name it as shop.main:<agent>" in purra("run", "shop/main.py:agent", "Go").refusal(2)
+    assert purra("run", "shop.main:agent", "Go").status == 5
+
+
+def test_a_missing_library_is_not_blamed_on_the_package(bare):
+    a_package(main="import absent")
+    assert "(line 1). Fix that first" in bare("run", "shop/main.py:agent", "Go").refusal(2)
+
+
+def test_a_failed_import_names_the_file_of_the_app_that_raised(bare):
+    a_package(main="import shop.settings", settings="import os\n\nos.environ['ABSENT']")
+    said = bare("run", "shop.main:agent", "Go").refusal(2)
+    assert "KeyError: 'ABSENT' (shop/settings.py, line 3)" in said
