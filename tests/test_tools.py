@@ -12,7 +12,16 @@ import anyio
 import pytest
 from pydantic import AfterValidator, BaseModel, Field, SecretStr
 
-from purra_interaction import Agent, InvalidArgument, Preset, Reply, ToolCall, ToolContext, tool
+from purra_interaction import (
+    Agent,
+    InvalidAnswer,
+    InvalidArgument,
+    Preset,
+    Reply,
+    ToolCall,
+    ToolContext,
+    tool,
+)
 from tests.support import ON_BOTH_LOOPS, PRESET, Script, ask, call, make_agent, paused, resumed
 
 pytestmark = ON_BOTH_LOOPS
@@ -125,6 +134,63 @@ async def test_a_default_is_never_swapped_for_what_storing_makes_of_it(store):
     assert (await outcome_of(store, search)).content == '[[], "all"]'
 
 
+@pytest.mark.parametrize(
+    "hint",
+    [ToolContext | None, Annotated[ToolContext, "x"], Annotated[ToolContext, "x"] | None],
+    ids=["optional", "annotated", "both"],
+)
+async def test_the_model_cannot_supply_the_context(store, hint):
+    @tool
+    def where(ctx: hint = None):
+        return ctx.scope
+
+    forged = {"ctx": {"run_id": "r", "scope": "other", "idempotency_key": "k"}}
+    assert where.spec.parameters["properties"] == {}
+    assert (await outcome_of(store, where, forged)).content.startswith("Not run")
+    assert (await outcome_of(store, where)).content == "default"
+
+
+class Wrapped(BaseModel):
+    inner: ToolContext
+
+
+@pytest.mark.parametrize("hint", [list[ToolContext], ToolContext | str, Wrapped], ids=str)
+async def test_a_context_that_only_the_model_could_supply_is_refused(hint):
+    def where(ctx: hint): ...
+    def twice(ctx: ToolContext, again: ToolContext): ...
+
+    for function in (where, twice):
+        with pytest.raises(InvalidArgument, match="make up its ToolContext"):
+            tool(function)
+
+
+async def test_a_method_is_a_tool_only_once_it_is_bound(store):
+    class Billing:
+        def refund(self, order: str):
+            return f"refunded {order}"
+
+    with pytest.raises(InvalidArgument, match=r"tool\(instance.refund\)"):
+        tool(Billing.refund)
+    result = await outcome_of(store, tool(Billing().refund), {"order": "A7"})
+    assert result.content == "refunded A7"
+
+
+async def test_an_edit_that_is_no_decimal_leaves_the_approval_waiting(store):
+    @tool(risk="high")
+    def pay(amount: Decimal, fee: Decimal = Decimal("1E+3")):
+        return str(amount)
+
+    model = Script(call("pay", amount="9.00"), "Done")
+    agent = make_agent(store, model, pay)
+    id = (await paused(agent.run("Go"))).request_id
+    for amount in ("4,50", "lots", "NaN", ""):
+        with pytest.raises(InvalidAnswer):
+            await store.approve(id, arguments={"amount": amount})
+    await store.approve(id, arguments={"amount": "4.50"})
+    await resumed(store, agent, id)
+    assert model.results[0].content.endswith("\n4.50")
+
+
 async def test_an_unknown_tool_is_answered_with_those_on_offer(store):
     model = Script(call("teleport"), "Done")
     await make_agent(store, model).run("Go")
@@ -179,6 +245,14 @@ async def test_a_result_that_cannot_be_stored_is_named(store):
         ]:
             result = await outcome_of(store, tool(name="give")(lambda: value))  # noqa: B023
             assert "ran, result unavailable" in result.content and name in result.content
+
+
+async def test_an_iterator_in_a_result_is_named_and_not_read(store):
+    rows = iter([1, 2])
+    for value in (rows, {"rows": rows, date(2026, 12, 25): 1}):
+        result = await outcome_of(store, tool(name="give")(lambda: value))  # noqa: B023
+        assert "ran, result unavailable" in result.content and "list_iterator" in result.content
+    assert list(rows) == [1, 2]
 
 
 async def test_a_live_client_is_named_alike_whether_or_not_its_round_pauses(store):

@@ -52,7 +52,7 @@ def check_depth(what: str, value: object) -> None:
                 if isinstance(item, _NESTS):
                     below[id(item)] = item
         level = list(below.values())
-    raise LimitExceeded(f"The {what} is nested more than {JSON_DEPTH} deep. Flatten it.")
+    raise LimitExceeded(f"The {what} must not be nested more than {JSON_DEPTH} deep. Flatten it.")
 
 
 def check_json(what: str, value: object) -> Any:

@@ -3,21 +3,32 @@
 import inspect
 import typing
 from collections.abc import Callable
+from types import NoneType, UnionType
 from typing import Annotated, Any, Optional
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import core_schema
 
 from purra_interaction.domain import limits
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.errors import InvalidArgument
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
+_DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
-class _Untitled(GenerateJsonSchema):
+class _Schema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: object) -> bool:
         return False  # a title repeats the name, and costs tokens
+
+    def decimal_schema(self, schema: core_schema.DecimalSchema) -> Json:
+        """A person's edit is checked against this alone, and pydantic's takes any string."""
+        found = super().decimal_schema(schema)
+        for choice in found.get("anyOf", ()):
+            if choice.get("type") == "string":
+                choice.setdefault("pattern", _DECIMAL)
+        return found
 
 
 class Signature:
@@ -35,9 +46,14 @@ class Signature:
         try:
             for name, param in inspect.signature(function, eval_str=True).parameters.items():
                 hint = Any if param.annotation is param.empty else param.annotation
-                if context_type in (hint, typing.get_origin(hint)):
+                if self.context is None and _is(hint, context_type):
                     self.context = name
                     continue
+                if name in ("self", "cls") and hint is Any:
+                    raise InvalidArgument(
+                        f"{function.__qualname__} is a method, so the model would be asked for "
+                        f"`{name}`. Leave out @tool, and pass tool(instance.{function.__name__})."
+                    )
                 if param.kind not in (param.POSITIONAL_OR_KEYWORD, param.KEYWORD_ONLY):
                     raise TypeError(f"`{param}` cannot be passed by name")
                 # By alias, since a parameter may be named like an attribute of pydantic's.
@@ -48,7 +64,12 @@ class Signature:
                 fields[f"p{len(fields)}"] = (Annotated[hint, Field(alias=name, **about)], default)
                 self._names.append(name)
             self._model: type[BaseModel] = create_model("Arguments", __config__=_CONFIG, **fields)
-            self.schema = self._model.model_json_schema(schema_generator=_Untitled)
+            if _holds(self._model.__pydantic_core_schema__, context_type):
+                raise InvalidArgument(
+                    f"{getattr(function, '__name__', function)} cannot be a tool: the model would "
+                    "make up its ToolContext. Give it one parameter of just that type."
+                )
+            self.schema = self._model.model_json_schema(schema_generator=_Schema)
         except (NameError, PydanticUserError, TypeError) as error:
             raise InvalidArgument(
                 f"{getattr(function, '__name__', function)} cannot be a tool: "
@@ -86,3 +107,22 @@ class Signature:
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
             raise ValueError("; ".join(faults)) from None
+
+
+def _is(hint: Any, kind: type) -> bool:
+    """Whether the hint is that type, even if it is annotated or optional."""
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        return _is(parts[0], kind)
+    if origin in (typing.Union, UnionType):
+        return all(part is NoneType or _is(part, kind) for part in parts)
+    return hint is kind
+
+
+def _holds(schema: object, kind: type) -> bool:
+    """Whether a pydantic core schema builds that class, or a subclass, at any depth."""
+    if isinstance(schema, dict):
+        return any(_holds(part, kind) for name, part in schema.items() if name != "default")
+    if isinstance(schema, list | tuple):
+        return any(_holds(part, kind) for part in schema)
+    return isinstance(schema, type) and issubclass(schema, kind)

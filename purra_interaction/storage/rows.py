@@ -128,8 +128,10 @@ def request(tx: Tx, scope: Scope, request_id: str, lock: bool = False) -> Reques
 
 
 def not_found(what: str, id: object) -> NotFound:
+    if not isinstance(id, str):
+        return NotFound(f"A {what} is found by its id, a string, not by a {type(id).__name__}.")
     return NotFound(
-        f"There is no {what} {str(id)[:64]!r}. Check the id and the scope; it may have been pruned."
+        f"There is no {what} {id[:64]!r}. Check the id and the scope; it may have been pruned."
     )
 
 
