@@ -120,7 +120,7 @@ class Run:
         await self._hub.write(lambda tx: steering.proceed(tx, self._scope, self.id, extend, by))
         return self
 
-    async def _execute(self) -> tuple[Snapshot, Exception | None]:
+    async def _execute(self) -> tuple[Snapshot, BaseException | None]:
         seen = self._seen.pop() if self._seen else None
         return await come_to_rest(self._hub, self._scope, self.id, self._role, seen)
 

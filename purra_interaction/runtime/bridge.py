@@ -127,9 +127,14 @@ async def background() -> AsyncIterator[anyio.abc.TaskGroup]:
 async def task_group() -> AsyncIterator[anyio.abc.TaskGroup]:
     """anyio's, except that a lone error is raised bare."""
     lone: BaseException
+    of_block: BaseException | None = None
     try:
         async with anyio.create_task_group() as tasks:
-            yield tasks
+            try:
+                yield tasks
+            except (SystemExit, KeyboardInterrupt) as error:
+                of_block = error
+                raise
         return
     except BaseExceptionGroup as group:
         # Trio groups an error with any cancellation that it met, and will deliver that again.
@@ -138,4 +143,9 @@ async def task_group() -> AsyncIterator[anyio.abc.TaskGroup]:
         if len(errors) != 1:
             raise
         lone = errors[0]
+    exits = isinstance(lone, SystemExit | KeyboardInterrupt)
+    if exits and lone is not of_block and cancelled is asyncio.CancelledError:
+        # asyncio has raised a task's exit out of the loop already, and is now shutting down. A
+        # second one would abort that, and leave threads that keep the process alive.
+        raise cancelled
     raise lone

@@ -32,7 +32,7 @@ _FAILURES = {kind.code: kind for kind in (BudgetExceeded, DeadlineExceeded, Mode
 
 async def come_to_rest(
     hub: Hub, scope: Scope, run_id: str, role: Role | None, seen: Snapshot | None = None
-) -> tuple[Snapshot, Exception | None]:
+) -> tuple[Snapshot, BaseException | None]:
     """Wait until the run has ended or its tree cannot go on. With a role, execute it when free.
 
     `seen` is a snapshot that the caller has checked the role against. If it is out of date, the
@@ -74,7 +74,7 @@ async def _follow(hub: Hub, snapshot: Snapshot, run_id: str, to_execute: bool) -
             await watch.signal.wait()
 
 
-def conclude(snapshot: Snapshot, run_id: str, cause: Exception | None) -> RunResult:
+def conclude(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> RunResult:
     """The result of a run at rest, or the error that says why it has none."""
     tree = snapshot.tree
     run = _node(tree, run_id)

@@ -17,6 +17,7 @@ from purra_interaction.domain.messages import Reply, ToolCall, Usage, dollars
 from purra_interaction.domain.nodes import RunNode
 from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import InvalidArgument, LimitExceeded, ModelError
+from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.hub import log
 from purra_interaction.runtime.model import ModelRequest
 from purra_interaction.runtime.watcher import Watch
@@ -35,7 +36,7 @@ class ModelWork(Work):
         self._pieces: list[str] = []
         self.reply: Reply | None = None
         self._usage = _NOTHING
-        self.error: Exception | None = None
+        self.error: BaseException | None = None
         definition = stage.definition(run)
         messages = history(run, () if run.parent else stage.earlier.turns, self._model.name)
         # Not a method: in a cycle, each call's copy of the history would wait for the collector.
@@ -51,7 +52,9 @@ class ModelWork(Work):
                 usage = self._spent(reply)
                 self.reply, self._usage = reply, usage
                 note(reply)
-        except Exception as error:
+        except BaseException as error:
+            if not is_failure(error):
+                raise
             log.warning("The model %s raised", self._model.name, exc_info=True)
             self.error = self.stage.model_error = error
             if _retryable(error):
@@ -144,10 +147,10 @@ def _arguments(arguments: object) -> Json | str:
     return plain if isinstance(plain, dict) else json.dumps(arguments, default=to_jsonable_python)
 
 
-def _retryable(error: Exception) -> bool:
+def _retryable(error: BaseException) -> bool:
     return isinstance(error, ModelError) and error.retryable
 
 
-def _explain(error: Exception) -> str:
+def _explain(error: BaseException) -> str:
     text = str(error) if isinstance(error, ModelError) else f"The model raised {error!r}."
     return text[:2000]

@@ -1,6 +1,5 @@
 """A worker's other loop: empty the outbox, with a task for each receiver that has something due."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -13,6 +12,7 @@ from purra_interaction.domain.notifications import Notification, back_off
 from purra_interaction.domain.times import SECOND
 from purra_interaction.errors import NotFound, StorageError
 from purra_interaction.runtime.bridge import background, call
+from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.hub import Hub, log
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage import deliveries, outbox
@@ -93,8 +93,10 @@ class Courier:
                 return None
         except Undelivered as error:
             return self.failed(attempt, str(error))
-        except (Exception, SystemExit, asyncio.CancelledError) as error:
-            await anyio.lowlevel.checkpoint_if_cancelled()  # else it was the receiver's own
+        except BaseException as error:
+            if not is_failure(error):
+                raise
+            await anyio.lowlevel.checkpoint_if_cancelled()  # it may have raised over a cancellation
             # Only the type is stored: an HTTP client's message often quotes a secret URL.
             return self.failed(attempt, f"It raised {type(error).__name__}.", error)
         return self.failed(attempt, f"It did not answer within {TIMEOUT:g} s.")

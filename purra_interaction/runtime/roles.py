@@ -23,6 +23,7 @@ from purra_interaction.runtime.builtin_tools import (
     one_parameter,
     sole_argument,
 )
+from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools import ActingTool, Tool
 from purra_interaction.runtime.tracing import Tracer
@@ -149,7 +150,9 @@ class Cast:
         try:
             limits.check_depth("arguments", arguments)
             return tool._review(arguments)
-        except Exception as error:
+        except BaseException as error:
+            if not is_failure(error):
+                raise
             return f"Not run: invalid arguments for {call.name}: {error}"
 
     def grant(self, call: CallNode) -> str | None:

@@ -54,7 +54,7 @@ class Runner:
         self.watch.signal.set()
 
     async def run(self) -> bool:
-        """Execute until the tree leaves `running`. False if someone else took or steered it."""
+        """Execute until the tree leaves `running`. False if someone else cut that short."""
         hub, watch = self.hub, self.watch
         watch.keep_alive(partial(leases.renew, lease=self.lease), hub.lease, hub.database.now())
         tracing = self.cast.lead.tracer.execution(
@@ -70,7 +70,12 @@ class Runner:
                 with anyio.CancelScope(shield=True):
                     await self.hand_back()
                 raise
-        return True
+            if not tasks.cancel_scope.cancel_called:
+                return True
+            # Someone cancelled a call's own asyncio task, and anyio ended the rest in silence.
+            with anyio.CancelScope(shield=True):
+                await self.hand_back()
+            return False
 
     async def drive(self, tasks: anyio.abc.TaskGroup) -> None:
         while True:

@@ -1,5 +1,6 @@
 """One attempt at a tool call: from its stored start to a result, a question or a doubt."""
 
+import asyncio
 import json
 import math
 import traceback
@@ -17,6 +18,7 @@ from purra_interaction.domain.questions import Ask
 from purra_interaction.domain.times import seconds, span
 from purra_interaction.domain.tree import Draft, Tree
 from purra_interaction.errors import OutcomeUnknown, UserInputRequired
+from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.hub import log
 from purra_interaction.runtime.tools import ActingTool, ToolContext
 from purra_interaction.runtime.work import Stage, Work
@@ -53,7 +55,9 @@ class ToolWork(Work):
         try:
             context = await self._context()
             await anyio.lowlevel.checkpoint_if_cancelled()
-        except Exception as error:
+        except BaseException as error:
+            if not is_failure(error):
+                raise
             log.exception("The deps of the tool %s could not be made", tool.name)
             again = _RAN_BEFORE if self._call.attempts > 1 else ""
             self._outcome = self._error(
@@ -75,7 +79,9 @@ class ToolWork(Work):
         tool = self._tool
         try:
             self._outcome = self._returned(await tool.act(self._call.arguments or {}, context))
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
+            if not is_failure(error):
+                raise
             if anyio.current_effective_deadline() == -math.inf:
                 # Its clean-up may have raised over the cancellation: that is no sign of failure.
                 log.warning("The tool %s raised while it was cut short", tool.name, exc_info=error)
@@ -110,6 +116,8 @@ class ToolWork(Work):
         for leaf in errors:
             if isinstance(leaf, OutcomeUnknown):
                 return self._cut("unknown", message=str(leaf)[:500])
+            if isinstance(leaf, asyncio.CancelledError):
+                return self._cut("unknown", message="Something that it awaited was cancelled.")
             if isinstance(leaf, TimeoutError):
                 return self._cut("timeout", message=_describe(leaf)[:500])
         if any(isinstance(leaf, UserInputRequired) for leaf in errors):
@@ -139,6 +147,8 @@ def _json(value: object) -> str:
 
 
 def _plain(value: object) -> object:
+    if isinstance(value, Iterator):  # it may never end, and reading it would use it up
+        raise ValueError(f"a {type(value).__name__} is not data: return a list or a string")
     try:
         return to_jsonable_python(value)
     except UnicodeDecodeError:

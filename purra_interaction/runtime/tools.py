@@ -15,6 +15,7 @@ from purra_interaction.domain.reviews import Review
 from purra_interaction.domain.times import Duration, span
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import call, is_async
+from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.hub import log
 from purra_interaction.runtime.signatures import Signature
 
@@ -99,7 +100,9 @@ class Policy:
             try:
                 verdict: object = rule(values(arguments))
                 gated = verdict is None or bool(verdict)
-            except Exception:
+            except BaseException as error:
+                if not is_failure(error):
+                    raise
                 log.exception("A needs_approval rule raised, so the call needs approval")
                 gated = True
         else:

@@ -24,7 +24,7 @@ class Stage:
         self.trace = Trace()
         self.scope, self.earlier = snapshot.root.scope, snapshot.earlier
         self.context = snapshot.tree.root.begun.context
-        self.model_error: Exception | None = None  # the last that a model raised
+        self.model_error: BaseException | None = None  # the last that a model raised
         self._definitions = snapshot.definitions
         self._deps: dict[Role, Any] = {}
         self._making_deps: anyio.Lock | None = None
