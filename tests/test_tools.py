@@ -4,6 +4,7 @@ import enum
 import json
 import socket
 import threading
+from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated, Literal
@@ -151,7 +152,12 @@ async def test_the_model_cannot_supply_the_context(store, hint):
 
 
 class Wrapped(BaseModel):
-    inner: ToolContext
+    default: ToolContext
+
+
+@dataclass
+class Page:
+    rows: object
 
 
 @pytest.mark.parametrize("hint", [list[ToolContext], ToolContext | str, Wrapped], ids=str)
@@ -249,7 +255,12 @@ async def test_a_result_that_cannot_be_stored_is_named(store):
 
 async def test_an_iterator_in_a_result_is_named_and_not_read(store):
     rows = iter([1, 2])
-    for value in (rows, {"rows": rows, date(2026, 12, 25): 1}):
+    for value in (
+        rows,
+        {date(2026, 12, 25): [rows]},
+        Page(rows),
+        Wrapped.model_construct(default=rows),
+    ):
         result = await outcome_of(store, tool(name="give")(lambda: value))  # noqa: B023
         assert "ran, result unavailable" in result.content and "list_iterator" in result.content
     assert list(rows) == [1, 2]

@@ -17,8 +17,8 @@ from purra_interaction.domain.messages import Reply, ToolCall, Usage, dollars
 from purra_interaction.domain.nodes import RunNode
 from purra_interaction.domain.tree import Draft
 from purra_interaction.errors import InvalidArgument, LimitExceeded, ModelError
-from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.hub import log
+from purra_interaction.runtime.interruptions import pass_on_interruption
 from purra_interaction.runtime.model import ModelRequest
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.runtime.work import Stage, Work
@@ -53,8 +53,7 @@ class ModelWork(Work):
                 self.reply, self._usage = reply, usage
                 note(reply)
         except BaseException as error:
-            if not is_failure(error):
-                raise
+            await pass_on_interruption(error)
             log.warning("The model %s raised", self._model.name, exc_info=True)
             self.error = self.stage.model_error = error
             if _retryable(error):

@@ -12,8 +12,8 @@ from purra_interaction.domain.notifications import Notification, back_off
 from purra_interaction.domain.times import SECOND
 from purra_interaction.errors import NotFound, StorageError
 from purra_interaction.runtime.bridge import background, call
-from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.hub import Hub, log
+from purra_interaction.runtime.interruptions import pass_on_interruption
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage import deliveries, outbox
 from purra_interaction.storage.deliveries import Attempt
@@ -94,9 +94,7 @@ class Courier:
         except Undelivered as error:
             return self.failed(attempt, str(error))
         except BaseException as error:
-            if not is_failure(error):
-                raise
-            await anyio.lowlevel.checkpoint_if_cancelled()  # it may have raised over a cancellation
+            await pass_on_interruption(error)
             # Only the type is stored: an HTTP client's message often quotes a secret URL.
             return self.failed(attempt, f"It raised {type(error).__name__}.", error)
         return self.failed(attempt, f"It did not answer within {TIMEOUT:g} s.")

@@ -23,7 +23,7 @@ from purra_interaction.runtime.builtin_tools import (
     one_parameter,
     sole_argument,
 )
-from purra_interaction.runtime.failures import is_failure
+from purra_interaction.runtime.interruptions import pass_on_exit
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools import ActingTool, Tool
 from purra_interaction.runtime.tracing import Tracer
@@ -151,8 +151,7 @@ class Cast:
             limits.check_depth("arguments", arguments)
             return tool._review(arguments)
         except BaseException as error:
-            if not is_failure(error):
-                raise
+            pass_on_exit(error)
             return f"Not run: invalid arguments for {call.name}: {error}"
 
     def grant(self, call: CallNode) -> str | None:

@@ -43,16 +43,17 @@ class Signature:
         self._names: list[str] = []
         described = {param.arg_name: param.description for param in doc.params}
         fields: dict[str, Any] = {}
+        label = getattr(function, "__name__", function)
         try:
             for name, param in inspect.signature(function, eval_str=True).parameters.items():
                 hint = Any if param.annotation is param.empty else param.annotation
                 if self.context is None and _is(hint, context_type):
                     self.context = name
                     continue
-                if name in ("self", "cls") and hint is Any:
+                if name in ("self", "cls") and hint is Any and not (fields or self.context):
                     raise InvalidArgument(
-                        f"{function.__qualname__} is a method, so the model would be asked for "
-                        f"`{name}`. Leave out @tool, and pass tool(instance.{function.__name__})."
+                        f"{label} is a method, so the model would be asked for `{name}`. "
+                        f"Leave out @tool, and pass tool(instance.{label})."
                     )
                 if param.kind not in (param.POSITIONAL_OR_KEYWORD, param.KEYWORD_ONLY):
                     raise TypeError(f"`{param}` cannot be passed by name")
@@ -66,13 +67,13 @@ class Signature:
             self._model: type[BaseModel] = create_model("Arguments", __config__=_CONFIG, **fields)
             if _holds(self._model.__pydantic_core_schema__, context_type):
                 raise InvalidArgument(
-                    f"{getattr(function, '__name__', function)} cannot be a tool: the model would "
+                    f"{label} cannot be a tool: the model would "
                     "make up its ToolContext. Give it one parameter of just that type."
                 )
             self.schema = self._model.model_json_schema(schema_generator=_Schema)
         except (NameError, PydanticUserError, TypeError) as error:
             raise InvalidArgument(
-                f"{getattr(function, '__name__', function)} cannot be a tool: "
+                f"{label} cannot be a tool: "
                 f"{str(error).splitlines()[0].rstrip('.')}. Give it named parameters of types that "
                 "JSON can carry, defined at module level; pass anything else through ToolContext."
             ) from error
@@ -122,7 +123,8 @@ def _is(hint: Any, kind: type) -> bool:
 def _holds(schema: object, kind: type) -> bool:
     """Whether a pydantic core schema builds that class, or a subclass, at any depth."""
     if isinstance(schema, dict):
-        return any(_holds(part, kind) for name, part in schema.items() if name != "default")
+        parts = [schema["schema"]] if schema.get("type") == "default" else schema.values()
+        return any(_holds(part, kind) for part in parts)
     if isinstance(schema, list | tuple):
         return any(_holds(part, kind) for part in schema)
     return isinstance(schema, type) and issubclass(schema, kind)

@@ -1,25 +1,22 @@
 """One attempt at a tool call: from its stored start to a result, a question or a doubt."""
 
 import asyncio
-import json
-import math
 import traceback
-from collections.abc import Iterator
 from copy import deepcopy
 
 import anyio
 import anyio.lowlevel
-from pydantic_core import to_jsonable_python
 
-from purra_interaction.domain import decide, limits, notes, steering
+from purra_interaction.domain import decide, notes, steering
 from purra_interaction.domain import entries as e
 from purra_interaction.domain.nodes import CallNode
 from purra_interaction.domain.questions import Ask
 from purra_interaction.domain.times import seconds, span
 from purra_interaction.domain.tree import Draft, Tree
 from purra_interaction.errors import OutcomeUnknown, UserInputRequired
-from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.hub import log
+from purra_interaction.runtime.interruptions import leaves, pass_on_interruption
+from purra_interaction.runtime.results import content
 from purra_interaction.runtime.tools import ActingTool, ToolContext
 from purra_interaction.runtime.work import Stage, Work
 
@@ -56,8 +53,7 @@ class ToolWork(Work):
             context = await self._context()
             await anyio.lowlevel.checkpoint_if_cancelled()
         except BaseException as error:
-            if not is_failure(error):
-                raise
+            await pass_on_interruption(error)
             log.exception("The deps of the tool %s could not be made", tool.name)
             again = _RAN_BEFORE if self._call.attempts > 1 else ""
             self._outcome = self._error(
@@ -69,25 +65,18 @@ class ToolWork(Work):
             await self._act(context)
             return
         with anyio.move_on_after(seconds("timeout", tool.policy.timeout)) as timer:
-            if await self._act(context):
-                return
-        if timer.cancel_called:
+            await self._act(context)
+        if timer.cancelled_caught:
             self._outcome = self._cut("timeout", tool.uses_thread)
 
-    async def _act(self, context: ToolContext) -> bool:
-        """False if the tool was cut short, and raised something other than the cancellation."""
-        tool = self._tool
+    async def _act(self, context: ToolContext) -> None:
         try:
-            self._outcome = self._returned(await tool.act(self._call.arguments or {}, context))
+            value = await self._tool.act(self._call.arguments or {}, context)
         except BaseException as error:
-            if not is_failure(error):
-                raise
-            if anyio.current_effective_deadline() == -math.inf:
-                # Its clean-up may have raised over the cancellation: that is no sign of failure.
-                log.warning("The tool %s raised while it was cut short", tool.name, exc_info=error)
-                return False
+            await pass_on_interruption(error)
             self._outcome = self._raised(error)
-        return True
+        else:
+            self._outcome = self._returned(value)
 
     async def _context(self) -> ToolContext:
         stage, call = self.stage, self._call
@@ -112,7 +101,7 @@ class ToolWork(Work):
 
     def _raised(self, error: BaseException) -> e.Entry:
         log.warning("The tool %s raised", self._tool.name, exc_info=error)
-        errors = list(_leaves(error))
+        errors = list(leaves(error))
         for leaf in errors:
             if isinstance(leaf, OutcomeUnknown):
                 return self._cut("unknown", message=str(leaf)[:500])
@@ -129,38 +118,6 @@ class ToolWork(Work):
 
     def _cut(self, cause: e.Cause, may_be_running: bool = False, message: str = "") -> e.Cut:
         return e.Cut(self._call.id, cause, may_be_running, message, run=self._call.run.key)
-
-
-def content(value: object) -> str:
-    """A result as the text that is stored, and that the model sees whether or not it pauses."""
-    if type(value) is not str:
-        limits.check_depth("result", value)
-        try:
-            value = _json(value)
-        except TypeError:  # a key that the json module does not take, such as a date
-            value = _json(_plain(value))
-    return limits.check_text("result", value)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False, default=_plain)
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, Iterator):  # it may never end, and reading it would use it up
-        raise ValueError(f"a {type(value).__name__} is not data: return a list or a string")
-    try:
-        return to_jsonable_python(value)
-    except UnicodeDecodeError:
-        return to_jsonable_python(value, bytes_mode="base64")
-
-
-def _leaves(error: BaseException) -> Iterator[BaseException]:
-    if isinstance(error, BaseExceptionGroup):
-        for inner in error.exceptions:
-            yield from _leaves(inner)
-    else:
-        yield error
 
 
 def _describe(error: BaseException) -> str:

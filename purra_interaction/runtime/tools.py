@@ -15,8 +15,8 @@ from purra_interaction.domain.reviews import Review
 from purra_interaction.domain.times import Duration, span
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.bridge import call, is_async
-from purra_interaction.runtime.failures import is_failure
 from purra_interaction.runtime.hub import log
+from purra_interaction.runtime.interruptions import pass_on_exit
 from purra_interaction.runtime.signatures import Signature
 
 P = ParamSpec("P")
@@ -101,8 +101,7 @@ class Policy:
                 verdict: object = rule(values(arguments))
                 gated = verdict is None or bool(verdict)
             except BaseException as error:
-                if not is_failure(error):
-                    raise
+                pass_on_exit(error)
                 log.exception("A needs_approval rule raised, so the call needs approval")
                 gated = True
         else:
