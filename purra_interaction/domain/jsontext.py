@@ -51,7 +51,7 @@ def digest(value: object) -> str:
     return hashlib.sha256(_sorted(value).encode()).hexdigest()[:32]
 
 
-def loads_strict(text: str) -> Any:
+def loads_strict(text: str | bytes) -> Any:
     """Parse JSON from outside. NaN, infinities and repeated keys are a ValueError."""
     try:
         return json.loads(

@@ -27,6 +27,8 @@ def age(option: str, text: str) -> float:
     """A duration that must have its unit, since 30 meant as days would be taken as seconds."""
     if re.fullmatch(_NUMBER, plain := text.strip()):
         raise InvalidArgument(f"{option} needs a unit, such as {plain}d for days or {plain}h.")
+    if "M" in plain:
+        raise InvalidArgument(f"{option} has no months. Give days, as 180d, or minutes, as 6m.")
     return seconds(option, text)
 
 

@@ -20,7 +20,7 @@ _MISTRAL = re.compile(r"(mi|mini|magi|code|dev)stral|[mp]ixtral", re.IGNORECASE)
 _LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
 _OPAQUE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
 _CUT_OFF = ("length", "model_length", "max_tokens")
-_FAILED = ("error", "abort", "insufficient_system_resource")
+_FAILED = ("error", "abort", "timeout", "insufficient_system_resource")
 
 
 class OpenAIChat(OpenAIAdapter):
@@ -98,6 +98,7 @@ def _assistant(reply: Reply) -> Json:
 
 @dataclass(slots=True)
 class _Call:
+    index: int | None
     id: str = ""
     name: str = ""
     arguments: str = ""
@@ -110,6 +111,13 @@ class _Call:
         if name != self.name or (call_id and self.id and call_id != self.id):
             return True
         return bool(arguments.strip()) and object_in(self.arguments) is not None
+
+    def is_draft_of(self, later: "_Call") -> bool:
+        """A server may send a call again whole, or begin it with `{}`. It must not run twice."""
+        same = (self.index, self.id, self.name) == (later.index, later.id, later.name)
+        return (
+            same and bool(self.id) and object_in(self.arguments) in ({}, object_in(later.arguments))
+        )
 
 
 class _ChunkReader(Reader):
@@ -148,7 +156,7 @@ class _ChunkReader(Reader):
         arguments = as_raw(function.get("arguments") or "")
         call = self._open.get(piece.get("index"))
         if call is None or call.ends_before(call_id, name, arguments):
-            call = self._open[piece.get("index")] = _Call()
+            call = self._open[piece.get("index")] = _Call(piece.get("index"))
             self._calls.append(call)
         call.id = call.id or call_id
         call.name = call.name or name
@@ -158,8 +166,13 @@ class _ChunkReader(Reader):
     def reply(self) -> Reply:
         if self._refused or self.stop == "content_filter":
             return self.refusal()
-        calls = [ToolCall(call.name, call.arguments, call.id) for call in self._calls]
-        extras = [call.extras for call in self._calls]
+        kept = [
+            call
+            for n, call in enumerate(self._calls, 1)
+            if not any(map(call.is_draft_of, self._calls[n:]))
+        ]
+        calls = [ToolCall(call.name, call.arguments, call.id) for call in kept]
+        extras = [call.extras for call in kept]
         opaque = {"message": self._extras, "calls": extras} if self._extras or any(extras) else None
         return Reply(self.text, calls, self.usage, self.stop in _CUT_OFF, opaque)
 

@@ -100,7 +100,13 @@ class _ResponseReader(Reader):
         usage = response.get("usage") or {}
         hits = (usage.get("input_tokens_details") or {}).get("cached_tokens")
         self.usage = usage_of(usage.get("input_tokens"), usage.get("output_tokens"), hits)
+        # A call's place here may differ from its place in the stream, and it must not run twice.
+        places: dict[str | None, list[int]] = {}
+        for index, item in self._items.items():
+            places.setdefault(item.get("call_id"), []).append(index)
         for index, item in enumerate(response.get("output") or ()):
+            if item.get("call_id") and len(known := places.get(item["call_id"], ())) == 1:
+                index = known[0]
             if index not in self._done:
                 self._items[index] = item
 

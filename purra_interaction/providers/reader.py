@@ -31,7 +31,10 @@ class Reader(ABC):
         elif event.get("error") or event.get("type") == "error":
             self.error = event
         else:
-            self.feed(event)
+            try:
+                self.feed(event)
+            except (AttributeError, LookupError, TypeError):
+                self.error = {"message": "the server sent an event that does not fit its API"}
 
     @abstractmethod
     def feed(self, event: Json) -> None:

@@ -31,6 +31,7 @@ def move(source: Database, target: Database, progress: Progress) -> int:
                     f"Run {root.id} is executing on {source.name}, and a copy of it would run too. "
                     "Stop every worker first."
                 )
+        target.reserve(source.file_mode())
         return copy(tx, target, progress, lambda: source.read_at_length(_fingerprint))
 
     return source.read_at_length(operation)
@@ -42,7 +43,7 @@ def copy(
     progress: Progress = lambda done, total: None,
     fingerprint_now: Callable[[], int] | None = None,
 ) -> int:
-    """Copy what `tx` sees, read it back, and return how many rows. A failure leaves nothing."""
+    """Copy what `tx` sees, read it back, and return how many rows. A failure copies nothing."""
     total, done, fingerprint = _count(tx), 0, 0
     with target.migration() as connection:
         migrate.upgrade(connection)

@@ -88,6 +88,13 @@ class Database(ABC):
     def backup(self, target: Path) -> None:
         """Write a consistent copy to a new file, blocking."""
 
+    def file_mode(self) -> int:
+        """The permissions for a copy of it."""
+        return 0o600
+
+    def reserve(self, mode: int) -> None:  # noqa: B027
+        """If it is a file that is not there yet, have it made with these permissions."""
+
     def take_time(self, tx: Tx) -> None:  # noqa: B027
         """Let the transaction be silent for long without being taken for a frozen process."""
 

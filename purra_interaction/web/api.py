@@ -8,10 +8,11 @@ from starlette.requests import Request as Http
 from starlette.responses import Response
 
 from purra_interaction.api.desk import Desk, Filter
-from purra_interaction.domain.jsontext import Json, dumps
+from purra_interaction.domain.jsontext import Json, dumps, loads_strict
 from purra_interaction.domain.requests import Grant, Request, public
 from purra_interaction.domain.runs import RunInfo
 from purra_interaction.domain.transitions import Verb
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.web import inputs, streams
 from purra_interaction.web.guard import TheDesk
 from purra_interaction.web.problems import MEDIA_TYPE, Problem
@@ -23,10 +24,24 @@ Key = Annotated[
 
 _PROBLEM = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
 
+
+async def _drop_nothing(http: Http) -> None:
+    """FastAPI would ignore a query, and the first of two equal keys, and act on the rest."""
+    if http.method == "GET":
+        return
+    if http.url.query:
+        raise InvalidArgument(f"A {http.method} takes no query. Put arguments in the JSON body.")
+    try:
+        loads_strict(await http.body() or "{}")
+    except ValueError as error:
+        raise InvalidArgument(f"The body must be one JSON object, but {error}.") from None
+
+
 health = APIRouter()
 router = APIRouter(
     prefix="/api",
-    dependencies=[Depends(HTTPBearer(auto_error=False))],  # for the document: the guard checks
+    # The bearer is for the document: the guard checks.
+    dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(_drop_nothing)],
     responses=dict.fromkeys((401, 403, 404, 409, 413, 422, 503), _PROBLEM),
 )
 
@@ -80,7 +95,7 @@ async def reconcile(desk: TheDesk, id: str, body: inputs.Reconcile, key: Key = N
 
 
 @router.post("/requests/{id}/cancel", response_model=Request)
-async def cancel_request(desk: TheDesk, id: str) -> Response:
+async def cancel_request(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
     """Cancel a pending request and its whole run tree. Harmless to repeat."""
     store = await desk.store_of(id)
     return _json(await store.cancel(id, by=desk.person.name))
@@ -103,7 +118,7 @@ async def get_run(desk: TheDesk, id: str) -> Response:
 
 
 @router.post("/runs/{id}/stop", response_model=RunInfo)
-async def stop_run(desk: TheDesk, id: str) -> Response:
+async def stop_run(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
     """Interrupt the whole tree until it is continued."""
     run, _ = await desk.run(id)
     return _json(await run.stop(by=desk.person.name))
@@ -118,7 +133,7 @@ async def continue_run(desk: TheDesk, id: str, body: inputs.Continue | None = No
 
 
 @router.post("/runs/{id}/cancel", response_model=RunInfo)
-async def cancel_run(desk: TheDesk, id: str) -> Response:
+async def cancel_run(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
     """End the run and the runs under it, for good."""
     run, _ = await desk.run(id)
     return _json(await run.cancel(by=desk.person.name))

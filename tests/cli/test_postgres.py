@@ -90,6 +90,8 @@ def test_a_run_that_paused_on_sqlite_is_copied_and_goes_on(bare, purra, db, clus
     assert "Leave out --db" in purra("db", "copy", "purra.db", "new.db").refusal(2)
     assert "no database at absent.db" in bare("db", "copy", "absent.db", "new.db").refusal(1)
     assert not Path("new.db").exists()
+    assert bare("db", "copy", db, "new.db").status == 0
+    assert Path("new.db").stat().st_mode & 0o777 == 0o600
 
 
 def test_a_hint_works_when_pasted_if_the_password_is_in_purra_db(bare, db, monkeypatch):

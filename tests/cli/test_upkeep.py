@@ -13,6 +13,7 @@ def test_pruning_deletes_only_what_ended_long_enough_ago(purra, reopen, store, q
     recent = make_agent(store, Script("New.")).sync.run("New")
 
     assert "needs a unit, such as 30d" in purra("db", "prune", "--older-than", "30").refusal(2)
+    assert "no months" in purra("db", "prune", "--older-than", "6M").refusal(2)
     assert "--older-than" in purra("db", "prune").refusal(2)
     assert "Deleted 0" in purra("db", "prune", "--older-than", "30d", "--scope", "other").out
     trial = purra("db", "prune", "--older-than", "30d", "--dry-run")

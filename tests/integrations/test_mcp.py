@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from mcp import types
 
-from purra_interaction import InvalidArgument
+from purra_interaction import InvalidAnswer, InvalidArgument
 from purra_interaction.integrations.mcp import McpServer, McpUnavailable, connection, tool
 from purra_interaction.runtime.tools import Policy
 from tests.fragments import run_fragment
@@ -91,6 +91,8 @@ def test_a_call_runs_once_it_is_approved_with_the_arguments_as_edited(shop, one_
     run = one_call(shop.tools(prefix="shop_"), call("shop_pay", amount=5))
     request = run.waits("approval")
     assert (request.call.arguments, shop.effects) == ({"amount": 5}, [])
+    with pytest.raises(InvalidAnswer, match="ammount"):
+        run.store.approve(request.id, arguments={"ammount": 4})
     run.store.approve(request.id, arguments={"amount": 4})
     assert run.result().content.endswith("Paid 4") and shop.effects == ["paid 4"]
 
@@ -100,6 +102,7 @@ def test_a_call_runs_once_it_is_approved_with_the_arguments_as_edited(shop, one_
     [
         ({}, "'amount' is a required property"),
         ({"amount": 0}, "amount: 0 is less than or equal to the minimum"),
+        ({"amount": 1, "dryRun": True}, "'dryRun' was unexpected"),
         ({"amount": 1, "note": "\ud800"}, "lone surrogate"),
     ],
 )

@@ -150,3 +150,27 @@ async def test_calls_are_told_apart_however_a_compatible_server_numbers_them(ser
     server.script = [Events([*(chunk(tool_calls=[p]) for p in pieces), chunk("stop")])]
     reply = await server.model("openai-chat").reply(request())
     assert [(c.name, c.arguments) for c in reply.calls] == [("f", '{"n":1}'), ("f", '{"n":2}')]
+
+
+@pytest.mark.parametrize("first", ['{"n": 1}', "{}"])
+async def test_a_call_that_a_compatible_server_sends_again_is_one_call(server, first):
+    pieces = [
+        {"index": 0, "id": "a", "function": {"name": "f", "arguments": arguments}}
+        for arguments in (first, '{"n":1}')
+    ]
+    server.script = [Events([*(chunk(tool_calls=[p]) for p in pieces), chunk("stop")])]
+    reply = await server.model("openai-chat").reply(request())
+    assert reply.calls == (ToolCall("f", '{"n":1}', "a"),)
+
+
+async def test_a_call_that_changes_its_place_in_the_final_response_is_one_call(server):
+    item = {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{}"}
+    done = {"type": "response.output_item.done", "output_index": 1, "item": item}
+    server.script = [Events([done, {"type": "response.completed", "response": {"output": [item]}}])]
+    assert (await server.model("openai").reply(request())).calls == (ToolCall("f", "{}", "a"),)
+
+
+async def test_an_event_of_the_wrong_shape_is_a_model_error(server):
+    server.script = [Events([{"choices": [None]}, chunk("stop")])]
+    with pytest.raises(ModelError, match="does not fit its API"):
+        await server.model("openai-chat").reply(request())

@@ -7,6 +7,7 @@ import pytest
 
 from purra_interaction import ALL_SCOPES, InvalidArgument, StorageError, open_store
 from purra_interaction.api.upkeep import backup, check
+from purra_interaction.storage.backups import write_backup
 from tests.sqlite.helpers import asker, finish, sql
 from tests.support import Script, call, make_agent
 from tests.workers import Gate, status, work_off, working
@@ -61,6 +62,21 @@ async def test_a_backup_that_cannot_be_made_leaves_nothing(db, store, everything
         await backup(store, tmp_path / "copy.db")
     assert taken.read_text() == "precious"
     assert [path.name for path in tmp_path.iterdir() if "test.db" not in path.name] == ["taken"]
+
+
+async def test_a_backup_keeps_away_from_the_files_beside_a_database(db, everything, tmp_path):
+    (tmp_path / "old.db-wal").write_text("what a crash left")
+    with pytest.raises(InvalidArgument, match=r"old\.db-wal already exists"):
+        await backup(everything, tmp_path / "old.db")
+    with pytest.raises(InvalidArgument, match="another ending"):
+        await backup(everything, Path(f"{db}-journal"))
+
+
+def test_a_backup_does_not_replace_a_file_that_appears_meanwhile(tmp_path):
+    target = tmp_path / "copy.db"
+    with pytest.raises(InvalidArgument, match="already exists"):
+        write_backup(lambda path: path.touch() or target.write_text("precious"), target, 0o600)
+    assert target.read_text() == "precious"
 
 
 async def test_check_finds_rows_that_refer_to_nothing(db, waiting, store):

@@ -65,7 +65,9 @@ def test_conflicts_have_the_librarys_codes(store, client):
     ("content", "status", "code", "field"),
     [
         ('{"answers": {"env": "moon"}}', 422, "invalid_answer", "env"),
-        ('{"answers": {"\\ud800": NaN}}', 422, "invalid_answer", "env"),
+        ('{"answers": {"\\ud800": 1}}', 422, "invalid_answer", "env"),
+        ('{"answers": {"env": NaN}}', 422, "invalid_argument", None),
+        ('{"answers": {"env": "production", "env": "staging"}}', 422, "invalid_argument", None),
         ('{"answers": {"env": "staging"}, "by": "boss"}', 422, "invalid_argument", "by"),
         ('{"answers": {}, "revision": true}', 422, "invalid_argument", "revision"),
         ("{", 422, "invalid_argument", "body"),
@@ -75,7 +77,7 @@ def test_conflicts_have_the_librarys_codes(store, client):
         ('{"answers": {"env": "%s"}}' % ("x" * (ANSWER_BYTES + 1)), 413, "limit_exceeded", None),
         ('{"answers": {"env": "staging"}}' + " " * PAYLOAD_BYTES, 413, "limit_exceeded", None),
     ],
-    ids=range(10),
+    ids=range(12),
 )
 def test_a_bad_body_is_refused_and_changes_nothing(store, client, content, status, code, field):
     request = a_question(store)
@@ -83,6 +85,16 @@ def test_a_bad_body_is_refused_and_changes_nothing(store, client, content, statu
     assert problem(response, status) == code
     assert field is None or field in response.json()["problems"]
     assert store.sync.get(request.id) == request
+
+
+def test_no_post_acts_on_part_of_what_it_was_sent(store, client):
+    request = an_approval(store)
+    paths = [f"/api/requests/{request.id}/{verb}" for verb in ("approve", "deny", "cancel")]
+    paths += [f"/api/runs/{request.run_id}/{action}" for action in ("stop", "continue", "cancel")]
+    for path in paths:
+        assert problem(client.post(f"{path}?revision=9"), 422) == "invalid_argument"
+        assert problem(client.post(path, json={"bogus": 1}), 422) == "invalid_argument"
+    assert [run.status for run in store.sync.list_runs()] == ["waiting"]
 
 
 def test_runs_are_stopped_continued_and_cancelled(store, client):
@@ -99,7 +111,9 @@ def test_runs_are_stopped_continued_and_cancelled(store, client):
 def test_a_failed_run_is_continued_with_more_budget(store, client):
     with pytest.raises(RunFailed) as failed:
         make_agent(store, Script("Hi.")).sync.run("Go", budgets=Budgets(max_model_calls=0))
-    run = client.post(f"/api/runs/{failed.value.run_id}/continue", json={"extend": 3}).json()
+    path = f"/api/runs/{failed.value.run_id}/continue"
+    assert problem(client.post(path, json={"extend": {"self": 1}}), 422) == "invalid_argument"
+    run = client.post(path, json={"extend": 3}).json()
     assert (run["status"], run["budgets"]["max_model_calls"]) == ("ready", 3)
 
 

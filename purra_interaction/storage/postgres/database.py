@@ -69,7 +69,7 @@ class PostgresDatabase(Database):
             with closing(SqliteDatabase(path, self.now, create=True)) as file:
                 self.read_at_length(lambda tx: copying.copy(tx, file))
 
-        write_backup(fill, target, mode=0o600)
+        write_backup(fill, target, self.file_mode())
 
     def take_time(self, tx: Tx) -> None:
         tx.cursor.execute(timeouts(frozen_waits=0))

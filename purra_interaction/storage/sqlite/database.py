@@ -72,13 +72,20 @@ class SqliteDatabase(Database):
     def backup(self, target: Path) -> None:
         # VACUUM INTO only reads the database, so it needs no write lock and holds up no worker.
         with self.translating():
-            mode, connection = self.path.stat().st_mode & 0o666, self.connect()
+            mode, connection = self.file_mode(), self.connect()
         try:
             write_backup(
                 lambda path: connection.execute("VACUUM INTO ?", [str(path)]), target, mode
             )
         finally:
             self.disconnect(connection)
+
+    def file_mode(self) -> int:
+        return self.path.stat().st_mode & 0o666
+
+    def reserve(self, mode: int) -> None:
+        with suppress(OSError):  # opening it says what is wrong
+            self.path.touch(mode, exist_ok=False)
 
     def close(self) -> None:
         super().close()
