@@ -1,19 +1,22 @@
 """A paused run under changed code: it goes on safely, or is refused with nothing used up."""
 
+import anyio
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, NewPath
 
 from purra_interaction import (
     AgentMismatch,
+    Ask,
     Budgets,
     DeadlineExceeded,
     OutcomeUnknown,
     Preset,
+    Question,
     ToolNotFound,
     tool,
 )
 from tests.gated import approved, pay, payer
-from tests.support import Script, call, make_agent, paused, resumed
+from tests.support import Script, ask, call, make_agent, paused, resumed
 
 pytestmark = pytest.mark.anyio
 
@@ -194,3 +197,52 @@ async def test_ungating_a_tool_does_not_overrule_a_denial(store):
     await store.deny(id)
     await resumed(store, relaxed, id)
     assert ledger == []
+
+
+# A validator that the call's own effect makes fail
+
+
+async def test_a_running_call_is_not_judged_again_when_someone_answers(store, tmp_path):
+    @tool
+    async def export(path: NewPath):
+        path.touch()
+        [request] = await store.list_pending()
+        await store.answer(request.id, answers={"env": "x"})
+        return "exported"
+
+    model = Script([call("export", path=str(tmp_path / "new")), ask()], "Done")
+    assert (await make_agent(store, model, export).run("Go")).output == "Done"
+    assert model.results[0].content == "exported"
+
+
+@pytest.mark.parametrize("idempotent", [False, True])
+async def test_one_that_was_cut_short_is_reconciled(store, tmp_path, idempotent):
+    @tool(idempotent=idempotent)
+    async def export(path: NewPath):
+        path.touch()
+        caller.cancel()
+        await anyio.sleep_forever()
+
+    model = Script(call("export", path=str(tmp_path / "new")), "Done")
+    agent = make_agent(store, model, export)
+    run = await agent.submit("Go")
+    with anyio.CancelScope() as caller:
+        await run.result()
+    [request] = (await paused(run.result())).requests
+    await store.reconcile(request.id, outcome="retry")
+    await resumed(store, agent, request.id)
+    assert "may have had its effect" in model.results[0].content
+
+
+async def test_one_that_asked_gets_an_error_result(store, tmp_path):
+    @tool
+    def export(path: NewPath):
+        path.touch()
+        return Ask([Question("send", "Send it?")])
+
+    model = Script(call("export", path=str(tmp_path / "new")), "Done")
+    agent = make_agent(store, model, export)
+    id = (await paused(agent.run("Go"))).request_id
+    await store.answer(id, answers={"send": "yes"})
+    await resumed(store, agent, id)
+    assert model.results[0].is_error and "may have had its effect" in model.results[0].content

@@ -7,6 +7,7 @@ import threading
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
+from functools import partial
 from typing import Annotated, Literal
 
 import anyio
@@ -168,6 +169,33 @@ async def test_a_context_that_only_the_model_could_supply_is_refused(hint):
     for function in (where, twice):
         with pytest.raises(InvalidArgument, match="make up its ToolContext"):
             tool(function)
+
+
+async def test_the_model_neither_sees_nor_overrides_what_a_partial_binds(store):
+    def query(sql: str, tenant: str, secret: str = ""):
+        """Run a query."""
+        return tenant
+
+    bound = tool(partial(query, tenant="acme", secret="hunter2"))
+    assert (bound.name, bound.spec.description) == ("query", "Run a query.")
+    assert list(bound.spec.parameters["properties"]) == ["sql"]
+    assert (await outcome_of(store, bound, {"sql": "x", "tenant": "other"})).is_error
+    assert (await outcome_of(store, bound, {"sql": "x"})).content == "acme"
+
+
+class Booking(BaseModel, strict=True):
+    day: date
+    seats: int
+
+
+async def test_a_strict_model_takes_what_json_can_say_and_no_more(store):
+    @tool
+    def book(booking: Booking):
+        return booking.day.year
+
+    good = {"day": "2026-12-25", "seats": 2}
+    assert (await outcome_of(store, book, {"booking": good})).content == "2026"
+    assert (await outcome_of(store, book, {"booking": good | {"seats": "2"}})).is_error
 
 
 async def test_a_method_is_a_tool_only_once_it_is_bound(store):

@@ -28,6 +28,7 @@ from purra_interaction import (
 from tests.gated import pay, payer
 from tests.processes import Child, preload
 from tests.support import Script, ask, call, make_agent, paused, results_in, resumed
+from tests.workers import working
 
 pytestmark = pytest.mark.anyio
 preload(__name__)
@@ -357,6 +358,17 @@ async def test_cancelling_a_child_that_no_longer_fits_lets_the_root_go_on(store,
         await store.resume(agent, request.id)
     await (await store.get_run(request.run_id)).cancel()
     assert (await resumed(store, agent, request.id)).output == "The agent was cancelled."
+
+
+async def test_a_worker_that_skipped_a_tree_takes_it_up_once_that_child_is_cancelled(store):
+    [request] = (await paused(lead(store, child("a", Script(ask()))).run("Go"))).requests
+    await store.answer(request.id, answers={"env": "x"})
+    root = await store.get_run(request.root_run_id)
+    async with working(make_agent(store, Script(None, echo))):
+        while not (await root.info()).reason:
+            await anyio.sleep(0.005)
+        await (await store.get_run(request.run_id)).cancel()
+        assert (await root.wait()).output == "The agent was cancelled."
 
 
 # Limits and definitions

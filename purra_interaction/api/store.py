@@ -270,7 +270,7 @@ class ClarificationStore:
             return leases.snapshot(tx, self._scope, root_id)
 
         snapshot = await self._current(load)
-        Cast(role).check(snapshot.tree)
+        Cast(role).check(snapshot)
         return Run(self._hub, self._scope, snapshot.root.id, role, snapshot)
 
     async def get_run(self, run_id: str, agent: "Agent | None" = None) -> Run:

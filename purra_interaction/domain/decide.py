@@ -180,7 +180,7 @@ class _Pass:
         """Refuse the call, ask for its approval, or start it."""
         review = self.world.review(call)
         if isinstance(review, str):
-            self.finish(call, review, is_error=True)
+            self.finish(call, (notes.RAN_BEFORE if call.attempts else "") + review, is_error=True)
         elif review.kind == "question" and call.started:
             self.ask_user(call, review)
         elif call.started and call.attempts:

@@ -9,6 +9,7 @@ CARRY_ON = (
     "[System note: your last reply was cut off before it was finished. "
     "Carry on, and make your next reply complete in itself.]"
 )
+RAN_BEFORE = "An earlier attempt at this call may have had its effect. "
 CUT_OFF = "Not run: your reply was cut off before this call was complete. Make the call again."
 NOBODY_DECIDED = "Not run: it needed approval, and nobody decided before the request expired."
 NEEDS_PLAN = "Not run: there is no plan yet. Call submit_plan first."

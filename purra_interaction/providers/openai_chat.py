@@ -114,10 +114,9 @@ class _Call:
 
     def is_draft_of(self, later: "_Call") -> bool:
         """A server may send a call again whole, or begin it with `{}`. It must not run twice."""
-        same = (self.index, self.id, self.name) == (later.index, later.id, later.name)
-        return (
-            same and bool(self.id) and object_in(self.arguments) in ({}, object_in(later.arguments))
-        )
+        if not self.id or (self.index, self.id, self.name) != (later.index, later.id, later.name):
+            return False
+        return object_in(self.arguments) in ({}, object_in(later.arguments))
 
 
 class _ChunkReader(Reader):

@@ -105,7 +105,7 @@ class _ResponseReader(Reader):
         for index, item in self._items.items():
             places.setdefault(item.get("call_id"), []).append(index)
         for index, item in enumerate(response.get("output") or ()):
-            if item.get("call_id") and len(known := places.get(item["call_id"], ())) == 1:
+            if item.get("call_id") and len(known := places.get(item["call_id"], [])) == 1:
                 index = known[0]
             if index not in self._done:
                 self._items[index] = item

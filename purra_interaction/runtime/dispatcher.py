@@ -152,7 +152,7 @@ class Dispatcher:
         began = Preset(*snapshot.tree.root.begun.preset)
         namesakes = (role for preset, role in self.roles.items() if preset.id == began.id)
         cast = Cast(self.roles.get(began) or next(namesakes))
-        cast.check(snapshot.tree)
+        cast.check(snapshot)
         if snapshot.root.status == "running":
             log.warning("Run %s was abandoned; taking it over", lease.root_id)
         runner = Runner(self.hub, cast, snapshot, lease)

@@ -47,7 +47,7 @@ async def come_to_rest(
             return snapshot, None
         if role and snapshot.free:
             if not seen:
-                Cast(role).check(snapshot.tree)
+                Cast(role).check(snapshot)
             lease = Lease.on(root, hub.database.new_owner(), hub.lease, snapshot.owner_may_live)
             runner = Runner(hub, Cast(role), snapshot, lease)
             if await runner.run():

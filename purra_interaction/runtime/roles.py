@@ -27,6 +27,7 @@ from purra_interaction.runtime.interruptions import pass_on_exit
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools import ActingTool, Tool
 from purra_interaction.runtime.tracing import Tracer
+from purra_interaction.storage.leases import Snapshot
 
 
 @dataclass(eq=False)
@@ -167,8 +168,9 @@ class Cast:
         begun = [draft.tree.runs[entry.run] for entry in draft.entries if isinstance(entry, Begun)]
         return [self.role(run).definition(run.begun.mode) for run in begun]
 
-    def check(self, tree: Tree) -> None:
+    def check(self, snapshot: Snapshot) -> None:
         """Raise unless these agents can continue the tree. Parents come before their children."""
+        tree = snapshot.tree
         if "max_cost_usd" in tree.limits and (fault := self.lead.price_fault()):
             raise AgentMismatch(f"Run {tree.id} has a cost budget. {fault}")
         for run in tree.runs.values():
@@ -184,9 +186,9 @@ class Cast:
                 )
             for call in run.calls:
                 if _needs_its_tool(call):
-                    self._check_call(tree, call)
+                    self._check_call(tree, call, snapshot.definitions[run.begun.definition])
 
-    def _check_call(self, tree: Tree, call: CallNode) -> None:
+    def _check_call(self, tree: Tree, call: CallNode, began_with: Definition) -> None:
         tool, run = self.tool(call), call.run
         waits = f"Run {tree.run_id(run)} waits on the tool {call.name}"
         if tool is None:
@@ -202,6 +204,14 @@ class Cast:
             if isinstance(again := self._review_with(call, original), Review):
                 shown, review = original, again
         if isinstance(review, str):
+            # A validator may look at the world, which the call itself may have changed. So the
+            # refusal leads to a reconcile request or an error result, unless the schema changed.
+            same = any(
+                (spec.name, spec.parameters) == (tool.name, tool.spec.parameters)
+                for spec in began_with.tools
+            )
+            if call.ticket or (call.attempts and same):
+                return
             fault = f"no longer takes the stored arguments ({review.removeprefix('Not run: ')})"
         elif call.started and (review.kind == "agent") != bool(call.child):
             fault = "is now another kind of tool"

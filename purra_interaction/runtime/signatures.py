@@ -3,6 +3,8 @@
 import inspect
 import typing
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Optional
 
@@ -11,7 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
 from purra_interaction.domain import limits
-from purra_interaction.domain.jsontext import Json
+from purra_interaction.domain.jsontext import Json, dumps
 from purra_interaction.errors import InvalidArgument
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
@@ -35,40 +37,27 @@ class Signature:
     """`context` names the parameter that is annotated `context_type`, if there is one."""
 
     def __init__(self, function: Callable[..., Any], context_type: type) -> None:
-        import docstring_parser  # here, so that a process with no tools never pays for it
-
-        doc = docstring_parser.parse(inspect.getdoc(function) or "")
-        self.description = "\n\n".join(filter(None, (doc.short_description, doc.long_description)))
+        inner = function.func if isinstance(function, partial) else function
+        self.name: str = getattr(function, "__name__", getattr(inner, "__name__", ""))
+        documented = function if "__doc__" in getattr(function, "__dict__", ()) else inner
+        self.description, described = _read_docstring(documented)
         self.context: str | None = None
         self._names: list[str] = []
-        described = {param.arg_name: param.description for param in doc.params}
         fields: dict[str, Any] = {}
-        label = getattr(function, "__name__", function)
+        label = self.name or function
         try:
-            for name, param in inspect.signature(function, eval_str=True).parameters.items():
-                hint = Any if param.annotation is param.empty else param.annotation
-                if self.context is None and _is(hint, context_type):
-                    self.context = name
-                    continue
-                if name in ("self", "cls") and hint is Any and not (fields or self.context):
-                    raise InvalidArgument(
-                        f"{label} is a method, so the model would be asked for `{name}`. "
-                        f"Leave out @tool, and pass tool(instance.{label})."
-                    )
-                if param.kind not in (param.POSITIONAL_OR_KEYWORD, param.KEYWORD_ONLY):
-                    raise TypeError(f"`{param}` cannot be passed by name")
-                # By alias, since a parameter may be named like an attribute of pydantic's.
-                about: Json = {"description": described[name]} if described.get(name) else {}
-                default = ... if param.default is param.empty else param.default
-                if default is None:  # defaults are stored, so `x: str = None` must take None back
-                    hint = Optional[hint]  # noqa: UP045
-                fields[f"p{len(fields)}"] = (Annotated[hint, Field(alias=name, **about)], default)
-                self._names.append(name)
+            for param in _parameters(function, label):
+                if self.context is None and _is(param.annotation, context_type):
+                    self.context = param.name
+                else:
+                    # By alias, since a parameter may be named like an attribute of pydantic's.
+                    fields[f"p{len(fields)}"] = _field(param, described.get(param.name))
+                    self._names.append(param.name)
             self._model: type[BaseModel] = create_model("Arguments", __config__=_CONFIG, **fields)
             if _holds(self._model.__pydantic_core_schema__, context_type):
                 raise InvalidArgument(
-                    f"{label} cannot be a tool: the model would "
-                    "make up its ToolContext. Give it one parameter of just that type."
+                    f"{label} cannot be a tool: the model would make up its ToolContext. "
+                    "Give it one parameter of just that type."
                 )
             self.schema = self._model.model_json_schema(schema_generator=_Schema)
         except (NameError, PydanticUserError, TypeError) as error:
@@ -102,12 +91,47 @@ class Signature:
         return stored
 
     def _validate(self, arguments: Json) -> BaseModel:
+        # A copy, since values of loose types are passed through and the tool may change them.
+        copy = limits.check_json("arguments", arguments)
         try:
-            # A copy, since values of loose types are passed through and the tool may change them.
-            return self._model.model_validate(limits.check_json("arguments", arguments))
+            return self._model.model_validate(copy)
         except ValidationError as error:
+            with suppress(ValidationError):  # a strict type takes a date or an enum only from JSON
+                return self._model.model_validate_json(dumps(arguments))
             faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
             raise ValueError("; ".join(faults)) from None
+
+
+def _read_docstring(function: object) -> tuple[str, dict[str, str | None]]:
+    """What it says of the function, and of each parameter."""
+    import docstring_parser  # here, so that a process with no tools never pays for it
+
+    doc = docstring_parser.parse(inspect.getdoc(function) or "")
+    description = "\n\n".join(filter(None, (doc.short_description, doc.long_description)))
+    return description, {param.arg_name: param.description for param in doc.params}
+
+
+def _parameters(function: Callable[..., Any], label: object) -> list[inspect.Parameter]:
+    """Without what a partial binds: that is its author's choice, and may be a secret."""
+    bound = function.keywords if isinstance(function, partial) else {}
+    found = list(inspect.signature(function, eval_str=True).parameters.values())
+    if found and found[0].name in ("self", "cls") and found[0].annotation is found[0].empty:
+        raise InvalidArgument(
+            f"{label} is a method, so the model would be asked for `{found[0].name}`. "
+            f"Leave out @tool, and pass tool(instance.{label})."
+        )
+    return [param for param in found if param.name not in bound]
+
+
+def _field(param: inspect.Parameter, description: str | None) -> tuple[Any, Any]:
+    if param.kind not in (param.POSITIONAL_OR_KEYWORD, param.KEYWORD_ONLY):
+        raise TypeError(f"`{param}` cannot be passed by name")
+    hint: Any = Any if param.annotation is param.empty else param.annotation
+    about: Json = {"description": description} if description else {}
+    default = ... if param.default is param.empty else param.default
+    if default is None:  # defaults are stored, so `x: str = None` must take None back
+        hint = Optional[hint]  # noqa: UP045
+    return Annotated[hint, Field(alias=param.name, **about)], default
 
 
 def _is(hint: Any, kind: type) -> bool:

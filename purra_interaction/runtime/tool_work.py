@@ -21,7 +21,6 @@ from purra_interaction.runtime.tools import ActingTool, ToolContext
 from purra_interaction.runtime.work import Stage, Work
 
 _ERROR_LENGTH = 10_000
-_RAN_BEFORE = "An earlier attempt at this call may have had its effect. "
 _NESTED_PAUSE = (
     "A run inside this tool paused for a person, and a tool cannot wait for that. "
     "Its developer should give the inner agent to this one with `as_tool`."
@@ -55,7 +54,7 @@ class ToolWork(Work):
         except BaseException as error:
             await pass_on_interruption(error)
             log.exception("The deps of the tool %s could not be made", tool.name)
-            again = _RAN_BEFORE if self._call.attempts > 1 else ""
+            again = notes.RAN_BEFORE if self._call.attempts > 1 else ""
             self._outcome = self._error(
                 f"Not run: it could not be set up. {again}{_describe(error)}"
             )

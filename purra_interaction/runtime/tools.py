@@ -127,11 +127,11 @@ class FunctionTool(ActingTool, Generic[P, R]):
     """A function as a tool. It can still be called as the function that it was."""
 
     def __init__(self, function: Callable[P, R], name: str | None, policy: Policy) -> None:
-        name = name or getattr(function, "__name__", "")
-        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
-            raise InvalidArgument(f"{name} is a generator. A tool must return its result.")
         self._function = function
         self._signature = Signature(function, ToolContext)
+        name = name or self._signature.name
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise InvalidArgument(f"{name} is a generator. A tool must return its result.")
         super().__init__(name, self._signature.description, self._signature.schema)
         self.policy = policy
         self.uses_context = self._signature.context is not None

@@ -87,6 +87,8 @@ def advance(
     for entry in new:
         if type(entry) is e.Moved and not entry.run:
             status, moved = move(RUN, status, entry.status), True
+        elif type(entry) is e.Moved and entry.status == "cancelled" and status in EXECUTABLE:
+            moved = True  # the child may be why workers skipped the tree
         elif type(entry) in _PROGRESS:
             strikes = 0
     changes.update(seq=last.seq + len(new), strikes=strikes if status in EXECUTABLE else 0)
