@@ -15,8 +15,10 @@ from purra_interaction import (
     ToolNotFound,
     tool,
 )
+from purra_interaction.runtime.bridge import background
 from tests.gated import approved, pay, payer
 from tests.support import Script, ask, call, make_agent, paused, resumed
+from tests.workers import Gate, stored
 
 pytestmark = pytest.mark.anyio
 
@@ -246,3 +248,18 @@ async def test_one_that_asked_gets_an_error_result(store, tmp_path):
     await store.answer(id, answers={"send": "yes"})
     await resumed(store, agent, id)
     assert model.results[0].is_error and "may have had its effect" in model.results[0].content
+
+
+async def test_one_that_crashed_is_still_refused_under_another_schema(store):
+    @tool(name="hold", idempotent=True)
+    def with_more(how_long: int): ...
+
+    gate, model = Gate(idempotent=True), Script(call("hold"), "Done")
+    run = await make_agent(store, model, gate.tool).submit("Go")
+    async with background() as tasks:
+        tasks.start_soon(run.result)
+        await gate.holds()
+        await stored(store, "UPDATE purra_runs SET runnable_at = 0")  # its lease has lapsed
+        with pytest.raises(AgentMismatch):
+            await (await store.get_run(run.id, make_agent(store, model, with_more))).result()
+        assert await store.list_pending() == []

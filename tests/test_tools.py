@@ -176,7 +176,9 @@ async def test_the_model_neither_sees_nor_overrides_what_a_partial_binds(store):
         """Run a query."""
         return tenant
 
-    bound = tool(partial(query, tenant="acme", secret="hunter2"))
+    base = partial(query, tenant="acme")
+    base.note = "Python flattens no partial that has attributes"
+    bound = tool(partial(base, secret="hunter2"))
     assert (bound.name, bound.spec.description) == ("query", "Run a query.")
     assert list(bound.spec.parameters["properties"]) == ["sql"]
     assert (await outcome_of(store, bound, {"sql": "x", "tenant": "other"})).is_error
@@ -195,7 +197,25 @@ async def test_a_strict_model_takes_what_json_can_say_and_no_more(store):
 
     good = {"day": "2026-12-25", "seats": 2}
     assert (await outcome_of(store, book, {"booking": good})).content == "2026"
-    assert (await outcome_of(store, book, {"booking": good | {"seats": "2"}})).is_error
+    refused = await outcome_of(store, book, {"booking": good | {"seats": "2"}})
+    assert refused.is_error and "seats" in refused.content and "day" not in refused.content
+
+
+async def test_a_clean_up_that_raises_in_a_tool_s_task_group_leaves_it_uncertain(store):
+    async def fragile():
+        try:
+            await anyio.sleep_forever()
+        finally:
+            raise OSError("cannot roll back")
+
+    @tool(timeout=0.01)
+    async def pay():
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(fragile)
+            await anyio.sleep_forever()
+
+    pause = await paused(make_agent(store, Script(call("pay")), pay).run("Go"))
+    assert pause.requests[0].kind == "reconcile"
 
 
 async def test_a_method_is_a_tool_only_once_it_is_bound(store):
@@ -283,12 +303,7 @@ async def test_a_result_that_cannot_be_stored_is_named(store):
 
 async def test_an_iterator_in_a_result_is_named_and_not_read(store):
     rows = iter([1, 2])
-    for value in (
-        rows,
-        {date(2026, 12, 25): [rows]},
-        Page(rows),
-        Wrapped.model_construct(default=rows),
-    ):
+    for value in (rows, {date(2026, 12, 25): [rows]}, Page(rows)):
         result = await outcome_of(store, tool(name="give")(lambda: value))  # noqa: B023
         assert "ran, result unavailable" in result.content and "list_iterator" in result.content
     assert list(rows) == [1, 2]

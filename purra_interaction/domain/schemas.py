@@ -9,7 +9,7 @@ from purra_interaction.domain.jsontext import Json
 
 # Keywords by which a schema may allow names that its `properties` lack.
 _OPENINGS = {"additionalProperties", "patternProperties", "unevaluatedProperties", "$ref"}
-_OPENINGS |= {"allOf", "anyOf", "oneOf", "if", "dependentSchemas"}
+_OPENINGS |= {"allOf", "anyOf", "oneOf", "if", "dependentRequired", "dependentSchemas"}
 
 
 def schema_faults(arguments: Json, schema: Json) -> set[tuple[str, str]]:
@@ -28,7 +28,8 @@ def schema_faults(arguments: Json, schema: Json) -> set[tuple[str, str]]:
 
     # A server drops a name that it does not know, so a mistyped `dry_run` would be a real run.
     if "properties" in schema and not _OPENINGS & schema.keys():
-        schema = schema | {"additionalProperties": False}
+        known = dict.fromkeys(schema.get("required", ()), True) | schema["properties"]
+        schema = schema | {"properties": known, "additionalProperties": False}
     keywords = {keyword: lenient(keyword) for keyword in ("pattern", "patternProperties", "$ref")}
     kind = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
     # An empty registry, so that a schema's $ref can never cause a download.

@@ -165,11 +165,12 @@ class _ChunkReader(Reader):
     def reply(self) -> Reply:
         if self._refused or self.stop == "content_filter":
             return self.refusal()
-        kept = [
-            call
-            for n, call in enumerate(self._calls, 1)
-            if not any(map(call.is_draft_of, self._calls[n:]))
-        ]
+        kept = []
+        for n, call in enumerate(self._calls, 1):
+            if final := next(filter(call.is_draft_of, self._calls[n:]), None):
+                final.extras = call.extras | final.extras
+            else:
+                kept.append(call)
         calls = [ToolCall(call.name, call.arguments, call.id) for call in kept]
         extras = [call.extras for call in kept]
         opaque = {"message": self._extras, "calls": extras} if self._extras or any(extras) else None

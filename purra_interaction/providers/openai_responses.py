@@ -100,13 +100,21 @@ class _ResponseReader(Reader):
         usage = response.get("usage") or {}
         hits = (usage.get("input_tokens_details") or {}).get("cached_tokens")
         self.usage = usage_of(usage.get("input_tokens"), usage.get("output_tokens"), hits)
-        # A call's place here may differ from its place in the stream, and it must not run twice.
-        places: dict[str | None, list[int]] = {}
-        for index, item in self._items.items():
-            places.setdefault(item.get("call_id"), []).append(index)
-        for index, item in enumerate(response.get("output") or ()):
-            if item.get("call_id") and len(known := places.get(item["call_id"], [])) == 1:
-                index = known[0]
+        self._complete(response.get("output") or [])
+
+    def _complete(self, output: list[Json]) -> None:
+        """Add what the stream left unfinished. A call's place may differ between the two, and
+        it must be neither lost nor made twice."""
+        streamed = {item.get("call_id"): index for index, item in self._items.items()}
+        ids = [item.get("call_id") for item in output]
+        places = {id: streamed[id] for id in ids if id and id in streamed and ids.count(id) == 1}
+        for index, item in enumerate(output):
+            if ids[index] in places:
+                index = places[ids[index]]
+            elif index in places.values():
+                if item in self._items.values():
+                    continue
+                index = max(*self._items, len(output)) + 1
             if index not in self._done:
                 self._items[index] = item
 

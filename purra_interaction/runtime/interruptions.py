@@ -17,12 +17,10 @@ import anyio.lowlevel
 
 from purra_interaction.runtime.hub import log
 
-_FAILURES = (Exception, SystemExit, asyncio.CancelledError)  # that code can raise of itself
-
 
 async def pass_on_interruption(error: BaseException) -> None:
     """Return only if the code that was awaited raised this of itself."""
-    pass_on_exit(error)
+    pass_on_exit(error, anyio.get_cancelled_exc_class())
     try:
         await anyio.lowlevel.checkpoint_if_cancelled()
         # A closing asyncio loop cancels each task by itself. Our parent hears of it in this turn.
@@ -34,12 +32,13 @@ async def pass_on_interruption(error: BaseException) -> None:
         raise
 
 
-def pass_on_exit(error: BaseException) -> None:
+def pass_on_exit(error: BaseException, cancelled: type = asyncio.CancelledError) -> None:
     """Return only if the code that was called raised this of itself."""
     for each in _with_causes(error):
         if isinstance(each, KeyboardInterrupt) or _exits_on_signal(each):
             raise each
-    if not all(isinstance(leaf, _FAILURES) for leaf in leaves(error)):
+    expected = (Exception, SystemExit, asyncio.CancelledError, cancelled)
+    if not all(isinstance(leaf, expected) for leaf in leaves(error)):
         raise error
 
 

@@ -4,7 +4,6 @@ import dataclasses
 import json
 from collections.abc import Iterator
 
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from purra_interaction.domain import limits
@@ -33,7 +32,10 @@ def _plain(value: object) -> object:
 
 
 def _refuse_iterators(value: object) -> None:
-    """pydantic would read one, though it may be an open file, or never end."""
+    """pydantic would read one, though it may be an open file, or never end.
+
+    A pydantic model is not looked into: it says for itself how it is written.
+    """
     todo, seen = [value], set()
     while todo:
         each = todo.pop()
@@ -46,7 +48,5 @@ def _refuse_iterators(value: object) -> None:
             todo += each.values()
         elif isinstance(each, list | tuple | set | frozenset):
             todo += each
-        elif isinstance(each, BaseModel):
-            todo += vars(each).values()
         elif dataclasses.is_dataclass(each):
             todo += (getattr(each, field.name, None) for field in dataclasses.fields(each))

@@ -1,7 +1,7 @@
 """An agent as the runner sees it, and the agents that play the runs of one tree."""
 
 import inspect
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -168,8 +168,11 @@ class Cast:
         begun = [draft.tree.runs[entry.run] for entry in draft.entries if isinstance(entry, Begun)]
         return [self.role(run).definition(run.begun.mode) for run in begun]
 
-    def check(self, snapshot: Snapshot) -> None:
-        """Raise unless these agents can continue the tree. Parents come before their children."""
+    def check(self, snapshot: Snapshot, running: Container[int] = ()) -> None:
+        """Raise unless these agents can continue the tree. Parents come before their children.
+
+        `running` holds the tickets of the calls that they are executing already.
+        """
         tree = snapshot.tree
         if "max_cost_usd" in tree.limits and (fault := self.lead.price_fault()):
             raise AgentMismatch(f"Run {tree.id} has a cost budget. {fault}")
@@ -185,7 +188,7 @@ class Cast:
                     + f" Resume it with an agent of preset {began}, or cancel it."
                 )
             for call in run.calls:
-                if _needs_its_tool(call):
+                if _needs_its_tool(call) and call.ticket not in running:
                     self._check_call(tree, call, snapshot.definitions[run.begun.definition])
 
     def _check_call(self, tree: Tree, call: CallNode, began_with: Definition) -> None:
@@ -210,7 +213,7 @@ class Cast:
                 (spec.name, spec.parameters) == (tool.name, tool.spec.parameters)
                 for spec in began_with.tools
             )
-            if call.ticket or (call.attempts and same):
+            if call.attempts and same:
                 return
             fault = f"no longer takes the stored arguments ({review.removeprefix('Not run: ')})"
         elif call.started and (review.kind == "agent") != bool(call.child):

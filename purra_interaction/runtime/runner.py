@@ -151,7 +151,7 @@ class Runner:
         snapshot = await self.hub.read(lambda tx: leases.snapshot(tx, None, self.tree.id))
         if not self.lease.fits(snapshot):
             raise _Displaced
-        self.cast.check(snapshot)
+        self.cast.check(snapshot, running=self.work)
         self.root, self.tree, self.watch.seq = snapshot.root, snapshot.tree, snapshot.tree.seq
 
     async def hand_back(self) -> None:

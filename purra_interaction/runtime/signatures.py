@@ -2,8 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
 from functools import partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Optional
@@ -37,10 +36,9 @@ class Signature:
     """`context` names the parameter that is annotated `context_type`, if there is one."""
 
     def __init__(self, function: Callable[..., Any], context_type: type) -> None:
-        inner = function.func if isinstance(function, partial) else function
-        self.name: str = getattr(function, "__name__", getattr(inner, "__name__", ""))
-        documented = function if "__doc__" in getattr(function, "__dict__", ()) else inner
-        self.description, described = _read_docstring(documented)
+        plain = next((f for f in _layers(function) if hasattr(f, "__name__")), function)
+        self.name: str = getattr(plain, "__name__", "")
+        self.description, described = _read_docstring(plain)
         self.context: str | None = None
         self._names: list[str] = []
         fields: dict[str, Any] = {}
@@ -96,10 +94,22 @@ class Signature:
         try:
             return self._model.model_validate(copy)
         except ValidationError as error:
-            with suppress(ValidationError):  # a strict type takes a date or an enum only from JSON
-                return self._model.model_validate_json(dumps(arguments))
-            faults = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:10])
-            raise ValueError("; ".join(faults)) from None
+            faults = error.errors()
+        try:  # a strict type takes a date or an enum only from JSON
+            return self._model.model_validate_json(dumps(arguments))
+        except ValidationError as error:
+            faults = faults if error.errors()[0]["type"] == "json_invalid" else error.errors()
+        raise ValueError(
+            "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in faults[:10])
+        )
+
+
+def _layers(function: Any) -> Iterator[Any]:
+    """The function, and what its partials and decorators wrap."""
+    while function is not None:
+        yield function
+        inner = function.func if isinstance(function, partial) else None
+        function = inner or getattr(function, "__wrapped__", None)
 
 
 def _read_docstring(function: object) -> tuple[str, dict[str, str | None]]:
@@ -113,7 +123,7 @@ def _read_docstring(function: object) -> tuple[str, dict[str, str | None]]:
 
 def _parameters(function: Callable[..., Any], label: object) -> list[inspect.Parameter]:
     """Without what a partial binds: that is its author's choice, and may be a secret."""
-    bound = function.keywords if isinstance(function, partial) else {}
+    bound = {name for f in _layers(function) if isinstance(f, partial) for name in f.keywords}
     found = list(inspect.signature(function, eval_str=True).parameters.values())
     if found and found[0].name in ("self", "cls") and found[0].annotation is found[0].empty:
         raise InvalidArgument(

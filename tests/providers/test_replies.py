@@ -163,11 +163,13 @@ async def test_a_call_that_a_compatible_server_sends_again_is_one_call(server, f
     assert reply.calls == (ToolCall("f", '{"n":1}', "a"),)
 
 
-async def test_a_call_that_changes_its_place_in_the_final_response_is_one_call(server):
-    item = {"type": "function_call", "call_id": "a", "name": "f", "arguments": "{}"}
-    done = {"type": "response.output_item.done", "output_index": 1, "item": item}
-    server.script = [Events([done, {"type": "response.completed", "response": {"output": [item]}}])]
-    assert (await server.model("openai").reply(request())).calls == (ToolCall("f", "{}", "a"),)
+@pytest.mark.parametrize("event", ["added", "done"])
+async def test_a_call_that_changes_its_place_in_the_final_response_is_one_call(server, event):
+    a, b = ({"type": "function_call", "call_id": id, "name": "f", "arguments": "{}"} for id in "ab")
+    streamed = {"type": f"response.output_item.{event}", "output_index": 1, "item": a}
+    final = {"type": "response.completed", "response": {"output": [a, b]}}
+    server.script = [Events([streamed, final])]
+    assert [call.id for call in (await server.model("openai").reply(request())).calls] == ["a", "b"]
 
 
 async def test_an_event_of_the_wrong_shape_is_a_model_error(server):
