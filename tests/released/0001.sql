@@ -12,7 +12,7 @@ CREATE TABLE purra_asks (
 	PRIMARY KEY (request_id), 
 	FOREIGN KEY(request_id) REFERENCES purra_requests (id)
 );
-INSERT INTO "purra_asks" VALUES('req_q74zb5t6b5w7',NULL,NULL,'{"ticket":"A NUL \u0000, half a pair \ud800, a \"quote\", a \\ and 是"}');
+INSERT INTO "purra_asks" VALUES('req_2g7k1f36fb82',NULL,NULL,'{"ticket":"A NUL \u0000, half a pair \ud800, a \"quote\", a \\ and 是"}');
 CREATE TABLE purra_definitions (
 	id TEXT NOT NULL, 
 	body TEXT NOT NULL, 
@@ -41,22 +41,22 @@ CREATE TABLE purra_deliveries (
 	FOREIGN KEY(request_id) REFERENCES purra_requests (id) ON DELETE CASCADE, 
 	FOREIGN KEY(run_id) REFERENCES purra_runs (id) ON DELETE CASCADE
 );
-INSERT INTO "purra_deliveries" VALUES(1,'3b3a111ce5f55518d3202b10064c1511','req_bcsk78aenvez_opened','request.opened',1798156800000000,'req_bcsk78aenvez',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(2,'3b3a111ce5f55518d3202b10064c1511','req_21qcvfywzxr6_opened','request.opened',1798156800000000,'req_21qcvfywzxr6',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(3,'3b3a111ce5f55518d3202b10064c1511','req_t7hna36frbvz_opened','request.opened',1798156800000000,'req_t7hna36frbvz',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(4,'3b3a111ce5f55518d3202b10064c1511','req_9rdrmdnm2a0y_opened','request.opened',1798156800000000,'req_9rdrmdnm2a0y',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(5,'3b3a111ce5f55518d3202b10064c1511','req_m5vhtvggevk3_opened','request.opened',1798156800000000,'req_m5vhtvggevk3',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(6,'3b3a111ce5f55518d3202b10064c1511','req_75vsmy2cc086_opened','request.opened',1798156800000000,'req_75vsmy2cc086',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(7,'3b3a111ce5f55518d3202b10064c1511','req_0pnbzhvevg4s_opened','request.opened',1798156800000000,'req_0pnbzhvevg4s',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(8,'3b3a111ce5f55518d3202b10064c1511','req_0b48fyy1kpyx_opened','request.opened',1798156800000000,'req_0b48fyy1kpyx',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(9,'3b3a111ce5f55518d3202b10064c1511','req_3v171wbbf276_opened','request.opened',1798156800000000,'req_3v171wbbf276',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(10,'3b3a111ce5f55518d3202b10064c1511','req_3v171wbbf276_settled','request.settled',1798156800000000,'req_3v171wbbf276',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(11,'3b3a111ce5f55518d3202b10064c1511','req_m1j6ckw176ns_opened','request.opened',1798156800000000,'req_m1j6ckw176ns',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(12,'3b3a111ce5f55518d3202b10064c1511','req_m1j6ckw176ns_settled','request.settled',1798156800000000,'req_m1j6ckw176ns',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(13,'3b3a111ce5f55518d3202b10064c1511','req_15zcewj81gvf_opened','request.opened',1798156800000000,'req_15zcewj81gvf',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(14,'3b3a111ce5f55518d3202b10064c1511','req_xvz7m6gb1p0f_opened','request.opened',1798156800000000,'req_xvz7m6gb1p0f',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(15,'3b3a111ce5f55518d3202b10064c1511','req_q74zb5t6b5w7_opened','request.opened',1798156800000000,'req_q74zb5t6b5w7',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(16,'3b3a111ce5f55518d3202b10064c1511','run_tr636w6j114q_failed_5','run.failed',1798156800000000,NULL,'run_tr636w6j114q',0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(1,'3b3a111ce5f55518d3202b10064c1511','req_fbnpeqbrd734_opened','request.opened',1798156800000000,'req_fbnpeqbrd734',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(2,'3b3a111ce5f55518d3202b10064c1511','req_hdgywm5h8f77_opened','request.opened',1798156800000000,'req_hdgywm5h8f77',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(3,'3b3a111ce5f55518d3202b10064c1511','req_d376brh8dhqz_opened','request.opened',1798156800000000,'req_d376brh8dhqz',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(4,'3b3a111ce5f55518d3202b10064c1511','req_7q8sg3p2k7d8_opened','request.opened',1798156800000000,'req_7q8sg3p2k7d8',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(5,'3b3a111ce5f55518d3202b10064c1511','req_wah0zz4wh30x_opened','request.opened',1798156800000000,'req_wah0zz4wh30x',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(6,'3b3a111ce5f55518d3202b10064c1511','req_h74tw2gtxfs7_opened','request.opened',1798156800000000,'req_h74tw2gtxfs7',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(7,'3b3a111ce5f55518d3202b10064c1511','req_ewzq9415k6c7_opened','request.opened',1798156800000000,'req_ewzq9415k6c7',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(8,'3b3a111ce5f55518d3202b10064c1511','req_htxhsgb0rwrr_opened','request.opened',1798156800000000,'req_htxhsgb0rwrr',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(9,'3b3a111ce5f55518d3202b10064c1511','req_ab6r21d9y064_opened','request.opened',1798156800000000,'req_ab6r21d9y064',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(10,'3b3a111ce5f55518d3202b10064c1511','req_ab6r21d9y064_settled','request.settled',1798156800000000,'req_ab6r21d9y064',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(11,'3b3a111ce5f55518d3202b10064c1511','req_mj4704wtvnes_opened','request.opened',1798156800000000,'req_mj4704wtvnes',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(12,'3b3a111ce5f55518d3202b10064c1511','req_mj4704wtvnes_settled','request.settled',1798156800000000,'req_mj4704wtvnes',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(13,'3b3a111ce5f55518d3202b10064c1511','req_dxhwb3vk5rvc_opened','request.opened',1798156800000000,'req_dxhwb3vk5rvc',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(14,'3b3a111ce5f55518d3202b10064c1511','req_va6hd1j6ybgj_opened','request.opened',1798156800000000,'req_va6hd1j6ybgj',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(15,'3b3a111ce5f55518d3202b10064c1511','req_2g7k1f36fb82_opened','request.opened',1798156800000000,'req_2g7k1f36fb82',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(16,'3b3a111ce5f55518d3202b10064c1511','run_g1cwkf222cc1_failed_5','run.failed',1798156800000000,NULL,'run_g1cwkf222cc1',0,0,NULL);
 CREATE TABLE purra_grants (
 	id TEXT NOT NULL, 
 	scope TEXT NOT NULL, 
@@ -66,7 +66,7 @@ CREATE TABLE purra_grants (
 	created_at BIGINT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "purra_grants" VALUES('grant_952bzrmyhfjn','acme/是','granted','pay','finance',1798156800000000);
+INSERT INTO "purra_grants" VALUES('grant_c29dv2vatggq','acme/是','granted','pay','finance',1798156800000000);
 CREATE TABLE purra_journal (
 	root BIGINT NOT NULL, 
 	seq INTEGER NOT NULL, 
@@ -81,110 +81,110 @@ INSERT INTO "purra_journal" VALUES(1,1,1798156800000000,'begun',1,'{"preset":["q
 INSERT INTO "purra_journal" VALUES(1,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(1,3,1798156800000000,'reserved',1,'{"cap":500,"rates":[1000.0,2000.0]}');
 INSERT INTO "purra_journal" VALUES(1,4,1798156800000000,'wrote',1,'{"text":"A NUL \u0000, half a pair \ud800, a \"quote\", a \\ and 是"}');
-INSERT INTO "purra_journal" VALUES(1,5,1798156800000000,'replied',1,'{"tokens":[100,10,50,0],"cost":0.12,"calls":[["gnm3r9ewj","ask_user","{\"questions\": [{\"id\": \"env\", \"prompt\": \"Where?\"}]}","c_1"]],"opaque":{"signature":"abc"},"model":"script"}');
-INSERT INTO "purra_journal" VALUES(1,6,1798156800000000,'started',1,'{"call":"gnm3r9ewj"}');
-INSERT INTO "purra_journal" VALUES(1,7,1798156800000000,'opened',1,'{"request":"req_bcsk78aenvez","kind":"question","body":{"agent_path":["question"],"questions":[{"id":"env","prompt":"Where?"}]},"call":"gnm3r9ewj"}');
+INSERT INTO "purra_journal" VALUES(1,5,1798156800000000,'replied',1,'{"tokens":[100,10,50,0],"cost":0.12,"calls":[["jcgbt249j","ask_user","{\"questions\": [{\"id\": \"env\", \"prompt\": \"Where?\"}]}","c_1"]],"opaque":{"signature":"abc"},"model":"script"}');
+INSERT INTO "purra_journal" VALUES(1,6,1798156800000000,'started',1,'{"call":"jcgbt249j"}');
+INSERT INTO "purra_journal" VALUES(1,7,1798156800000000,'opened',1,'{"request":"req_fbnpeqbrd734","kind":"question","body":{"agent_path":["question"],"questions":[{"id":"env","prompt":"Where?"}]},"call":"jcgbt249j"}');
 INSERT INTO "purra_journal" VALUES(1,8,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(2,1,1798156800000000,'begun',1,'{"preset":["booking","1"],"definition":"0d17a695d0455d5a0ec5","prompt":"booking","limits":{"max_model_calls":100,"on_exhausted":"fail"},"context":{"guest":"guest-1"}}');
 INSERT INTO "purra_journal" VALUES(2,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(2,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(2,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["yngt0472k","book",{}]]}');
-INSERT INTO "purra_journal" VALUES(2,5,1798156800000000,'started',1,'{"call":"yngt0472k"}');
-INSERT INTO "purra_journal" VALUES(2,6,1798156800000000,'asked',1,'{"call":"yngt0472k","questions":[{"id":"day","prompt":"Which day?","type":"date"}],"state":{"room":7}}');
-INSERT INTO "purra_journal" VALUES(2,7,1798156800000000,'opened',1,'{"request":"req_21qcvfywzxr6","kind":"question","body":{"agent_path":["booking"],"questions":[{"id":"day","prompt":"Which day?","type":"date"}]},"call":"yngt0472k"}');
+INSERT INTO "purra_journal" VALUES(2,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["krwqh798z","book",{}]]}');
+INSERT INTO "purra_journal" VALUES(2,5,1798156800000000,'started',1,'{"call":"krwqh798z"}');
+INSERT INTO "purra_journal" VALUES(2,6,1798156800000000,'asked',1,'{"call":"krwqh798z","questions":[{"id":"day","prompt":"Which day?","type":"date"}],"state":{"room":7}}');
+INSERT INTO "purra_journal" VALUES(2,7,1798156800000000,'opened',1,'{"request":"req_hdgywm5h8f77","kind":"question","body":{"agent_path":["booking"],"questions":[{"id":"day","prompt":"Which day?","type":"date"}]},"call":"krwqh798z"}');
 INSERT INTO "purra_journal" VALUES(2,8,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(3,1,1798156800000000,'begun',1,'{"preset":["budget","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"budget","limits":{"max_model_calls":1,"on_exhausted":"ask"}}');
 INSERT INTO "purra_journal" VALUES(3,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(3,3,1798156800000000,'reserved',1,'{}');
 INSERT INTO "purra_journal" VALUES(3,4,1798156800000000,'warned',1,'{"budget":"max_model_calls","used":1,"limit":1}');
-INSERT INTO "purra_journal" VALUES(3,5,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["8skkd4pqz","missing",{}]]}');
-INSERT INTO "purra_journal" VALUES(3,6,1798156800000000,'finished',1,'{"call":"8skkd4pqz","content":"There is no tool named ''missing''. The tools on offer: ask_user.","is_error":true}');
-INSERT INTO "purra_journal" VALUES(3,7,1798156800000000,'opened',1,'{"request":"req_t7hna36frbvz","kind":"budget","body":{"agent_path":["budget"],"budget":{"name":"max_model_calls","used":1,"limit":1},"detail":"The budget max_model_calls is spent: 1 used of 1."}}');
+INSERT INTO "purra_journal" VALUES(3,5,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["v0swa2gq3","missing",{}]]}');
+INSERT INTO "purra_journal" VALUES(3,6,1798156800000000,'finished',1,'{"call":"v0swa2gq3","content":"There is no tool named ''missing''. The tools on offer: ask_user.","is_error":true}');
+INSERT INTO "purra_journal" VALUES(3,7,1798156800000000,'opened',1,'{"request":"req_d376brh8dhqz","kind":"budget","body":{"agent_path":["budget"],"budget":{"name":"max_model_calls","used":1,"limit":1},"detail":"The budget max_model_calls is spent: 1 used of 1."}}');
 INSERT INTO "purra_journal" VALUES(3,8,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(4,1,1798156800000000,'begun',1,'{"preset":["expiring","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"expiring","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(4,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(4,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(4,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["g56z3x3wd","ask_user",{"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]}]]}');
-INSERT INTO "purra_journal" VALUES(4,5,1798156800000000,'started',1,'{"call":"g56z3x3wd"}');
-INSERT INTO "purra_journal" VALUES(4,6,1798156800000000,'opened',1,'{"request":"req_9rdrmdnm2a0y","kind":"question","body":{"agent_path":["expiring"],"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]},"call":"g56z3x3wd","expires_at":1798156860000000}');
+INSERT INTO "purra_journal" VALUES(4,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["9dtmtddmj","ask_user",{"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]}]]}');
+INSERT INTO "purra_journal" VALUES(4,5,1798156800000000,'started',1,'{"call":"9dtmtddmj"}');
+INSERT INTO "purra_journal" VALUES(4,6,1798156800000000,'opened',1,'{"request":"req_7q8sg3p2k7d8","kind":"question","body":{"agent_path":["expiring"],"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]},"call":"9dtmtddmj","expires_at":1798156860000000}');
 INSERT INTO "purra_journal" VALUES(4,7,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(5,1,1798156800000000,'begun',1,'{"preset":["approval","1"],"definition":"e680adad4df94ae20828","prompt":"approval","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(5,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(5,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(5,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["3hs84bzkw","pay",{"amount":10}]]}');
-INSERT INTO "purra_journal" VALUES(5,5,1798156800000000,'opened',1,'{"request":"req_m5vhtvggevk3","kind":"approval","body":{"agent_path":["approval"],"call":{"name":"pay","arguments":{"amount":10},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_fh65k6bf1zk9-3hs84bzkw"}},"call":"3hs84bzkw"}');
+INSERT INTO "purra_journal" VALUES(5,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["bjr00f1g7","pay",{"amount":10}]]}');
+INSERT INTO "purra_journal" VALUES(5,5,1798156800000000,'opened',1,'{"request":"req_wah0zz4wh30x","kind":"approval","body":{"agent_path":["approval"],"call":{"name":"pay","arguments":{"amount":10},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_sjz2ybpss2bp-bjr00f1g7"}},"call":"bjr00f1g7"}');
 INSERT INTO "purra_journal" VALUES(5,6,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(6,1,1798156800000000,'begun',1,'{"preset":["reconcile","1"],"definition":"ffa7aae16831ed679ece","prompt":"reconcile","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(6,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(6,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(6,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["nnb0xvqhj","wire",{"amount":1}]]}');
-INSERT INTO "purra_journal" VALUES(6,5,1798156800000000,'started',1,'{"call":"nnb0xvqhj"}');
-INSERT INTO "purra_journal" VALUES(6,6,1798156800000000,'cut',1,'{"call":"nnb0xvqhj","cause":"unknown","message":"The line dropped."}');
-INSERT INTO "purra_journal" VALUES(6,7,1798156800000000,'opened',1,'{"request":"req_75vsmy2cc086","kind":"reconcile","body":{"agent_path":["reconcile"],"call":{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_6zvdckhh10f4-nnb0xvqhj","may_be_running":false},"detail":"The call to wire was cut short because it could not tell its own outcome (The line dropped.). It may or may not have had its effect, and it is no longer running here."},"call":"nnb0xvqhj"}');
+INSERT INTO "purra_journal" VALUES(6,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["pmk0kmbe7","wire",{"amount":1}]]}');
+INSERT INTO "purra_journal" VALUES(6,5,1798156800000000,'started',1,'{"call":"pmk0kmbe7"}');
+INSERT INTO "purra_journal" VALUES(6,6,1798156800000000,'cut',1,'{"call":"pmk0kmbe7","cause":"unknown","message":"The line dropped."}');
+INSERT INTO "purra_journal" VALUES(6,7,1798156800000000,'opened',1,'{"request":"req_h74tw2gtxfs7","kind":"reconcile","body":{"agent_path":["reconcile"],"call":{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_xsqdweveghrj-pmk0kmbe7","may_be_running":false},"detail":"The call to wire was cut short because it could not tell its own outcome (The line dropped.). It may or may not have had its effect, and it is no longer running here."},"call":"pmk0kmbe7"}');
 INSERT INTO "purra_journal" VALUES(6,8,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(7,1,1798156800000000,'begun',1,'{"preset":["tree","1"],"definition":"51cce5cf36165cee2945","prompt":"tree","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(7,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(7,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(7,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["nkqp6dcmj","helper",{"task":"Help"}]]}');
-INSERT INTO "purra_journal" VALUES(7,5,1798156800000000,'started',1,'{"call":"nkqp6dcmj"}');
-INSERT INTO "purra_journal" VALUES(7,6,1798156800000000,'begun',1,'{"run":"run_cc5fvj86tfa3","preset":["child","1"],"definition":"51cce5cf36165cee2945","prompt":"Help","call":"nkqp6dcmj"}');
-INSERT INTO "purra_journal" VALUES(7,7,1798156800000000,'reserved',1,'{"run":"run_cc5fvj86tfa3"}');
-INSERT INTO "purra_journal" VALUES(7,8,1798156800000000,'replied',1,'{"run":"run_cc5fvj86tfa3","tokens":[10,5],"calls":[["wnbfjwwva","helper",{"task":"Help"}]]}');
-INSERT INTO "purra_journal" VALUES(7,9,1798156800000000,'started',1,'{"run":"run_cc5fvj86tfa3","call":"wnbfjwwva"}');
-INSERT INTO "purra_journal" VALUES(7,10,1798156800000000,'begun',1,'{"run":"run_b4bqzzdrf480","preset":["leaf","1"],"definition":"e680adad4df94ae20828","prompt":"Help","call":"wnbfjwwva"}');
-INSERT INTO "purra_journal" VALUES(7,11,1798156800000000,'reserved',1,'{"run":"run_b4bqzzdrf480"}');
-INSERT INTO "purra_journal" VALUES(7,12,1798156800000000,'replied',1,'{"run":"run_b4bqzzdrf480","tokens":[10,5],"calls":[["rfnf2taq5","pay",{"amount":40}]]}');
-INSERT INTO "purra_journal" VALUES(7,13,1798156800000000,'opened',1,'{"run":"run_b4bqzzdrf480","request":"req_0pnbzhvevg4s","kind":"approval","body":{"agent_path":["tree","child","leaf"],"call":{"name":"pay","arguments":{"amount":40},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_txywc5m1jngz-rfnf2taq5"}},"call":"rfnf2taq5"}');
+INSERT INTO "purra_journal" VALUES(7,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["na1q3ww08","helper",{"task":"Help"}]]}');
+INSERT INTO "purra_journal" VALUES(7,5,1798156800000000,'started',1,'{"call":"na1q3ww08"}');
+INSERT INTO "purra_journal" VALUES(7,6,1798156800000000,'begun',1,'{"run":"run_vm45amtkb5k0","preset":["child","1"],"definition":"51cce5cf36165cee2945","prompt":"Help","call":"na1q3ww08"}');
+INSERT INTO "purra_journal" VALUES(7,7,1798156800000000,'reserved',1,'{"run":"run_vm45amtkb5k0"}');
+INSERT INTO "purra_journal" VALUES(7,8,1798156800000000,'replied',1,'{"run":"run_vm45amtkb5k0","tokens":[10,5],"calls":[["tf88bj5rx","helper",{"task":"Help"}]]}');
+INSERT INTO "purra_journal" VALUES(7,9,1798156800000000,'started',1,'{"run":"run_vm45amtkb5k0","call":"tf88bj5rx"}');
+INSERT INTO "purra_journal" VALUES(7,10,1798156800000000,'begun',1,'{"run":"run_20pyq530x7q9","preset":["leaf","1"],"definition":"e680adad4df94ae20828","prompt":"Help","call":"tf88bj5rx"}');
+INSERT INTO "purra_journal" VALUES(7,11,1798156800000000,'reserved',1,'{"run":"run_20pyq530x7q9"}');
+INSERT INTO "purra_journal" VALUES(7,12,1798156800000000,'replied',1,'{"run":"run_20pyq530x7q9","tokens":[10,5],"calls":[["47nnz1jed","pay",{"amount":40}]]}');
+INSERT INTO "purra_journal" VALUES(7,13,1798156800000000,'opened',1,'{"run":"run_20pyq530x7q9","request":"req_ewzq9415k6c7","kind":"approval","body":{"agent_path":["tree","child","leaf"],"call":{"name":"pay","arguments":{"amount":40},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_87h67rykcj6p-47nnz1jed"}},"call":"47nnz1jed"}');
 INSERT INTO "purra_journal" VALUES(7,14,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(10,1,1798156800000000,'begun',1,'{"preset":["plan","1"],"definition":"da980307ff7a199731e1","prompt":"plan","mode":"planned","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(10,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(10,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(10,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["xwh4b37fv","submit_plan",{"steps":["Build","Ship"]}]]}');
-INSERT INTO "purra_journal" VALUES(10,5,1798156800000000,'started',1,'{"call":"xwh4b37fv"}');
+INSERT INTO "purra_journal" VALUES(10,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["9fvz2ssq6","submit_plan",{"steps":["Build","Ship"]}]]}');
+INSERT INTO "purra_journal" VALUES(10,5,1798156800000000,'started',1,'{"call":"9fvz2ssq6"}');
 INSERT INTO "purra_journal" VALUES(10,6,1798156800000000,'planned',1,'{"steps":["Build","Ship"]}');
-INSERT INTO "purra_journal" VALUES(10,7,1798156800000000,'finished',1,'{"call":"xwh4b37fv","content":"0 of 2 steps are done. Next is 1: Build"}');
+INSERT INTO "purra_journal" VALUES(10,7,1798156800000000,'finished',1,'{"call":"9fvz2ssq6","content":"0 of 2 steps are done. Next is 1: Build"}');
 INSERT INTO "purra_journal" VALUES(10,8,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(10,9,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["97s285ynj","complete_step",{"step":1}]]}');
-INSERT INTO "purra_journal" VALUES(10,10,1798156800000000,'started',1,'{"call":"97s285ynj"}');
+INSERT INTO "purra_journal" VALUES(10,9,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["xsc10jc9f","complete_step",{"step":1}]]}');
+INSERT INTO "purra_journal" VALUES(10,10,1798156800000000,'started',1,'{"call":"xsc10jc9f"}');
 INSERT INTO "purra_journal" VALUES(10,11,1798156800000000,'stepped',1,'{"step":1}');
-INSERT INTO "purra_journal" VALUES(10,12,1798156800000000,'finished',1,'{"call":"97s285ynj","content":"1 of 2 steps are done. Next is 2: Ship"}');
+INSERT INTO "purra_journal" VALUES(10,12,1798156800000000,'finished',1,'{"call":"xsc10jc9f","content":"1 of 2 steps are done. Next is 2: Ship"}');
 INSERT INTO "purra_journal" VALUES(10,13,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(10,14,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["mj9a6v2xe","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
-INSERT INTO "purra_journal" VALUES(10,15,1798156800000000,'started',1,'{"call":"mj9a6v2xe"}');
-INSERT INTO "purra_journal" VALUES(10,16,1798156800000000,'opened',1,'{"request":"req_0b48fyy1kpyx","kind":"question","body":{"agent_path":["plan"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"mj9a6v2xe"}');
+INSERT INTO "purra_journal" VALUES(10,14,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["w44bkbkch","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
+INSERT INTO "purra_journal" VALUES(10,15,1798156800000000,'started',1,'{"call":"w44bkbkch"}');
+INSERT INTO "purra_journal" VALUES(10,16,1798156800000000,'opened',1,'{"request":"req_htxhsgb0rwrr","kind":"question","body":{"agent_path":["plan"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"w44bkbkch"}');
 INSERT INTO "purra_journal" VALUES(10,17,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(11,1,1798156800000000,'begun',1,'{"preset":["edited","1"],"definition":"e680adad4df94ae20828","prompt":"edited","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(11,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(11,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(11,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["0ckgjcnxn","pay",{"amount":20}]]}');
-INSERT INTO "purra_journal" VALUES(11,5,1798156800000000,'opened',1,'{"request":"req_3v171wbbf276","kind":"approval","body":{"agent_path":["edited"],"call":{"name":"pay","arguments":{"amount":20},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_jz6rc5krfpk0-0ckgjcnxn"}},"call":"0ckgjcnxn"}');
+INSERT INTO "purra_journal" VALUES(11,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["twphsg5ee","pay",{"amount":20}]]}');
+INSERT INTO "purra_journal" VALUES(11,5,1798156800000000,'opened',1,'{"request":"req_ab6r21d9y064","kind":"approval","body":{"agent_path":["edited"],"call":{"name":"pay","arguments":{"amount":20},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_063q3r7mf8s4-twphsg5ee"}},"call":"twphsg5ee"}');
 INSERT INTO "purra_journal" VALUES(11,6,1798156800000000,'moved',1,'{"status":"waiting"}');
-INSERT INTO "purra_journal" VALUES(11,7,1798156800000000,'settled',1,'{"request":"req_3v171wbbf276","decision":{"verb":"approve","arguments":{"amount":21}},"key":"edit-1","by":"finance"}');
+INSERT INTO "purra_journal" VALUES(11,7,1798156800000000,'settled',1,'{"request":"req_ab6r21d9y064","decision":{"verb":"approve","arguments":{"amount":21}},"key":"edit-1","by":"finance"}');
 INSERT INTO "purra_journal" VALUES(11,8,1798156800000000,'moved',1,'{"status":"ready"}');
 INSERT INTO "purra_journal" VALUES(12,1,1798156800000000,'begun',1,'{"preset":["granted","1"],"definition":"e680adad4df94ae20828","prompt":"granted","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(12,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(12,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(12,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["t6tes7td8","pay",{"amount":30}]]}');
-INSERT INTO "purra_journal" VALUES(12,5,1798156800000000,'opened',1,'{"request":"req_m1j6ckw176ns","kind":"approval","body":{"agent_path":["granted"],"call":{"name":"pay","arguments":{"amount":30},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_290jyg0f763y-t6tes7td8"}},"call":"t6tes7td8"}');
+INSERT INTO "purra_journal" VALUES(12,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["anv0cjk3t","pay",{"amount":30}]]}');
+INSERT INTO "purra_journal" VALUES(12,5,1798156800000000,'opened',1,'{"request":"req_mj4704wtvnes","kind":"approval","body":{"agent_path":["granted"],"call":{"name":"pay","arguments":{"amount":30},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_mee71p7s0chw-anv0cjk3t"}},"call":"anv0cjk3t"}');
 INSERT INTO "purra_journal" VALUES(12,6,1798156800000000,'moved',1,'{"status":"waiting"}');
-INSERT INTO "purra_journal" VALUES(12,7,1798156800000000,'settled',1,'{"request":"req_m1j6ckw176ns","decision":{"verb":"approve","remember":"always"},"key":"ef2ae940ea53db7b","by":"finance"}');
+INSERT INTO "purra_journal" VALUES(12,7,1798156800000000,'settled',1,'{"request":"req_mj4704wtvnes","decision":{"verb":"approve","remember":"always"},"key":"42af8cdd90c8d51d","by":"finance"}');
 INSERT INTO "purra_journal" VALUES(12,8,1798156800000000,'moved',1,'{"status":"ready"}');
 INSERT INTO "purra_journal" VALUES(12,9,1798156800000000,'moved',1,'{"status":"running","fence":2}');
-INSERT INTO "purra_journal" VALUES(12,10,1798156800000000,'started',1,'{"call":"t6tes7td8","risk":"high","allowed_by":"approval"}');
-INSERT INTO "purra_journal" VALUES(12,11,1798156800000000,'finished',1,'{"call":"t6tes7td8","content":"paid"}');
+INSERT INTO "purra_journal" VALUES(12,10,1798156800000000,'started',1,'{"call":"anv0cjk3t","risk":"high","allowed_by":"approval"}');
+INSERT INTO "purra_journal" VALUES(12,11,1798156800000000,'finished',1,'{"call":"anv0cjk3t","content":"paid"}');
 INSERT INTO "purra_journal" VALUES(12,12,1798156800000000,'reserved',1,'{}');
 INSERT INTO "purra_journal" VALUES(12,13,1798156800000000,'wrote',1,'{"text":"paid"}');
 INSERT INTO "purra_journal" VALUES(12,14,1798156800000000,'replied',1,'{"tokens":[10,5]}');
-INSERT INTO "purra_journal" VALUES(12,15,1798156800000000,'closed',1,'{"request":"req_m1j6ckw176ns","state":"resumed"}');
+INSERT INTO "purra_journal" VALUES(12,15,1798156800000000,'closed',1,'{"request":"req_mj4704wtvnes","state":"resumed"}');
 INSERT INTO "purra_journal" VALUES(12,16,1798156800000000,'moved',1,'{"status":"completed"}');
 INSERT INTO "purra_journal" VALUES(13,1,1798156800000000,'begun',1,'{"preset":["cancelled","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"cancelled","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(13,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(13,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(13,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["2jpj16a2b","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
-INSERT INTO "purra_journal" VALUES(13,5,1798156800000000,'started',1,'{"call":"2jpj16a2b"}');
-INSERT INTO "purra_journal" VALUES(13,6,1798156800000000,'opened',1,'{"request":"req_15zcewj81gvf","kind":"question","body":{"agent_path":["cancelled"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"2jpj16a2b"}');
+INSERT INTO "purra_journal" VALUES(13,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["az9brq391","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
+INSERT INTO "purra_journal" VALUES(13,5,1798156800000000,'started',1,'{"call":"az9brq391"}');
+INSERT INTO "purra_journal" VALUES(13,6,1798156800000000,'opened',1,'{"request":"req_dxhwb3vk5rvc","kind":"question","body":{"agent_path":["cancelled"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"az9brq391"}');
 INSERT INTO "purra_journal" VALUES(13,7,1798156800000000,'moved',1,'{"status":"waiting"}');
-INSERT INTO "purra_journal" VALUES(13,8,1798156800000000,'closed',1,'{"request":"req_15zcewj81gvf","state":"cancelled"}');
+INSERT INTO "purra_journal" VALUES(13,8,1798156800000000,'closed',1,'{"request":"req_dxhwb3vk5rvc","state":"cancelled"}');
 INSERT INTO "purra_journal" VALUES(13,9,1798156800000000,'moved',1,'{"status":"cancelled"}');
 INSERT INTO "purra_journal" VALUES(14,1,1798156800000000,'begun',1,'{"preset":["chat","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"Hi","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(14,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
@@ -195,9 +195,9 @@ INSERT INTO "purra_journal" VALUES(14,6,1798156800000000,'moved',1,'{"status":"c
 INSERT INTO "purra_journal" VALUES(15,1,1798156800000000,'begun',1,'{"preset":["chat","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"chat","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(15,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(15,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(15,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["vdqj06v7w","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
-INSERT INTO "purra_journal" VALUES(15,5,1798156800000000,'started',1,'{"call":"vdqj06v7w"}');
-INSERT INTO "purra_journal" VALUES(15,6,1798156800000000,'opened',1,'{"request":"req_xvz7m6gb1p0f","kind":"question","body":{"agent_path":["chat"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"vdqj06v7w"}');
+INSERT INTO "purra_journal" VALUES(15,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["chyq1fz1x","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
+INSERT INTO "purra_journal" VALUES(15,5,1798156800000000,'started',1,'{"call":"chyq1fz1x"}');
+INSERT INTO "purra_journal" VALUES(15,6,1798156800000000,'opened',1,'{"request":"req_va6hd1j6ybgj","kind":"question","body":{"agent_path":["chat"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"chyq1fz1x"}');
 INSERT INTO "purra_journal" VALUES(15,7,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(16,1,1798156800000000,'begun',1,'{"preset":["ready","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"ready","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(17,1,1798156800000000,'begun',1,'{"preset":["failed","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"failed","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
@@ -214,8 +214,8 @@ INSERT INTO "purra_journal" VALUES(18,6,1798156800000000,'moved',1,'{"status":"s
 INSERT INTO "purra_journal" VALUES(19,1,1798156800000000,'begun',1,'{"preset":["crashed","1"],"definition":"ffa7aae16831ed679ece","prompt":"crashed","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(19,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(19,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(19,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["sgmbq36av","wire",{"amount":2}]]}');
-INSERT INTO "purra_journal" VALUES(19,5,1798156800000000,'started',1,'{"call":"sgmbq36av"}');
+INSERT INTO "purra_journal" VALUES(19,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["qh9p8tka1","wire",{"amount":2}]]}');
+INSERT INTO "purra_journal" VALUES(19,5,1798156800000000,'started',1,'{"call":"qh9p8tka1"}');
 CREATE TABLE purra_keys (
 	scope TEXT NOT NULL, 
 	kind TEXT NOT NULL, 
@@ -224,24 +224,24 @@ CREATE TABLE purra_keys (
 	id TEXT NOT NULL, 
 	PRIMARY KEY (scope, kind, "key")
 );
-INSERT INTO "purra_keys" VALUES('acme/是','run','question','6d6ca52ed3519c9caf99237c1b77d7a6','run_e36z7efjxz53');
-INSERT INTO "purra_keys" VALUES('acme/是','run','booking','67c500d5c7445fbce8e6f920dc4bbbb8','run_svye0gvdkxdc');
-INSERT INTO "purra_keys" VALUES('acme/是','run','budget','6928fdbe200b3de54e47692184a9081b','run_0h28dpm012aj');
-INSERT INTO "purra_keys" VALUES('acme/是','run','expiring','ca3496bc592cc7a3463afdeda3ac7073','run_qay4qz4f18rt');
-INSERT INTO "purra_keys" VALUES('acme/是','run','approval','54de280ca0b7d23f2967f7761bd8e1cf','run_fh65k6bf1zk9');
-INSERT INTO "purra_keys" VALUES('acme/是','run','reconcile','4ee2137acd308d0e0228020ac3a07579','run_6zvdckhh10f4');
-INSERT INTO "purra_keys" VALUES('acme/是','run','tree','ec545c4839b455042abf79ea8201df2a','run_txywc5m1jngz');
-INSERT INTO "purra_keys" VALUES('acme/是','run','plan','dbf9868785714c2519824d5a01bea297','run_bqxxz5fmh659');
-INSERT INTO "purra_keys" VALUES('acme/是','run','edited','7e0989c040d0436dcace5f013c884693','run_jz6rc5krfpk0');
-INSERT INTO "purra_keys" VALUES('acme/是','run','granted','7804505e6feac9b3e30791072377734b','run_290jyg0f763y');
-INSERT INTO "purra_keys" VALUES('acme/是','run','cancelled','06234c1cf33df85364aedb5de2e65dc2','run_3nrq2xkqpqsg');
-INSERT INTO "purra_keys" VALUES('acme/是','run','first turn','fdda60cb3869b17ede5fda4d458c1568','run_9ryjz3vjbkqe');
-INSERT INTO "purra_keys" VALUES('acme/是','run','chat','dff0bd1de0982319b8f746e57331349f','run_wrj5m962cmfz');
-INSERT INTO "purra_keys" VALUES('acme/是','run','ready','40ec7f71ea684c8b976e79e8e425f877','run_9jgtp3a5031b');
-INSERT INTO "purra_keys" VALUES('acme/是','request','before','8c4382deef792fbaac96d49636ac6771','req_q74zb5t6b5w7');
-INSERT INTO "purra_keys" VALUES('acme/是','run','failed','33d04bd775e7b6c6436742508b41fa69','run_tr636w6j114q');
-INSERT INTO "purra_keys" VALUES('acme/是','run','stopped','15b0fb141b7672221ecefd53ca5a29ea','run_1w2wakhvqr4g');
-INSERT INTO "purra_keys" VALUES('acme/是','run','crashed','899d71890d9b69936852c110874fbfbe','run_20e2m2fw6z4f');
+INSERT INTO "purra_keys" VALUES('acme/是','run','question','6d6ca52ed3519c9caf99237c1b77d7a6','run_heahncmd50sb');
+INSERT INTO "purra_keys" VALUES('acme/是','run','booking','67c500d5c7445fbce8e6f920dc4bbbb8','run_wqf8w0c69y5j');
+INSERT INTO "purra_keys" VALUES('acme/是','run','budget','6928fdbe200b3de54e47692184a9081b','run_6ce771zjaxwr');
+INSERT INTO "purra_keys" VALUES('acme/是','run','expiring','ca3496bc592cc7a3463afdeda3ac7073','run_xkwgrtgexh3m');
+INSERT INTO "purra_keys" VALUES('acme/是','run','approval','54de280ca0b7d23f2967f7761bd8e1cf','run_sjz2ybpss2bp');
+INSERT INTO "purra_keys" VALUES('acme/是','run','reconcile','4ee2137acd308d0e0228020ac3a07579','run_xsqdweveghrj');
+INSERT INTO "purra_keys" VALUES('acme/是','run','tree','ec545c4839b455042abf79ea8201df2a','run_87h67rykcj6p');
+INSERT INTO "purra_keys" VALUES('acme/是','run','plan','dbf9868785714c2519824d5a01bea297','run_5n5wrvpx3t59');
+INSERT INTO "purra_keys" VALUES('acme/是','run','edited','7e0989c040d0436dcace5f013c884693','run_063q3r7mf8s4');
+INSERT INTO "purra_keys" VALUES('acme/是','run','granted','7804505e6feac9b3e30791072377734b','run_mee71p7s0chw');
+INSERT INTO "purra_keys" VALUES('acme/是','run','cancelled','06234c1cf33df85364aedb5de2e65dc2','run_t75gmxj4evxs');
+INSERT INTO "purra_keys" VALUES('acme/是','run','first turn','fdda60cb3869b17ede5fda4d458c1568','run_sedq824f3p39');
+INSERT INTO "purra_keys" VALUES('acme/是','run','chat','dff0bd1de0982319b8f746e57331349f','run_vnekr05m1kat');
+INSERT INTO "purra_keys" VALUES('acme/是','run','ready','40ec7f71ea684c8b976e79e8e425f877','run_cgvhpnvhkqng');
+INSERT INTO "purra_keys" VALUES('acme/是','request','before','8c4382deef792fbaac96d49636ac6771','req_2g7k1f36fb82');
+INSERT INTO "purra_keys" VALUES('acme/是','run','failed','33d04bd775e7b6c6436742508b41fa69','run_g1cwkf222cc1');
+INSERT INTO "purra_keys" VALUES('acme/是','run','stopped','15b0fb141b7672221ecefd53ca5a29ea','run_rzp61fh4pxy4');
+INSERT INTO "purra_keys" VALUES('acme/是','run','crashed','899d71890d9b69936852c110874fbfbe','run_4an4h1zb0nx0');
 CREATE TABLE purra_receipts (
 	writer TEXT NOT NULL, 
 	serial BIGINT NOT NULL, 
@@ -277,19 +277,19 @@ CREATE TABLE purra_requests (
 	CONSTRAINT purra_requests_state CHECK (state = 'waiting' OR state = 'ready' OR state = 'resuming' OR state = 'resumed' OR state = 'expired' OR state = 'cancelled'), 
 	FOREIGN KEY(root_id) REFERENCES purra_runs (id)
 );
-INSERT INTO "purra_requests" VALUES(1,'req_bcsk78aenvez','run_e36z7efjxz53','run_e36z7efjxz53','acme/是','question','waiting',1,'{"agent_path":["question"],"questions":[{"id":"env","prompt":"Where?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(2,'req_21qcvfywzxr6','run_svye0gvdkxdc','run_svye0gvdkxdc','acme/是','question','waiting',1,'{"agent_path":["booking"],"questions":[{"id":"day","prompt":"Which day?","type":"date"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(3,'req_t7hna36frbvz','run_0h28dpm012aj','run_0h28dpm012aj','acme/是','budget','waiting',1,'{"agent_path":["budget"],"budget":{"name":"max_model_calls","used":1,"limit":1},"detail":"The budget max_model_calls is spent: 1 used of 1."}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(4,'req_9rdrmdnm2a0y','run_qay4qz4f18rt','run_qay4qz4f18rt','acme/是','question','waiting',1,'{"agent_path":["expiring"],"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]}',NULL,1798156800000000,NULL,1798156800000000,1798156860000000,1798156860000000);
-INSERT INTO "purra_requests" VALUES(5,'req_m5vhtvggevk3','run_fh65k6bf1zk9','run_fh65k6bf1zk9','acme/是','approval','waiting',1,'{"agent_path":["approval"],"call":{"name":"pay","arguments":{"amount":10},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_fh65k6bf1zk9-3hs84bzkw"}}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(6,'req_75vsmy2cc086','run_6zvdckhh10f4','run_6zvdckhh10f4','acme/是','reconcile','waiting',1,'{"agent_path":["reconcile"],"call":{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_6zvdckhh10f4-nnb0xvqhj","may_be_running":false},"detail":"The call to wire was cut short because it could not tell its own outcome (The line dropped.). It may or may not have had its effect, and it is no longer running here."}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(7,'req_0pnbzhvevg4s','run_txywc5m1jngz','run_b4bqzzdrf480','acme/是','approval','waiting',1,'{"agent_path":["tree","child","leaf"],"call":{"name":"pay","arguments":{"amount":40},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_txywc5m1jngz-rfnf2taq5"}}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(8,'req_0b48fyy1kpyx','run_bqxxz5fmh659','run_bqxxz5fmh659','acme/是','question','waiting',1,'{"agent_path":["plan"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(9,'req_3v171wbbf276','run_jz6rc5krfpk0','run_jz6rc5krfpk0','acme/是','approval','ready',2,'{"agent_path":["edited"],"call":{"name":"pay","arguments":{"amount":20},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_jz6rc5krfpk0-0ckgjcnxn"}}','{"request":"req_3v171wbbf276","decision":{"verb":"approve","arguments":{"amount":21}},"key":"edit-1","by":"finance"}',1798156800000000,1798156800000000,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(10,'req_m1j6ckw176ns','run_290jyg0f763y','run_290jyg0f763y','acme/是','approval','resumed',3,'{"agent_path":["granted"],"call":{"name":"pay","arguments":{"amount":30},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_290jyg0f763y-t6tes7td8"}}','{"request":"req_m1j6ckw176ns","decision":{"verb":"approve","remember":"always"},"key":"ef2ae940ea53db7b","by":"finance"}',1798156800000000,1798156800000000,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(11,'req_15zcewj81gvf','run_3nrq2xkqpqsg','run_3nrq2xkqpqsg','acme/是','question','cancelled',2,'{"agent_path":["cancelled"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(12,'req_xvz7m6gb1p0f','run_wrj5m962cmfz','run_wrj5m962cmfz','acme/是','question','waiting',1,'{"agent_path":["chat"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(13,'req_q74zb5t6b5w7',NULL,NULL,'acme/是','question','waiting',1,'{"questions":[{"id":"env","prompt":"Where?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(1,'req_fbnpeqbrd734','run_heahncmd50sb','run_heahncmd50sb','acme/是','question','waiting',1,'{"agent_path":["question"],"questions":[{"id":"env","prompt":"Where?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(2,'req_hdgywm5h8f77','run_wqf8w0c69y5j','run_wqf8w0c69y5j','acme/是','question','waiting',1,'{"agent_path":["booking"],"questions":[{"id":"day","prompt":"Which day?","type":"date"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(3,'req_d376brh8dhqz','run_6ce771zjaxwr','run_6ce771zjaxwr','acme/是','budget','waiting',1,'{"agent_path":["budget"],"budget":{"name":"max_model_calls","used":1,"limit":1},"detail":"The budget max_model_calls is spent: 1 used of 1."}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(4,'req_7q8sg3p2k7d8','run_xkwgrtgexh3m','run_xkwgrtgexh3m','acme/是','question','waiting',1,'{"agent_path":["expiring"],"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]}',NULL,1798156800000000,NULL,1798156800000000,1798156860000000,1798156860000000);
+INSERT INTO "purra_requests" VALUES(5,'req_wah0zz4wh30x','run_sjz2ybpss2bp','run_sjz2ybpss2bp','acme/是','approval','waiting',1,'{"agent_path":["approval"],"call":{"name":"pay","arguments":{"amount":10},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_sjz2ybpss2bp-bjr00f1g7"}}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(6,'req_h74tw2gtxfs7','run_xsqdweveghrj','run_xsqdweveghrj','acme/是','reconcile','waiting',1,'{"agent_path":["reconcile"],"call":{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_xsqdweveghrj-pmk0kmbe7","may_be_running":false},"detail":"The call to wire was cut short because it could not tell its own outcome (The line dropped.). It may or may not have had its effect, and it is no longer running here."}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(7,'req_ewzq9415k6c7','run_87h67rykcj6p','run_20pyq530x7q9','acme/是','approval','waiting',1,'{"agent_path":["tree","child","leaf"],"call":{"name":"pay","arguments":{"amount":40},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_87h67rykcj6p-47nnz1jed"}}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(8,'req_htxhsgb0rwrr','run_5n5wrvpx3t59','run_5n5wrvpx3t59','acme/是','question','waiting',1,'{"agent_path":["plan"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(9,'req_ab6r21d9y064','run_063q3r7mf8s4','run_063q3r7mf8s4','acme/是','approval','ready',2,'{"agent_path":["edited"],"call":{"name":"pay","arguments":{"amount":20},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_063q3r7mf8s4-twphsg5ee"}}','{"request":"req_ab6r21d9y064","decision":{"verb":"approve","arguments":{"amount":21}},"key":"edit-1","by":"finance"}',1798156800000000,1798156800000000,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(10,'req_mj4704wtvnes','run_mee71p7s0chw','run_mee71p7s0chw','acme/是','approval','resumed',3,'{"agent_path":["granted"],"call":{"name":"pay","arguments":{"amount":30},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_mee71p7s0chw-anv0cjk3t"}}','{"request":"req_mj4704wtvnes","decision":{"verb":"approve","remember":"always"},"key":"42af8cdd90c8d51d","by":"finance"}',1798156800000000,1798156800000000,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(11,'req_dxhwb3vk5rvc','run_t75gmxj4evxs','run_t75gmxj4evxs','acme/是','question','cancelled',2,'{"agent_path":["cancelled"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(12,'req_va6hd1j6ybgj','run_vnekr05m1kat','run_vnekr05m1kat','acme/是','question','waiting',1,'{"agent_path":["chat"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(13,'req_2g7k1f36fb82',NULL,NULL,'acme/是','question','waiting',1,'{"questions":[{"id":"env","prompt":"Where?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
 CREATE TABLE purra_runs (
 	num INTEGER NOT NULL, 
 	id TEXT NOT NULL, 
@@ -321,25 +321,25 @@ CREATE TABLE purra_runs (
 	FOREIGN KEY(definition) REFERENCES purra_definitions (id), 
 	FOREIGN KEY(root) REFERENCES purra_runs (num)
 );
-INSERT INTO "purra_runs" VALUES(1,'run_e36z7efjxz53',NULL,NULL,'acme/是','question','1','1ff5233c53d3d8bdf091','question',NULL,NULL,'waiting','{"usage":[100,10,1,1,false,50,0,0.12],"limits":{"max_model_calls":100,"max_cost_usd":1.0,"deadline":1798329600000000,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,1798329600000000,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(2,'run_svye0gvdkxdc',NULL,NULL,'acme/是','booking','1','0d17a695d0455d5a0ec5','booking',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(3,'run_0h28dpm012aj',NULL,NULL,'acme/是','budget','1','1ff5233c53d3d8bdf091','budget',NULL,NULL,'waiting','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":1,"on_exhausted":"ask"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(4,'run_qay4qz4f18rt',NULL,NULL,'acme/是','expiring','1','1ff5233c53d3d8bdf091','expiring',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',7,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(5,'run_fh65k6bf1zk9',NULL,NULL,'acme/是','approval','1','e680adad4df94ae20828','approval',NULL,NULL,'waiting','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(6,'run_6zvdckhh10f4',NULL,NULL,'acme/是','reconcile','1','ffa7aae16831ed679ece','reconcile',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"uncertain":[{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_6zvdckhh10f4-nnb0xvqhj","may_be_running":false}]}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(7,'run_txywc5m1jngz',NULL,NULL,'acme/是','tree','1','51cce5cf36165cee2945','tree',NULL,NULL,'waiting','{"usage":[30,15,3,2,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',14,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(8,'run_cc5fvj86tfa3',7,'run_txywc5m1jngz','acme/是','child','1','51cce5cf36165cee2945','Help',NULL,NULL,NULL,'{"usage":[20,10,2,1,false,0,0,null]}',0,0,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(9,'run_b4bqzzdrf480',7,'run_cc5fvj86tfa3','acme/是','leaf','1','e680adad4df94ae20828','Help',NULL,NULL,NULL,'{"usage":[10,5,1,0,false,0,0,null]}',0,0,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(10,'run_bqxxz5fmh659',NULL,NULL,'acme/是','plan','1','da980307ff7a199731e1','plan',NULL,NULL,'waiting','{"usage":[30,15,3,3,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"plan":[["Build",true],["Ship",false]]}',17,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(11,'run_jz6rc5krfpk0',NULL,NULL,'acme/是','edited','1','e680adad4df94ae20828','edited',NULL,NULL,'ready','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,1798156800000000,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(12,'run_290jyg0f763y',NULL,NULL,'acme/是','granted','1','e680adad4df94ae20828','granted',NULL,NULL,'completed','{"usage":[20,10,2,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',16,2,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
-INSERT INTO "purra_runs" VALUES(13,'run_3nrq2xkqpqsg',NULL,NULL,'acme/是','cancelled','1','1ff5233c53d3d8bdf091','cancelled',NULL,NULL,'cancelled','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',9,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
-INSERT INTO "purra_runs" VALUES(14,'run_9ryjz3vjbkqe',NULL,NULL,'acme/是','chat','1','1ff5233c53d3d8bdf091','Hi','talk',1,'completed','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
-INSERT INTO "purra_runs" VALUES(15,'run_wrj5m962cmfz',NULL,NULL,'acme/是','chat','1','1ff5233c53d3d8bdf091','chat','talk',2,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',7,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(16,'run_9jgtp3a5031b',NULL,NULL,'acme/是','ready','1','1ff5233c53d3d8bdf091','ready',NULL,NULL,'ready','{"usage":[0,0,0,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',1,0,NULL,1798156800000000,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(17,'run_tr636w6j114q',NULL,NULL,'acme/是','failed','1','1ff5233c53d3d8bdf091','failed',NULL,NULL,'failed','{"usage":[0,0,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"error":{"code":"model_error","message":"The model raised RuntimeError(''The provider is down.'')."}}',5,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
-INSERT INTO "purra_runs" VALUES(18,'run_1w2wakhvqr4g',NULL,NULL,'acme/是','stopped','1','1ff5233c53d3d8bdf091','stopped',NULL,NULL,'stopped','{"usage":[2,2,1,0,true,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(19,'run_20e2m2fw6z4f',NULL,NULL,'acme/是','crashed','1','ffa7aae16831ed679ece','crashed',NULL,NULL,'running','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',5,1,'proc_nn7na5z04krj:17',1798156830000000,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(1,'run_heahncmd50sb',NULL,NULL,'acme/是','question','1','1ff5233c53d3d8bdf091','question',NULL,NULL,'waiting','{"usage":[100,10,1,1,false,50,0,0.12],"limits":{"max_model_calls":100,"max_cost_usd":1.0,"deadline":1798329600000000,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,1798329600000000,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(2,'run_wqf8w0c69y5j',NULL,NULL,'acme/是','booking','1','0d17a695d0455d5a0ec5','booking',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(3,'run_6ce771zjaxwr',NULL,NULL,'acme/是','budget','1','1ff5233c53d3d8bdf091','budget',NULL,NULL,'waiting','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":1,"on_exhausted":"ask"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(4,'run_xkwgrtgexh3m',NULL,NULL,'acme/是','expiring','1','1ff5233c53d3d8bdf091','expiring',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',7,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(5,'run_sjz2ybpss2bp',NULL,NULL,'acme/是','approval','1','e680adad4df94ae20828','approval',NULL,NULL,'waiting','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(6,'run_xsqdweveghrj',NULL,NULL,'acme/是','reconcile','1','ffa7aae16831ed679ece','reconcile',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"uncertain":[{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_xsqdweveghrj-pmk0kmbe7","may_be_running":false}]}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(7,'run_87h67rykcj6p',NULL,NULL,'acme/是','tree','1','51cce5cf36165cee2945','tree',NULL,NULL,'waiting','{"usage":[30,15,3,2,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',14,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(8,'run_vm45amtkb5k0',7,'run_87h67rykcj6p','acme/是','child','1','51cce5cf36165cee2945','Help',NULL,NULL,NULL,'{"usage":[20,10,2,1,false,0,0,null]}',0,0,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(9,'run_20pyq530x7q9',7,'run_vm45amtkb5k0','acme/是','leaf','1','e680adad4df94ae20828','Help',NULL,NULL,NULL,'{"usage":[10,5,1,0,false,0,0,null]}',0,0,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(10,'run_5n5wrvpx3t59',NULL,NULL,'acme/是','plan','1','da980307ff7a199731e1','plan',NULL,NULL,'waiting','{"usage":[30,15,3,3,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"plan":[["Build",true],["Ship",false]]}',17,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(11,'run_063q3r7mf8s4',NULL,NULL,'acme/是','edited','1','e680adad4df94ae20828','edited',NULL,NULL,'ready','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,1798156800000000,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(12,'run_mee71p7s0chw',NULL,NULL,'acme/是','granted','1','e680adad4df94ae20828','granted',NULL,NULL,'completed','{"usage":[20,10,2,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',16,2,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
+INSERT INTO "purra_runs" VALUES(13,'run_t75gmxj4evxs',NULL,NULL,'acme/是','cancelled','1','1ff5233c53d3d8bdf091','cancelled',NULL,NULL,'cancelled','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',9,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
+INSERT INTO "purra_runs" VALUES(14,'run_sedq824f3p39',NULL,NULL,'acme/是','chat','1','1ff5233c53d3d8bdf091','Hi','talk',1,'completed','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
+INSERT INTO "purra_runs" VALUES(15,'run_vnekr05m1kat',NULL,NULL,'acme/是','chat','1','1ff5233c53d3d8bdf091','chat','talk',2,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',7,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(16,'run_cgvhpnvhkqng',NULL,NULL,'acme/是','ready','1','1ff5233c53d3d8bdf091','ready',NULL,NULL,'ready','{"usage":[0,0,0,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',1,0,NULL,1798156800000000,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(17,'run_g1cwkf222cc1',NULL,NULL,'acme/是','failed','1','1ff5233c53d3d8bdf091','failed',NULL,NULL,'failed','{"usage":[0,0,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"error":{"code":"model_error","message":"The model raised RuntimeError(''The provider is down.'')."}}',5,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
+INSERT INTO "purra_runs" VALUES(18,'run_rzp61fh4pxy4',NULL,NULL,'acme/是','stopped','1','1ff5233c53d3d8bdf091','stopped',NULL,NULL,'stopped','{"usage":[2,2,1,0,true,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(19,'run_4an4h1zb0nx0',NULL,NULL,'acme/是','crashed','1','ffa7aae16831ed679ece','crashed',NULL,NULL,'running','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',5,1,'proc_xg4s0qsab5mr:17',1798156830000000,0,NULL,NULL,NULL,1798156800000000,NULL);
 CREATE UNIQUE INDEX purra_grants_by_tool ON purra_grants (scope, preset_id, tool);
 CREATE INDEX purra_runs_by_due ON purra_runs (due_at) WHERE due_at IS NOT NULL;
 CREATE UNIQUE INDEX purra_runs_by_id ON purra_runs (id);
