@@ -44,7 +44,6 @@ class Runner:
         self.watch = Watch(lease.root_id, snapshot.tree.seq)
         self.stage = Stage(cast, self.watch, snapshot)
         self.work: dict[int, Work] = {}
-        self.tasks: dict[int, anyio.TaskHandle[None]] = {}
         self.draining = False
         self.writing: Future[Root] | None = None
 
@@ -67,14 +66,12 @@ class Runner:
             except _Displaced:
                 return False
             except BaseException:
-                with anyio.CancelScope(shield=True):
-                    await self.hand_back()
+                await self.hand_back()
                 raise
             if not tasks.cancel_scope.cancel_called:
                 return True
             # Someone cancelled a call's own asyncio task, and anyio ended the rest in silence.
-            with anyio.CancelScope(shield=True):
-                await self.hand_back()
+            await self.hand_back()
             return False
 
     async def drive(self, tasks: anyio.abc.TaskGroup) -> None:
@@ -90,15 +87,15 @@ class Runner:
         """Make the tasks match what the stored tree has in flight."""
         tree = self.tree
         for ticket in self.work.keys() - tree.in_flight.keys():
-            del self.work[ticket]
-            self.tasks.pop(ticket).cancel()
+            self.work.pop(ticket).task.cancel()
         for ticket, node in tree.in_flight.items():
             if ticket not in self.work:
-                if isinstance(node, RunNode):
-                    self.work[ticket] = ModelWork(self.stage, node)
-                else:
-                    self.work[ticket] = ToolWork(self.stage, tree, node)
-                self.tasks[ticket] = tasks.create_task(self.work[ticket].run(), name=tree.id)
+                work = self.work[ticket] = (
+                    ModelWork(self.stage, node)
+                    if isinstance(node, RunNode)
+                    else ToolWork(self.stage, tree, node)
+                )
+                work.task = tasks.create_task(work.run(), name=tree.id)
 
     async def step(self, change: Callable[[Draft], None]) -> None:
         """Store what the work has reported, and the change that follows from it."""
@@ -156,16 +153,17 @@ class Runner:
 
     async def hand_back(self) -> None:
         """Leave the tree `ready`. If that fails too, the next executor recovers it as a crash."""
-        try:
-            if self.writing:  # it may be the claim, and still be on its way
-                with suppress(Outdated, StorageError):
-                    await finished(self.writing)
-            await self.reload()
-            if self.lease.held:
-                await self.step(steering.hand_back)
-        except _Displaced:
-            pass
-        except Exception as error:
-            log.warning("Run %s could not be handed back: %s", self.tree.id, error)
-            with suppress(StorageError):
-                await self.hub.write(partial(leases.release, lease=self.lease))
+        with anyio.CancelScope(shield=True):
+            try:
+                if self.writing:  # it may be the claim, and still be on its way
+                    with suppress(Outdated, StorageError):
+                        await finished(self.writing)
+                await self.reload()
+                if self.lease.held:
+                    await self.step(steering.hand_back)
+            except _Displaced:
+                pass
+            except Exception as error:
+                log.warning("Run %s could not be handed back: %s", self.tree.id, error)
+                with suppress(StorageError):
+                    await self.hub.write(partial(leases.release, lease=self.lease))

@@ -48,6 +48,8 @@ class Stage:
 class Work(ABC):
     """One ticket in flight. It keeps what came of it until the journal has that."""
 
+    task: anyio.TaskHandle[None]  # that runs it, from its launch
+
     def __init__(self, stage: Stage, ticket: int) -> None:
         self.stage = stage
         self.ticket = ticket

@@ -1,8 +1,8 @@
 """Settling requests: answer, approve, deny, reconcile and cancel."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -53,11 +53,10 @@ def answer(
         answers = _prompt(store, request) if asks else {}
     else:
         answers = gather(request.questions, [], STDIN)
-    with _saying_who(store, request.id):
-        settled = store.sync.answer(
-            request.id, answers=answers, key=key, revision=revision, by=person(by)
-        )
-    report(cli, store, request, settled)
+    decide = partial(
+        store.sync.answer, request.id, answers=answers, key=key, revision=revision, by=person(by)
+    )
+    _settle(cli, store, request, decide)
 
 
 def approve(
@@ -85,17 +84,17 @@ def approve(
     """
     store = cli.open()
     request = lookups.request_of(store, id)
-    with _saying_who(store, request.id):
-        settled = store.sync.approve(
-            request.id,
-            remember=remember,
-            arguments=None if arguments is None else edit_of(request, "--arguments", arguments),
-            extend=None if extend is None else extension_of(request, "--extend", extend),
-            key=key,
-            revision=revision,
-            by=person(by),
-        )
-    report(cli, store, request, settled)
+    decide = partial(
+        store.sync.approve,
+        request.id,
+        remember=remember,
+        arguments=None if arguments is None else edit_of(request, "--arguments", arguments),
+        extend=None if extend is None else extension_of(request, "--extend", extend),
+        key=key,
+        revision=revision,
+        by=person(by),
+    )
+    _settle(cli, store, request, decide)
 
 
 def deny(
@@ -112,11 +111,10 @@ def deny(
     store = cli.open()
     request = lookups.request_of(store, id)
     reason = reason and typed_text("--reason", reason)
-    with _saying_who(store, request.id):
-        settled = store.sync.deny(
-            request.id, reason=reason, key=key, revision=revision, by=person(by)
-        )
-    report(cli, store, request, settled)
+    decide = partial(
+        store.sync.deny, request.id, reason=reason, key=key, revision=revision, by=person(by)
+    )
+    _settle(cli, store, request, decide)
 
 
 def reconcile(
@@ -140,11 +138,16 @@ def reconcile(
     store = cli.open()
     request = lookups.request_of(store, id)
     result = typed_text("--result", result) if result else None
-    with _saying_who(store, request.id):
-        settled = store.sync.reconcile(
-            request.id, outcome=outcome, result=result, key=key, revision=revision, by=person(by)
-        )
-    report(cli, store, request, settled)
+    decide = partial(
+        store.sync.reconcile,
+        request.id,
+        outcome=outcome,
+        result=result,
+        key=key,
+        revision=revision,
+        by=person(by),
+    )
+    _settle(cli, store, request, decide)
     if request.call and request.call.may_be_running and outcome != "done":
         tell("Warning: the first attempt may still be running, and may yet take effect.")
 
@@ -158,29 +161,27 @@ def cancel(cli: Invocation, id: AnyId, by: By = None) -> None:
         tell(*hanging("May have had its effect: ", call_text(call.name, call.arguments)))
 
 
-def report(cli: Invocation, store: ClarificationStore, before: Request, after: Request) -> None:
-    """Print how a request was settled, and what comes next."""
+def _settle(
+    cli: Invocation, store: ClarificationStore, before: Request, decide: Callable[[], Request]
+) -> None:
+    """Store the decision, and print it with what comes next."""
+    try:
+        after = decide()
+    except RequestClosed:
+        # Someone whose denial comes too late needs to hear that the call was approved.
+        now = store.sync.get(before.id)
+        if now.decision is None or now.state in ("cancelled", "expired"):
+            raise
+        how = one_line(decision_text(now.decision, now.settled_by, now.answers, now.call))
+        raise RequestClosed(
+            f"Request {now.id} no longer waits, so nothing was changed. It was {clipped(how, 400)}."
+        ) from None
     already = "already " if before.decision else ""
     cli.show(public(after), lambda: hanging(f"{after.id} ", already + settlement_text(after)))
     if after.root_run_id is None and after.state == "ready":
         cli.advise("It has no run. The application that asked takes it from here.")
     elif not cli.json:
         cli.advise(*hints.to_go_on(cli, store, after.root_run_id))
-
-
-@contextmanager
-def _saying_who(store: ClarificationStore, id: str) -> Iterator[None]:
-    """Someone whose denial comes too late needs to hear that the call was approved."""
-    try:
-        yield
-    except RequestClosed:
-        now = store.sync.get(id)
-        if now.decision is None or now.state in ("cancelled", "expired"):
-            raise
-        how = one_line(decision_text(now.decision, now.settled_by, now.answers, now.call))
-        raise RequestClosed(
-            f"Request {id} no longer waits, so nothing was changed. It was {clipped(how, 400)}."
-        ) from None
 
 
 def _prompt(store: ClarificationStore, request: Request) -> dict[str, object]:

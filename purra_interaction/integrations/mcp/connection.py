@@ -14,6 +14,7 @@ from mcp.shared.exceptions import MCPError
 from purra_interaction.domain.jsontext import Json
 from purra_interaction.errors import OutcomeUnknown, PurraError
 from purra_interaction.integrations.mcp.addresses import Address
+from purra_interaction.runtime.interruptions import leaves
 
 T = TypeVar("T")
 Answer = Callable[[types.ElicitRequestParams], types.ElicitResult]
@@ -128,8 +129,7 @@ class Connection:
         )
 
     def _cause(self, error: BaseException) -> str:
-        while isinstance(error, BaseExceptionGroup):
-            error = error.exceptions[0]
+        error = next(leaves(error))
         if isinstance(error, TimeoutError):
             return "it did not reply in time"
         if self._statuses and self._statuses[-1] >= 400:
