@@ -168,6 +168,23 @@ def test_a_late_connection_is_not_opened_on_a_file_that_took_the_databases_place
     assert run.sync.info().status == "ready"
 
 
+def test_nor_is_it_if_the_file_is_replaced_just_as_it_connects(db, store, monkeypatch):
+    run, connect = asker(store).sync.submit("Go"), sqlite3.connect
+
+    def replace_then_connect(*args, **options):
+        monkeypatch.setattr(sqlite3, "connect", connect)
+        os.rename(db, f"{db}.moved")
+        Path(db).touch()
+        return connect(*args, **options)
+
+    monkeypatch.setattr(sqlite3, "connect", replace_then_connect)
+    with refused("replaced"):
+        run.sync.info()
+
+    os.rename(f"{db}.moved", db)
+    assert run.sync.info().status == "ready"
+
+
 def use_while_read_only(line, folder, protected):
     # Root ignores permissions, and another user may be unable to import, so that is done first.
     db, protected = folder / "test.db", folder / protected

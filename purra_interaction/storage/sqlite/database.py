@@ -96,7 +96,7 @@ class SqliteDatabase(Database):
         if self._file is None:
             self._bring_up_to_date()
             self._file = self.path.stat()
-        self._check_same_file()  # or the connection would stay on the other one
+        self._check_same_file()
         connection = self._open("rw")
         connection.execute("PRAGMA foreign_keys=ON")
         return connection
@@ -162,6 +162,8 @@ class SqliteDatabase(Database):
         uri = f"{self.path.as_uri()}?mode={mode}"
         connection = sqlite3.connect(uri, timeout=LOCK_WAIT, isolation_level=None, uri=True)
         try:
+            if self._file:  # before it reads: it would stay on a replacement, and use our log
+                self._check_same_file()
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA fullfsync=ON")  # macOS flushes only with this
         except BaseException:
