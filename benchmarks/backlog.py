@@ -8,7 +8,7 @@ from common import check
 from peer_purra import make_agent, pause
 
 from purra_interaction import SqliteClarification
-from purra_interaction.domain.ids import new_id
+from purra_interaction.base.ids import new_id
 
 REAL = 10
 # For each table that holds a waiting run: which rows are the original's, and what a copy changes.

@@ -19,7 +19,7 @@ from report import Row, at_most, ms, verdict
 from worker_process import WorkerProcess
 
 from purra_interaction import SqliteClarification
-from purra_interaction.storage import claims, leases
+from purra_interaction.storage.operations import claims, leases
 
 T = TypeVar("T")
 SAME_MEMORY = 1.1  # more waiting runs may fill more of SQLite's page cache, which has a limit

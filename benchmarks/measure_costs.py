@@ -14,7 +14,7 @@ from plan import Plan
 from report import Row, at_most, ms
 
 from purra_interaction import ModelRequest, Reply, SqliteClarification, ToolCall
-from purra_interaction.storage.sqlite import connections
+from purra_interaction.storage.engine.sqlite import connections
 
 
 def commits(plan: Plan) -> Iterator[Row]:

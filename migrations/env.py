@@ -9,8 +9,8 @@ from alembic import context
 from alembic.util import CommandError
 
 from purra_interaction.errors import PurraError
-from purra_interaction.storage.locations import open_database
-from purra_interaction.storage.migrate import VERSION_TABLE
+from purra_interaction.storage.engine.migrate import VERSION_TABLE
+from purra_interaction.storage.engine.open import open_database
 from purra_interaction.storage.tables import AnyText, declare_for_postgres, metadata
 
 

@@ -1,13 +1,14 @@
 """The names that the package exports. Each is promised for good."""
 
 from purra_interaction.api.agent import Agent
+from purra_interaction.api.open import PostgresClarification, SqliteClarification, open_store
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
-from purra_interaction.api.stores import PostgresClarification, SqliteClarification, open_store
 from purra_interaction.api.worker import Worker
 from purra_interaction.api.workflow import ClarificationSnapshot, ClarificationWorkflow
-from purra_interaction.domain.budgets import Budgets
-from purra_interaction.domain.events import (
+from purra_interaction.domain.questions.question import Ask, Question
+from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.events import (
     BudgetWarning,
     Event,
     ModelFinished,
@@ -23,7 +24,7 @@ from purra_interaction.domain.events import (
     ToolStarted,
     ToolSuspended,
 )
-from purra_interaction.domain.messages import (
+from purra_interaction.domain.types.messages import (
     Message,
     Reply,
     ToolCall,
@@ -32,11 +33,10 @@ from purra_interaction.domain.messages import (
     Usage,
     UserMessage,
 )
-from purra_interaction.domain.notifications import Delivery, Notification
-from purra_interaction.domain.prices import Prices
-from purra_interaction.domain.questions import Ask, Question
-from purra_interaction.domain.requests import Call, Decision, Grant, Request, SpentBudget
-from purra_interaction.domain.runs import PlanStep, Preset, RunInfo, RunResult
+from purra_interaction.domain.types.notifications import Delivery, Notification
+from purra_interaction.domain.types.prices import Prices
+from purra_interaction.domain.types.requests import Call, Decision, Grant, Request, SpentBudget
+from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo, RunResult
 from purra_interaction.errors import (
     AgentMismatch,
     BudgetExceeded,
@@ -63,9 +63,9 @@ from purra_interaction.errors import (
     WaitTimeout,
     WrongRequestKind,
 )
-from purra_interaction.runtime.builtin_tools import ask_user
 from purra_interaction.runtime.model import Model, ModelRequest
-from purra_interaction.runtime.tools import Tool, ToolContext, tool
+from purra_interaction.runtime.tools.builtin import ask_user
+from purra_interaction.runtime.tools.tool import Tool, ToolContext, tool
 
 __all__ = [
     "ALL_SCOPES",

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 if TYPE_CHECKING:
-    from purra_interaction.domain.requests import Request
+    from purra_interaction.domain.types.requests import Request
 
 
 class PurraError(Exception):

@@ -3,9 +3,9 @@
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime, timedelta
 
-from purra_interaction.domain.messages import Reply
+from purra_interaction.concurrency.tasks import call
+from purra_interaction.domain.types.messages import Reply
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.runtime.bridge import call
 from purra_interaction.runtime.model import ModelRequest
 
 __all__ = ["Clock", "FunctionModel"]

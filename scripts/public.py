@@ -10,8 +10,8 @@ from typing import Any
 import typer
 
 from purra_interaction.cli import app
-from purra_interaction.domain.events import Event
-from purra_interaction.domain.requests import View
+from purra_interaction.domain.types.events import Event
+from purra_interaction.domain.types.views import View
 
 MODULES = [
     "purra_interaction",

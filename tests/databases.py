@@ -13,7 +13,7 @@ from pathlib import Path
 import psycopg
 
 from purra_interaction import open_store
-from purra_interaction.storage import migrate
+from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.tables import metadata
 
 _MEMORY = "/dev/shm"

@@ -21,7 +21,7 @@ def preload(*modules):
     processes.set_forkserver_preload(_preloaded)
 
 
-preload(__name__, "tests.support", "purra_interaction.storage.postgres.database")
+preload(__name__, "tests.support", "purra_interaction.storage.engine.postgres.database")
 
 
 class Child:

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from purra_interaction.domain.answers import describe_allowed, normalise_answers
-from purra_interaction.domain.jsontext import dumps
-from purra_interaction.domain.limits import ANSWER_BYTES
-from purra_interaction.domain.questions import Question
+from purra_interaction.base.jsontext import dumps
+from purra_interaction.base.limits import ANSWER_BYTES
+from purra_interaction.domain.questions.answers import describe_allowed, normalise_answers
+from purra_interaction.domain.questions.question import Question
 from purra_interaction.errors import InvalidAnswer, LimitExceeded
 
 CITIES = ["Oslo", "Paris, France", "Paris, Texas", "北京"]

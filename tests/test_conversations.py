@@ -15,7 +15,7 @@ from purra_interaction import (
     open_store,
     tool,
 )
-from purra_interaction.storage import journal, rows
+from purra_interaction.storage.records import journal, rows
 from purra_interaction.testing import FunctionModel
 from tests.gated import pay, payer
 from tests.processes import Child, await_start, preload, start_together

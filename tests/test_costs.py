@@ -12,7 +12,7 @@ import anyio
 import pytest
 
 from purra_interaction import ALL_SCOPES, Budgets, ModelRequest, Question, Reply, Worker, tool
-from purra_interaction.domain.tree import Tree
+from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.runtime import watcher
 from purra_interaction.testing import FunctionModel
 from tests.support import Script, ask, call, make_agent, paused, resumed

@@ -29,7 +29,7 @@ from purra_interaction import (
     tool,
 )
 from purra_interaction.runtime import watcher
-from purra_interaction.runtime.roles import Cast
+from purra_interaction.runtime.agents.tree_agents import Cast
 from tests.crash.backend import around_commits
 from tests.streaming import only, read_all, read_until, shown, statuses, writing
 from tests.support import ON_BOTH_LOOPS, Script, ask, call, make_agent, paused

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from purra_interaction.storage.futures import Future
+from purra_interaction.concurrency.futures import Future
 
 
 def test_a_callback_is_called_once_whether_it_comes_before_or_after_the_result():

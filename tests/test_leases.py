@@ -10,10 +10,10 @@ import anyio
 import pytest
 
 from purra_interaction import Budgets, DeadlineExceeded, RunCancelled, RunStopped, Worker, tool
-from purra_interaction.domain.entries import Moved
-from purra_interaction.domain.tree import Draft
+from purra_interaction.domain.journal.entries import Moved
+from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.runtime.watcher import Watcher
-from purra_interaction.storage import claims, leases
+from purra_interaction.storage.operations import claims, leases
 from tests.support import Script, call, make_agent
 from tests.workers import PATIENCE, Gate, eventually, status, stored, work_off, working
 

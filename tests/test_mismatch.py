@@ -15,7 +15,7 @@ from purra_interaction import (
     ToolNotFound,
     tool,
 )
-from purra_interaction.runtime.bridge import background
+from purra_interaction.concurrency.tasks import background
 from tests.gated import approved, pay, payer
 from tests.support import Script, ask, call, make_agent, paused, resumed
 from tests.workers import Gate, stored

@@ -16,8 +16,8 @@ from purra_interaction import (
     Worker,
     open_store,
 )
-from purra_interaction.api import upkeep
-from purra_interaction.runtime import notifier
+from purra_interaction.admin import upkeep
+from purra_interaction.runtime.worker import notifier
 from tests.receiving import DAY, WHERE, Ear
 from tests.support import ON_BOTH_LOOPS, Script, ask, make_agent, paused
 from tests.workers import eventually, stored, work_off, working

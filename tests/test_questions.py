@@ -8,8 +8,13 @@ import jsonschema
 import pytest
 from pydantic import BaseModel, ValidationError
 
-from purra_interaction.domain.jsontext import dumps
-from purra_interaction.domain.questions import QUESTIONS_SCHEMA, Ask, Question, parse_questions
+from purra_interaction.base.jsontext import dumps
+from purra_interaction.domain.questions.question import (
+    QUESTIONS_SCHEMA,
+    Ask,
+    Question,
+    parse_questions,
+)
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
 BASE = {"id": "q", "prompt": "Which?"}

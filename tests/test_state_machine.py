@@ -28,7 +28,7 @@ from purra_interaction import (
     Worker,
     open_store,
 )
-from purra_interaction.api import upkeep
+from purra_interaction.admin import upkeep
 from purra_interaction.testing import Clock
 from tests import reference
 from tests.reference_agent import ledger_agent

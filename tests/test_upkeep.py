@@ -13,7 +13,7 @@ from purra_interaction import (
     Question,
     tool,
 )
-from purra_interaction.api.upkeep import check, prune
+from purra_interaction.admin.upkeep import check, prune
 from purra_interaction.storage.tables import metadata
 from tests.support import Script, ask, call, make_agent, paused, resumed
 from tests.workers import Gate, status, stored, work_off, working

@@ -10,8 +10,8 @@ import pytest
 
 from purra_interaction import Budgets, InvalidArgument, Question, Worker, open_store, tool
 from purra_interaction.integrations.webhooks import SlackWebhook, Webhook
-from purra_interaction.runtime import notifier
-from purra_interaction.storage import deliveries
+from purra_interaction.runtime.worker import notifier
+from purra_interaction.storage.records import deliveries
 from tests.processes import PATIENCE, Child, preload
 from tests.receiving import DAY, SECRET, TOKEN, WHERE, serving
 from tests.support import Script, ask, call, make_agent

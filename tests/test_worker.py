@@ -18,9 +18,9 @@ from purra_interaction import (
     Worker,
     tool,
 )
-from purra_interaction.runtime import runner
-from purra_interaction.runtime.bridge import background
-from purra_interaction.storage import claims, leases
+from purra_interaction.concurrency.tasks import background
+from purra_interaction.runtime.executor import runner
+from purra_interaction.storage.operations import claims, leases
 from tests.support import ON_BOTH_LOOPS, Script, ask, call, make_agent, paused
 from tests.workers import Gate, eventually, status, stored, work_off, working
 
@@ -228,7 +228,7 @@ async def test_it_outlives_an_outage_and_logs_it_once(store, monkeypatch, caplog
         return claim(*args)
 
     monkeypatch.setattr(claims, "claim", refuse_twice)
-    monkeypatch.setattr("purra_interaction.runtime.dispatcher._BACK_OFF", 0)
+    monkeypatch.setattr("purra_interaction.runtime.worker.dispatcher._BACK_OFF", 0)
     await work_off(agent)
     assert await status(run) == "completed"
     assert logged(caplog, "The disk is full") == ["WARNING"]
@@ -246,7 +246,7 @@ async def test_a_run_is_tried_again_after_its_commits_fail(store, monkeypatch, c
 
     monkeypatch.setattr(leases, "commit", refuse_until_given_up)
     monkeypatch.setattr(runner, "_RETRY_PAUSES", (0,))
-    monkeypatch.setattr("purra_interaction.runtime.dispatcher._BACK_OFF", 0)
+    monkeypatch.setattr("purra_interaction.runtime.worker.dispatcher._BACK_OFF", 0)
     await work_off(agent)
     assert await status(run) == "completed"
 

@@ -20,7 +20,7 @@ from purra_interaction import (
     SubmitUncertain,
     WrongRequestKind,
 )
-from purra_interaction.api.upkeep import prune
+from purra_interaction.admin.upkeep import prune
 from tests.support import ON_BOTH_LOOPS, Script, ask, make_agent, paused
 
 pytestmark = ON_BOTH_LOOPS

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 import anyio
 
 from purra_interaction import Worker, tool
-from purra_interaction.runtime.bridge import background
+from purra_interaction.concurrency.tasks import background
 
 PATIENCE = 30  # seconds; only a failing test waits this long
 

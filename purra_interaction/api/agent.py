@@ -5,21 +5,21 @@ from typing import Any, get_args
 
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore, SyncStore
-from purra_interaction.domain import limits
-from purra_interaction.domain.budgets import Budgets
-from purra_interaction.domain.ids import new_id
-from purra_interaction.domain.prices import Prices
-from purra_interaction.domain.runs import Mode, Preset, RunResult
-from purra_interaction.domain.times import Duration, span
+from purra_interaction.base import limits
+from purra_interaction.base.ids import new_id
+from purra_interaction.base.times import Duration, span
+from purra_interaction.concurrency.sync import Blocking, blocking
+from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.prices import Prices
+from purra_interaction.domain.types.runs import Mode, Preset, RunResult
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.prices import list_price
 from purra_interaction.providers import adapted, model_from_name
-from purra_interaction.runtime.blocking import Blocking, blocking
+from purra_interaction.runtime.agents.spec import AgentTool, Role
 from purra_interaction.runtime.model import Model
-from purra_interaction.runtime.roles import AgentTool, Role
-from purra_interaction.runtime.tools import Tool
+from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.runtime.tracing import Tracer
-from purra_interaction.storage.submitting import Submission, submit
+from purra_interaction.storage.operations.submit import Submission, submit
 
 
 class Agent:

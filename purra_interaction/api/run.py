@@ -6,22 +6,23 @@ from typing import Self
 
 import anyio
 
-from purra_interaction.domain.budgets import Extension
-from purra_interaction.domain.events import Event
-from purra_interaction.domain.limits import check_by
-from purra_interaction.domain.runs import RunInfo, RunResult
-from purra_interaction.domain.times import Duration, seconds
-from purra_interaction.domain.transitions import ENDED, EXECUTABLE
+from purra_interaction.base.limits import check_by
+from purra_interaction.base.times import Duration, seconds
+from purra_interaction.concurrency.sync import Blocking, blocking, blocking_stream
+from purra_interaction.domain.types.budgets import Extension
+from purra_interaction.domain.types.events import Event
+from purra_interaction.domain.types.runs import RunInfo, RunResult
+from purra_interaction.domain.types.states import ENDED, EXECUTABLE
 from purra_interaction.errors import InvalidArgument, WaitTimeout
-from purra_interaction.runtime.blocking import Blocking, blocking, blocking_stream
-from purra_interaction.runtime.feed import Feed
-from purra_interaction.runtime.following import come_to_rest, conclude
-from purra_interaction.runtime.hub import Hub
-from purra_interaction.runtime.roles import Role
-from purra_interaction.storage import leases, rows, steering
-from purra_interaction.storage.leases import Snapshot
-from purra_interaction.storage.query import Tx
-from purra_interaction.storage.rows import Scope
+from purra_interaction.runtime.agents.spec import Role
+from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.follow.feed import Feed
+from purra_interaction.runtime.follow.outcome import come_to_rest, conclude
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.operations import control, leases
+from purra_interaction.storage.operations.leases import Snapshot
+from purra_interaction.storage.records import rows
+from purra_interaction.storage.records.rows import Scope
 
 
 class Run:
@@ -100,13 +101,13 @@ class Run:
     async def cancel(self, *, by: str | None = None) -> RunInfo:
         """End the run and the runs under it, for good. A completed run is left as it is."""
         check_by(by)
-        await self._hub.write(lambda tx: steering.cancel(tx, self._scope, self.id, by))
+        await self._hub.write(lambda tx: control.cancel(tx, self._scope, self.id, by))
         return await self.info()
 
     async def stop(self, *, by: str | None = None) -> RunInfo:
         """Interrupt the whole tree until `proceed`. A run that has ended is left as it is."""
         check_by(by)
-        await self._hub.write(lambda tx: steering.stop(tx, self._scope, self.id, by))
+        await self._hub.write(lambda tx: control.stop(tx, self._scope, self.id, by))
         return await self.info()
 
     async def proceed(self, extend: Extension | None = None, *, by: str | None = None) -> Self:
@@ -117,7 +118,7 @@ class Run:
                 the old one. A bare amount goes to the budget that the run failed on.
         """
         check_by(by)
-        await self._hub.write(lambda tx: steering.proceed(tx, self._scope, self.id, extend, by))
+        await self._hub.write(lambda tx: control.proceed(tx, self._scope, self.id, extend, by))
         return self
 
     async def _execute(self) -> tuple[Snapshot, BaseException | None]:

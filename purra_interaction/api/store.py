@@ -6,16 +6,17 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Final, Self, TypeVar
 
 from purra_interaction.api.run import Run
-from purra_interaction.domain import limits
-from purra_interaction.domain.budgets import Extension
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.notifications import Delivery, DeliveryState
-from purra_interaction.domain.questions import Ask, Question
-from purra_interaction.domain.requests import Grant, Outcome, Remember, Request, public
-from purra_interaction.domain.runs import RunInfo
-from purra_interaction.domain.settling import Settlement
-from purra_interaction.domain.times import SECOND, Duration, span
-from purra_interaction.domain.transitions import (
+from purra_interaction.base import limits
+from purra_interaction.base.jsontext import Json
+from purra_interaction.base.times import SECOND, Duration, span
+from purra_interaction.concurrency.sync import Blocking, blocking
+from purra_interaction.domain.questions.question import Ask, Question
+from purra_interaction.domain.rules.settle import Settlement
+from purra_interaction.domain.types.budgets import Extension
+from purra_interaction.domain.types.notifications import Delivery, DeliveryState
+from purra_interaction.domain.types.requests import Grant, Outcome, Remember, Request
+from purra_interaction.domain.types.runs import RunInfo
+from purra_interaction.domain.types.states import (
     PENDING,
     RUN,
     VERBS,
@@ -23,26 +24,25 @@ from purra_interaction.domain.transitions import (
     RequestState,
     RunStatus,
 )
+from purra_interaction.domain.types.views import public
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
-from purra_interaction.runtime.blocking import Blocking, blocking
-from purra_interaction.runtime.builtin_tools import ask_user
-from purra_interaction.runtime.hub import Hub
-from purra_interaction.runtime.roles import Cast, Role
-from purra_interaction.runtime.tools import Tool
-from purra_interaction.storage import (
-    asks,
+from purra_interaction.runtime.agents.spec import Role
+from purra_interaction.runtime.agents.tree_agents import Cast
+from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.tools.builtin import ask_user
+from purra_interaction.runtime.tools.tool import Tool
+from purra_interaction.storage.engine.database import Database, Operation
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.operations import asks, leases, settle
+from purra_interaction.storage.records import (
     deliveries,
     grants,
-    leases,
+    id_lookup,
     outbox,
-    prefixes,
     requests,
     rows,
     runs,
-    settling,
 )
-from purra_interaction.storage.database import Database, Operation
-from purra_interaction.storage.query import Tx
 
 if TYPE_CHECKING:
     from purra_interaction.api.agent import Agent
@@ -248,7 +248,7 @@ class ClarificationStore:
     async def cancel(self, id: str, *, by: str | None = None) -> Request:
         """Cancel a pending request and its whole run tree. Harmless to repeat."""
         limits.check_by(by)
-        return await self._hub.write(lambda tx: settling.cancel(tx, self._scope, id, by))
+        return await self._hub.write(lambda tx: settle.cancel(tx, self._scope, id, by))
 
     # Runs
 
@@ -333,17 +333,17 @@ class ClarificationStore:
 
     # For the rest of the library
 
-    async def _resolve(self, typed: str, *things: prefixes.Thing) -> str:
+    async def _resolve(self, typed: str, *things: id_lookup.Thing) -> str:
         """The one id that starts as typed."""
-        return await self._hub.read(lambda tx: prefixes.resolve(tx, self._scope, typed, things))
+        return await self._hub.read(lambda tx: id_lookup.resolve(tx, self._scope, typed, things))
 
     async def _check_edit(self, id: str, arguments: Mapping[str, object]) -> None:
         """Raise what approving with these arguments would, and store nothing."""
         edit = Settlement("approve", {"arguments": arguments}, None, None, None)
-        await self._hub.read(lambda tx: settling.rehearse(tx, self._scope, id, edit))
+        await self._hub.read(lambda tx: settle.rehearse(tx, self._scope, id, edit))
 
     async def _settle(self, id: str, settlement: Settlement) -> Request:
-        return await self._hub.write(lambda tx: settling.settle(tx, self._scope, id, settlement))
+        return await self._hub.write(lambda tx: settle.settle(tx, self._scope, id, settlement))
 
     async def _current(self, operation: Operation[T]) -> T:
         return await self._hub.current(self._scope, operation)

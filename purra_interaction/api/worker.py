@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.domain.limits import check_count, check_name
-from purra_interaction.domain.runs import Preset
-from purra_interaction.domain.times import Duration, seconds
+from purra_interaction.base.limits import check_count, check_name
+from purra_interaction.base.times import Duration, seconds
+from purra_interaction.concurrency.futures import Future
+from purra_interaction.concurrency.sync import Blocking, blocking
+from purra_interaction.concurrency.wakeups import finished
+from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import Conflict, InvalidArgument
-from purra_interaction.runtime.blocking import Blocking, blocking
-from purra_interaction.runtime.bridge import finished
-from purra_interaction.runtime.dispatcher import Dispatcher
-from purra_interaction.runtime.notifier import Receiver, notifying
-from purra_interaction.runtime.roles import Role
-from purra_interaction.storage.futures import Future
+from purra_interaction.runtime.agents.spec import Role
+from purra_interaction.runtime.worker.dispatcher import Dispatcher
+from purra_interaction.runtime.worker.notifier import Receiver, notifying
 
 
 class _Shift(NamedTuple):

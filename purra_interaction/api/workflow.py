@@ -11,14 +11,14 @@ import anyio
 
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.limits import check_name
-from purra_interaction.domain.requests import Request
+from purra_interaction.base.jsontext import Json
+from purra_interaction.base.limits import check_name
+from purra_interaction.concurrency.sync import Blocking, blocking
+from purra_interaction.concurrency.tasks import call, is_async
+from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import InvalidArgument, StorageError
-from purra_interaction.runtime.blocking import Blocking, blocking
-from purra_interaction.runtime.bridge import call, is_async
 from purra_interaction.runtime.watcher import Watch
-from purra_interaction.storage import asks
+from purra_interaction.storage.operations import asks
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ def main() -> int:
     # What imports make lives to the end, so collecting among it, now or at exit, is wasted time.
     gc.disable()
     from purra_interaction.cli.app import dispatch
-    from purra_interaction.cli.leaving import leave_threads_behind
+    from purra_interaction.cli.process.shutdown import leave_threads_behind
 
     gc.freeze()
     gc.enable()

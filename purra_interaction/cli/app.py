@@ -8,8 +8,8 @@ import typer
 
 from purra_interaction.cli import exits
 from purra_interaction.cli.invocation import DEFAULT_DB, command
-from purra_interaction.cli.passwords import masked
-from purra_interaction.cli.terminal import one_line, say, tell
+from purra_interaction.cli.output.redact import masked
+from purra_interaction.cli.output.terminal import one_line, say, tell
 from purra_interaction.errors import PurraError
 
 # Each is a module of `commands` and a function there, imported only when it is needed.
@@ -29,8 +29,8 @@ COMMANDS = {
     "worker": "worker.worker",
     "notifications": "notifications.notifications",
     "serve": "serve.serve",
-    "stop": "steer.stop",
-    "continue": "steer.proceed",
+    "stop": "control.stop",
+    "continue": "control.proceed",
     "runs": "runs.list_runs",
     "log": "runs.log",
     "db upgrade": "db.upgrade",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.lookups import run_events, run_info, waiting_requests
-from purra_interaction.domain.requests import Request
-from purra_interaction.domain.runs import RunInfo
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.errors import BudgetExceeded, DeadlineExceeded
 
 # A label, then the command with what follows its id.

@@ -14,15 +14,15 @@ from typing import TYPE_CHECKING, Annotated, Any, Concatenate
 import anyio
 import typer
 
+from purra_interaction.api.open import open_store
 from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
-from purra_interaction.api.stores import open_store
-from purra_interaction.cli.passwords import has_password
-from purra_interaction.cli.terminal import say, say_json, tell
-from purra_interaction.domain.times import SECOND
-from purra_interaction.storage.locations import is_postgres
+from purra_interaction.base.times import SECOND
+from purra_interaction.cli.output.redact import has_password
+from purra_interaction.cli.output.terminal import say, say_json, tell
+from purra_interaction.storage.engine.open import is_postgres
 
 if TYPE_CHECKING:
-    from purra_interaction.storage.prefixes import Thing
+    from purra_interaction.storage.records.id_lookup import Thing
 
 DEFAULT_DB = "purra.db"
 _NO_PASSWORD = "The password is left out above. Set PGPASSWORD, or use PURRA_DB in place of --db."

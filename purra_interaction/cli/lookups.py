@@ -5,9 +5,9 @@ from typing import TypeVar
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.invocation import is_run, resolve
-from purra_interaction.domain.events import Event, RequestEnded, RequestOpened, RequestSettled
-from purra_interaction.domain.requests import Request
-from purra_interaction.domain.runs import RunInfo
+from purra_interaction.domain.types.events import Event, RequestEnded, RequestOpened, RequestSettled
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.errors import InvalidArgument, NotFound, WrongRequestKind
 
 Listed = TypeVar("Listed", Request, RunInfo)

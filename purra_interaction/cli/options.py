@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from purra_interaction.cli.reading import typed_text
+from purra_interaction.cli.input.files import typed_text
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="A request's id, or its start.")]
 AnyId = Annotated[str, typer.Argument(metavar="ID", help="A request's or run's id, or its start.")]

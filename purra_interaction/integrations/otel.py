@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from purra_interaction.domain import entries as e
-from purra_interaction.domain.jsontext import Json, dumps, encodable
-from purra_interaction.domain.messages import Message, Reply, ToolResult
-from purra_interaction.domain.nodes import CallNode, RunNode
-from purra_interaction.domain.tree import Draft, Tree
+from purra_interaction.base.jsontext import Json, dumps, encodable
+from purra_interaction.base.log import log
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.fold import Draft, Tree
+from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.types.messages import Message, Reply, ToolResult
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.extras import needing
-from purra_interaction.runtime.hub import log
 from purra_interaction.runtime.model import ModelRequest, provider_and_model
 from purra_interaction.runtime.tracing import Trace, Tracer
 

@@ -1,7 +1,7 @@
 """List prices, from the data that `genai-prices` ships with. Nothing is fetched."""
 
-from purra_interaction.domain.messages import Usage
-from purra_interaction.domain.prices import Pricing, cached
+from purra_interaction.domain.types.messages import Usage
+from purra_interaction.domain.types.prices import Pricing, cached
 from purra_interaction.runtime.model import provider_and_model
 
 

@@ -6,11 +6,11 @@ hold only our own words. Whatever a model or a person wrote goes in `plain_text`
 
 import html
 
-from purra_interaction.domain import words
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.notifications import Notification
-from purra_interaction.domain.requests import Request
-from purra_interaction.domain.runs import RunInfo
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.types.notifications import Notification
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.runs import RunInfo
+from purra_interaction.presentation import formatting
 
 _LONGEST_TEXT = 3000  # Slack refuses the whole message if one text object is longer
 _CUT = "… (cut short)"
@@ -34,7 +34,7 @@ def message(notification: Notification, inbox_url: str | None) -> Json:
     name = id
     if inbox_url:
         name = f"<{_escaped(inbox_url).replace('|', '%7C')}/{page}/{id}|{id}>"
-    about = ([f"Agent: {words.path_text(agents)}"] if agents else []) + [
+    about = ([f"Agent: {formatting.path_text(agents)}"] if agents else []) + [
         f"Scope: {notification.scope}"
     ]
     title = {"type": "mrkdwn", "text": f"*{headline}*: {name}", "verbatim": True}
@@ -60,11 +60,11 @@ def _request_details(request: Request) -> list[str]:
     details = [request.detail, "\n".join(question.prompt for question in request.questions)]
     if call := request.call:
         details.append(
-            f"[{words.risk_text(call.risk)}] {words.call_text(call.name, call.arguments)}"
+            f"[{formatting.risk_text(call.risk)}] {formatting.call_text(call.name, call.arguments)}"
         )
     if request.decision:
         # Without the answers: a channel has more readers than the person who gave them expects.
-        details.append(words.decision_text(request.decision, request.settled_by, call=call))
+        details.append(formatting.decision_text(request.decision, request.settled_by, call=call))
     return details
 
 
@@ -73,7 +73,7 @@ def _run_headline(run: RunInfo) -> str:
 
 
 def _plain(text: str) -> Json:
-    text = words.visible(text[: 2 * _LONGEST_TEXT])
+    text = formatting.visible(text[: 2 * _LONGEST_TEXT])
     if _length(text) > _LONGEST_TEXT:
         room = _LONGEST_TEXT - len(_CUT)
         for end, character in enumerate(text):

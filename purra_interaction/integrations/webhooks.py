@@ -7,13 +7,13 @@ import urllib.request
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from purra_interaction.domain.jsontext import Json, dumps
-from purra_interaction.domain.notifications import Notification
-from purra_interaction.domain.requests import public
+from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.domain.types.notifications import Notification
+from purra_interaction.domain.types.views import public
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.extras import needing
 from purra_interaction.integrations import slack
-from purra_interaction.runtime.notifier import Undelivered
+from purra_interaction.runtime.worker.notifier import Undelivered
 
 with needing("webhooks", "A webhook"):
     import httpx2

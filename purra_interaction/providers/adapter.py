@@ -9,11 +9,11 @@ from typing import Any, ClassVar
 import anyio
 import httpx2
 
-from purra_interaction.domain.jsontext import Json, encodable
-from purra_interaction.domain.limits import check_json
+from purra_interaction.base.jsontext import Json, encodable
+from purra_interaction.base.limits import check_json
 from purra_interaction.errors import InvalidArgument, ModelError
 from purra_interaction.providers import failures
-from purra_interaction.providers.reader import Reader
+from purra_interaction.providers.stream_reader import Reader
 
 # Servers refuse a limit above the model's own, and a run's budget is often far above it.
 DEFAULT_REPLY_TOKENS = 8192

@@ -7,12 +7,12 @@ from typing import Any, ClassVar
 import anthropic
 import httpx2
 
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.messages import Message, Reply, ToolCall, ToolResult, Usage
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult, Usage
 from purra_interaction.errors import ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, Adapter
-from purra_interaction.providers.history import (
+from purra_interaction.providers.sanitize import (
     EMPTY,
     PLAIN_ID,
     acceptable,
@@ -20,7 +20,7 @@ from purra_interaction.providers.history import (
     object_in,
     with_calls,
 )
-from purra_interaction.providers.reader import Reader, usage_of
+from purra_interaction.providers.stream_reader import Reader, usage_of
 from purra_interaction.runtime.model import ModelRequest
 
 _MOST_REQUESTS = 10

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from purra_interaction.domain.jsontext import Json
+from purra_interaction.base.jsontext import Json
 from purra_interaction.errors import ModelError
 
 _LONGEST_MESSAGE = 400

@@ -6,12 +6,12 @@ from dataclasses import asdict, dataclass, field
 from itertools import chain, repeat
 from urllib.parse import urlsplit
 
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.messages import Message, Reply, ToolCall, ToolResult
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, lowest
-from purra_interaction.providers.history import EMPTY, acceptable, as_raw, object_in
 from purra_interaction.providers.openai_adapter import OpenAIAdapter
-from purra_interaction.providers.reader import Reader, usage_of
+from purra_interaction.providers.sanitize import EMPTY, acceptable, as_raw, object_in
+from purra_interaction.providers.stream_reader import Reader, usage_of
 from purra_interaction.runtime.model import ModelRequest
 
 _SHORT_ID = re.compile(r"[!-~]{1,40}")

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.messages import Message, Reply, ToolCall, ToolResult, ToolSpec
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult, ToolSpec
 from purra_interaction.providers.adapter import lowest
-from purra_interaction.providers.history import PLAIN_ID, acceptable, with_calls
 from purra_interaction.providers.openai_adapter import OpenAIAdapter
-from purra_interaction.providers.reader import Reader, usage_of
+from purra_interaction.providers.sanitize import PLAIN_ID, acceptable, with_calls
+from purra_interaction.providers.stream_reader import Reader, usage_of
 from purra_interaction.runtime.model import ModelRequest
 
 _FEWEST_TOKENS = 16

@@ -15,12 +15,18 @@ from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from purra_interaction.domain.messages import Message, Reply, ToolCall, ToolResult, UserMessage
+from purra_interaction.domain.types.messages import (
+    Message,
+    Reply,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
 from purra_interaction.errors import InvalidArgument, ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, sendable
-from purra_interaction.providers.history import acceptable
-from purra_interaction.providers.reader import REFUSAL, usage_of
+from purra_interaction.providers.sanitize import acceptable
+from purra_interaction.providers.stream_reader import REFUSAL, usage_of
 from purra_interaction.runtime.model import ModelRequest
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")

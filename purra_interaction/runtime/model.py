@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from purra_interaction.domain.messages import Message, Reply, ToolSpec
+from purra_interaction.domain.types.messages import Message, Reply, ToolSpec
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 
-from purra_interaction.domain.entries import Entry
-from purra_interaction.domain.messages import Reply
-from purra_interaction.domain.nodes import CallNode, RunNode
-from purra_interaction.domain.tree import Draft, Tree
+from purra_interaction.domain.journal.entries import Entry
+from purra_interaction.domain.journal.fold import Draft, Tree
+from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.types.messages import Reply
 from purra_interaction.runtime.model import ModelRequest
 
 _UNTRACED = nullcontext(lambda outcome: None)

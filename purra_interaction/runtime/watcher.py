@@ -12,12 +12,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
+from purra_interaction.concurrency.futures import Future
+from purra_interaction.concurrency.wakeups import Signal
 from purra_interaction.errors import StorageError
-from purra_interaction.runtime.bridge import Signal
-from purra_interaction.storage import leases
-from purra_interaction.storage.database import Database, Operation
-from purra_interaction.storage.futures import Future
-from purra_interaction.storage.query import Tx
+from purra_interaction.storage.engine.database import Database, Operation
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.operations import leases
 
 TICK = 0.1  # seconds
 # An expiry that comes, a lease that lapses or an owner that dies writes nothing. So whoever waits

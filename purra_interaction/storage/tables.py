@@ -10,8 +10,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from purra_interaction.domain.jsontext import dumps
-from purra_interaction.domain.transitions import REQUEST, RUN, VERBS
+from purra_interaction.base.jsontext import dumps
+from purra_interaction.domain.types.states import REQUEST, RUN, VERBS
 
 
 class AnyText(sa.TypeDecorator[str]):

@@ -1,6 +1,6 @@
 """The web inbox and HTTP API, as an ASGI app. It needs the `web` extra."""
 
-from purra_interaction.api.desk import Person
+from purra_interaction.admin.access import Person
 from purra_interaction.extras import needing
 
 with needing("web", "The web inbox"):

@@ -8,8 +8,10 @@ from starlette.staticfiles import StaticFiles
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.web import api, pages, problems
+from purra_interaction.web import problems
 from purra_interaction.web.guard import Authenticate, Guard, host_name
+from purra_interaction.web.json_api import routes as api
+from purra_interaction.web.pages import routes as pages
 
 LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from purra_interaction.domain import words
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.messages import Usage
-from purra_interaction.domain.requests import Request
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.types.messages import Usage
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.presentation import formatting
 
 KINDS = {
     "question": "Question",
@@ -40,7 +40,7 @@ _INLINE = 20_000  # characters; the page is sent again at every change
 def amount(budget: str, value: float) -> str:
     """So much of a budget, in its own unit."""
     if budget == "max_cost_usd":
-        return words.cost_text(Usage(cost_usd=value))
+        return formatting.cost_text(Usage(cost_usd=value))
     return f"{round(value, 1):.10g}s" if budget == "max_active_time" else f"{value:,.0f}"
 
 
@@ -52,8 +52,8 @@ def again(budget: str, limit: float | timedelta) -> str:
 
 
 def spent(usage: Usage) -> str:
-    tokens = ("about " if usage.estimated else "") + words.count(usage.total_tokens, "token")
-    return " · ".join(filter(None, (tokens, words.cost_text(usage))))
+    tokens = ("about " if usage.estimated else "") + formatting.count(usage.total_tokens, "token")
+    return " · ".join(filter(None, (tokens, formatting.cost_text(usage))))
 
 
 def duration(took: timedelta | None) -> str:
@@ -71,9 +71,9 @@ def about(request: Request) -> str:
         return f"Out of {BUDGETS[request.budget.name]}. Allow more?"
     if not request.call:
         return " / ".join(question.prompt for question in request.questions)[:_LINE]
-    if steps := words.proposed_plan(request.call):
+    if steps := formatting.proposed_plan(request.call):
         return ("Plan: " + "; ".join(step.text for step in steps))[:_LINE]
-    return words.call_text(request.call.name, request.call.arguments)[:_LINE]
+    return formatting.call_text(request.call.name, request.call.arguments)[:_LINE]
 
 
 def outcome(request: Request) -> str:
@@ -81,7 +81,7 @@ def outcome(request: Request) -> str:
     if request.decision is None:
         return "Nobody decided in time" if request.state == "expired" else "Withdrawn"
     shown = request.decision.model_copy(update={"extend": None})
-    text = words.decision_text(shown, request.settled_by, call=request.call)
+    text = formatting.decision_text(shown, request.settled_by, call=request.call)
     for budget, added in (request.decision.extend or {}).items():
         text += f", adding {amount(budget, added)} to the limit on {BUDGETS[budget]}"
     return text[0].upper() + text[1:]
@@ -94,14 +94,14 @@ def permission(allowed_by: str) -> str:
 def main_argument(arguments: Json) -> str:
     """The first that is text, which tends to be the path, the query or the command."""
     texts = (value for value in arguments.values() if isinstance(value, str) and value)
-    return next(texts, words.assignments(arguments))[:_LINE]
+    return next(texts, formatting.assignments(arguments))[:_LINE]
 
 
 def value(argument: object) -> str:
     """Text stands bare unless it could pass for another value, or hide its own ends."""
     if isinstance(argument, str) and argument[:1].isalpha() and argument == argument.strip():
         return argument if argument not in ("true", "false", "null") else f'"{argument}"'
-    return words.json_text(argument)
+    return formatting.json_text(argument)
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +118,7 @@ def cut(text: str) -> Cut:
     head = "\n".join(text[:_HEAD_CHARACTERS].split("\n")[:_HEAD_LINES])
     rest = text[len(head) :]
     if rest.startswith("\n"):
-        more, rest = words.count(rest.count("\n"), "more line"), rest[1:]
+        more, rest = formatting.count(rest.count("\n"), "more line"), rest[1:]
     else:
-        more = words.count(len(rest), "more character") if rest else ""
+        more = formatting.count(len(rest), "more character") if rest else ""
     return Cut(head, more, rest if len(rest) <= _INLINE else None)

@@ -9,9 +9,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from purra_interaction import errors
-from purra_interaction.domain.jsontext import dumps
-from purra_interaction.domain.requests import public
-from purra_interaction.runtime.hub import log
+from purra_interaction.base.jsontext import dumps
+from purra_interaction.base.log import log
+from purra_interaction.domain.types.views import public
 from purra_interaction.web.paths import is_api, route_path
 from purra_interaction.web.rendering import page
 

@@ -7,10 +7,10 @@ from markupsafe import Markup, escape
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from purra_interaction.domain import words
-from purra_interaction.domain.ids import could_be_id
-from purra_interaction.domain.jsontext import encodable
-from purra_interaction.web import fields, labels, paths
+from purra_interaction.base.ids import could_be_id
+from purra_interaction.base.jsontext import encodable
+from purra_interaction.presentation import formatting
+from purra_interaction.web import forms, labels, paths
 
 
 def page(http: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -27,7 +27,7 @@ def page(http: Request, template: str, status: int = 200, /, **values: Any) -> H
 def _shown(value: object) -> object:
     if value is None:
         return ""
-    return words.visible(value) if type(value) is str else value
+    return formatting.visible(value) if type(value) is str else value
 
 
 def _verbatim(text: str) -> Markup:
@@ -47,4 +47,4 @@ _templates = Environment(
 _templates.filters["verbatim"] = _verbatim
 # An application may record any id of its own as the run that a question led to.
 _templates.tests["our_run"] = lambda id: could_be_id(id) and id.startswith("run_")
-_templates.globals.update(words=words, labels=labels, fields=fields)
+_templates.globals.update(formatting=formatting, labels=labels, fields=forms)

@@ -12,11 +12,11 @@ from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
 
-from purra_interaction.api.desk import Person
+from purra_interaction.admin.access import Person
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.web.app import LOOPBACK, create_app
-from purra_interaction.web.pages import TheForm
+from purra_interaction.web.pages.routes import TheForm
 from purra_interaction.web.paths import is_api, redirect
 from purra_interaction.web.rendering import page
 

@@ -148,6 +148,8 @@ def test_an_unreachable_server_gets_one_line(bare, monkeypatch):
 
 def test_a_missing_extra_gets_one_line(bare, monkeypatch):
     monkeypatch.setitem(sys.modules, "psycopg", None)
-    monkeypatch.delitem(sys.modules, "purra_interaction.storage.postgres.address", raising=False)
+    monkeypatch.delitem(
+        sys.modules, "purra_interaction.storage.engine.postgres.address", raising=False
+    )
     url = f"postgresql://127.0.0.1:{free_port()}/db"
     assert "the 'postgres' extra" in bare("list", "--db", url).refusal(2)

@@ -93,6 +93,9 @@ def test_listing_loads_nothing_that_it_does_not_use(db, question):
     loaded = subprocess.check_output([sys.executable, "-c", code, "list", "--db", db], text=True)
     assert question.id in loaded
     unused = {"rich", "alembic", "readline", "jsonschema", "sqlalchemy.dialects.postgresql"}
-    unused |= {"purra_interaction._public", "purra_interaction.runtime.dispatcher"}
-    unused |= {f"purra_interaction.cli.{name}" for name in ("demo", "working", "prompts", "apps")}
+    unused |= {"purra_interaction._public", "purra_interaction.runtime.worker.dispatcher"}
+    unused |= {
+        f"purra_interaction.cli.{name}"
+        for name in ("demo", "process.worker", "input.prompts", "process.load_agent")
+    }
     assert not unused & set(loaded.split())

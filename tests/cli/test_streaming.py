@@ -6,9 +6,9 @@ import anyio
 import pytest
 
 from purra_interaction import ModelError, Reply, tool
-from purra_interaction.cli.live import Live
-from purra_interaction.domain.events import ModelFinished, TextDelta
-from purra_interaction.runtime import model_work
+from purra_interaction.cli.output.live import Live
+from purra_interaction.domain.types.events import ModelFinished, TextDelta
+from purra_interaction.runtime.executor import model_call
 from tests.cli.helpers import charge
 from tests.support import USAGE, Script, call, make_agent
 
@@ -65,7 +65,7 @@ def test_a_reconciled_call_is_not_said_to_have_returned(purra, app):
 
 
 def test_a_dropped_attempt_is_marked_and_is_no_part_of_the_result(purra, app, monkeypatch):
-    monkeypatch.setattr(model_work, "_BACK_OFF", 0)
+    monkeypatch.setattr(model_call, "_BACK_OFF", 0)
 
     def flaky(request):
         if len(script.requests) > 1:

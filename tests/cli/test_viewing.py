@@ -6,9 +6,9 @@ from rich.cells import cell_len
 
 from purra_interaction import Budgets, Event, Reply, tool
 from purra_interaction.cli import lookups
-from purra_interaction.cli.views.events import Trail
-from purra_interaction.domain import events
-from purra_interaction.domain.runs import PlanStep
+from purra_interaction.cli.output.events import Trail
+from purra_interaction.domain.types import events
+from purra_interaction.domain.types.runs import PlanStep
 from tests.cli.helpers import a_doubt, an_approval, charge, deploy, pause_on
 from tests.support import Script, ask, call, make_agent
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from purra_interaction import Preset
-from purra_interaction.cli.apps import load_agent
+from purra_interaction.cli.process.load_agent import load_agent
 from tests.cli.helpers import PURRA
 
 # The prompt names the tool to call. `wait` returns when the worker's stdin has a line.

@@ -6,10 +6,10 @@ from unittest.mock import patch
 
 import psycopg
 
-from purra_interaction.storage.locations import is_postgres
-from purra_interaction.storage.postgres import connections as postgres
-from purra_interaction.storage.postgres.database import PostgresDatabase
-from purra_interaction.storage.sqlite import connections as sqlite
+from purra_interaction.storage.engine.open import is_postgres
+from purra_interaction.storage.engine.postgres import connections as postgres
+from purra_interaction.storage.engine.postgres.database import PostgresDatabase
+from purra_interaction.storage.engine.sqlite import connections as sqlite
 
 
 class _Dropped(psycopg.OperationalError):

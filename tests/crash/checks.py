@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from purra_interaction import Reply, RunInfo, RunResult
-from purra_interaction.api import upkeep
-from purra_interaction.domain import events as ev
+from purra_interaction.admin import upkeep
+from purra_interaction.domain.types import events as ev
 from tests.crash.person import ANSWERS
 from tests.crash.stories import DEADLINE
 from tests.crash.world import World

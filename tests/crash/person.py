@@ -5,7 +5,7 @@ from contextlib import suppress
 import anyio
 
 from purra_interaction import RunCancelled, RunFailed, StorageError, UserInputRequired
-from purra_interaction.runtime.bridge import background
+from purra_interaction.concurrency.tasks import background
 from tests.crash.world import Cast
 
 ANSWERS = {"account": "savings"}

@@ -10,7 +10,8 @@ from unittest.mock import patch
 
 import anyio
 
-from purra_interaction.runtime import runner, watcher
+from purra_interaction.runtime import watcher
+from purra_interaction.runtime.executor import runner
 from tests.crash import backend
 from tests.crash.checks import Ending, check_ending, check_stored
 from tests.crash.person import Person

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from purra_interaction.domain import events as ev
+from purra_interaction.domain.types import events as ev
 from tests.crash import sweeps
 from tests.crash.stories import STORIES, VARIED
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import anyio
 
 from purra_interaction import Agent, Preset, Reply, ToolContext, ask_user, open_store, tool
-from purra_interaction.domain.events import TextDelta
+from purra_interaction.domain.types.events import TextDelta
 from purra_interaction.testing import Clock
 from tests.support import USAGE, Script
 

@@ -11,7 +11,7 @@ from mcp import types
 
 from purra_interaction import InvalidAnswer, InvalidArgument
 from purra_interaction.integrations.mcp import McpServer, McpUnavailable, connection, tool
-from purra_interaction.runtime.tools import Policy
+from purra_interaction.runtime.tools.tool import Policy
 from tests.fragments import run_fragment
 from tests.integrations.mcp_shop import OneCall, Shop
 from tests.support import Script, call, make_agent

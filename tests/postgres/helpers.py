@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import psycopg
 
 from purra_interaction import PurraError
-from purra_interaction.domain.ids import new_id
+from purra_interaction.base.ids import new_id
 from tests.processes import PATIENCE, preload, until
 
-preload(__name__, "alembic.command", "purra_interaction.storage.postgres.database")
+preload(__name__, "alembic.command", "purra_interaction.storage.engine.postgres.database")
 
 
 def new_schema(url):

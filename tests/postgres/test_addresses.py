@@ -7,7 +7,7 @@ from urllib.parse import quote
 import pytest
 
 from purra_interaction import InvalidArgument, PostgresClarification, PurraError, open_store
-from purra_interaction.storage.postgres.address import Address
+from purra_interaction.storage.engine.postgres.address import Address
 from tests.postgres.helpers import schema_of, sql
 from tests.sqlite.helpers import refused
 

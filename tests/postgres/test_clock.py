@@ -6,7 +6,7 @@ from datetime import timedelta
 import pytest
 
 from purra_interaction import Budgets, Worker, open_store
-from purra_interaction.storage import claims
+from purra_interaction.storage.operations import claims
 from tests.postgres.helpers import sql
 from tests.support import Script, ask, make_agent
 

@@ -11,9 +11,10 @@ from purra_interaction import (
     PostgresClarification,
     open_store,
 )
-from purra_interaction.api import upkeep
-from purra_interaction.storage import claims, copying
-from purra_interaction.storage.postgres import connections
+from purra_interaction.admin import upkeep
+from purra_interaction.storage.engine import copy as copying
+from purra_interaction.storage.engine.postgres import connections
+from purra_interaction.storage.operations import claims
 from tests.postgres.helpers import backends, dump, new_schema, sql
 from tests.processes import until
 from tests.sqlite.helpers import asker, finish, pause, refused

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from purra_interaction import open_store
-from purra_interaction.storage.postgres import connections
+from purra_interaction.storage.engine.postgres import connections
 from tests.postgres.helpers import backends, sql, until_blocked
 from tests.postgres.proxy import COMMIT, Proxy, lose_the_commit, lose_the_reply
 from tests.processes import PATIENCE, until

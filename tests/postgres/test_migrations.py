@@ -5,8 +5,8 @@ import pytest
 import sqlalchemy as sa
 
 from purra_interaction import PostgresClarification, open_store
-from purra_interaction.storage import migrate
-from purra_interaction.storage.postgres import connections
+from purra_interaction.storage.engine import migrate
+from purra_interaction.storage.engine.postgres import connections
 from purra_interaction.storage.tables import declare_for_postgres, metadata
 from tests.postgres.helpers import (
     connect,

@@ -16,8 +16,8 @@ from purra_interaction import (
     Worker,
     open_store,
 )
-from purra_interaction.storage import journal
-from purra_interaction.storage.postgres import connections
+from purra_interaction.storage.engine.postgres import connections
+from purra_interaction.storage.records import journal
 from tests.postgres.helpers import backends, holding, race, sql, until_blocked
 from tests.processes import PATIENCE, processes, until
 from tests.sqlite.helpers import asker, finish, pause, refused

@@ -7,10 +7,10 @@ from contextlib import contextmanager
 import pytest
 
 from purra_interaction import ALL_SCOPES, Worker, open_store, tool
-from purra_interaction.api import upkeep
-from purra_interaction.runtime import dispatcher
-from purra_interaction.storage import claims, leases
-from purra_interaction.storage.postgres import connections
+from purra_interaction.admin import upkeep
+from purra_interaction.runtime.worker import dispatcher
+from purra_interaction.storage.engine.postgres import connections
+from purra_interaction.storage.operations import claims, leases
 from tests.postgres.helpers import backends, new_schema, sql
 from tests.postgres_server import Cluster
 from tests.processes import PATIENCE, until

@@ -1,7 +1,7 @@
 import json
 from dataclasses import replace
 
-from purra_interaction.domain.messages import ToolResult, ToolSpec, UserMessage
+from purra_interaction.domain.types.messages import ToolResult, ToolSpec, UserMessage
 from purra_interaction.runtime.model import ModelRequest
 
 PROMPT = UserMessage("Ship it")

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from purra_interaction.domain.messages import Reply, ToolCall, ToolResult, UserMessage
+from purra_interaction.domain.types.messages import Reply, ToolCall, ToolResult, UserMessage
 from tests.providers import wire_anthropic, wire_chat, wire_responses
 from tests.providers.helpers import PROMPT, after, request
 from tests.providers.strict_server import APIS, Call, Say

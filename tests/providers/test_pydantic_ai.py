@@ -17,7 +17,7 @@ from purra_interaction import (
     providers,
     tool,
 )
-from purra_interaction.runtime import model_work
+from purra_interaction.runtime.executor import model_call
 from tests.fragments import run_fragment
 from tests.processes import PATIENCE
 from tests.providers import wire_anthropic, wire_chat, wire_responses
@@ -42,7 +42,7 @@ def environment(server, monkeypatch):
     quiet = {"PYDANTIC_AI_NO_BANNER": "1", "PYDANTIC_AI_NO_VERSION_CHECK": "1"}
     for name, value in (server.env | quiet).items():
         monkeypatch.setenv(name, value)
-    monkeypatch.setattr(model_work, "_BACK_OFF", 0)
+    monkeypatch.setattr(model_call, "_BACK_OFF", 0)
 
 
 @pytest.fixture

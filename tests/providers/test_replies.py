@@ -2,7 +2,7 @@
 
 import pytest
 
-from purra_interaction.domain.messages import Reply, ToolCall, Usage
+from purra_interaction.domain.types.messages import Reply, ToolCall, Usage
 from purra_interaction.errors import ModelError
 from tests.providers.helpers import after, request
 from tests.providers.strict_server import Call, Events, Say

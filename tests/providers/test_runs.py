@@ -6,7 +6,7 @@ import anyio
 import pytest
 
 from purra_interaction import ModelFinished, Reply, RunStopped, TextDelta, ToolFinished, tool
-from purra_interaction.runtime import model_work
+from purra_interaction.runtime.executor import model_call
 from tests.processes import PATIENCE
 from tests.providers import wire_anthropic, wire_chat, wire_responses
 from tests.providers.strict_server import Call, Say
@@ -137,7 +137,7 @@ async def test_a_stop_amid_three_tools_leaves_each_with_one_result(server, api, 
 
 @pytest.mark.parametrize("fault", ["drop", "end", "error"])
 async def test_a_broken_stream_is_retried_as_a_new_attempt(server, api, store, fault, monkeypatch):
-    monkeypatch.setattr(model_work, "_BACK_OFF", 0)
+    monkeypatch.setattr(model_call, "_BACK_OFF", 0)
     paid = []
 
     @tool

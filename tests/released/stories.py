@@ -31,7 +31,7 @@ from purra_interaction import (
     open_store,
     tool,
 )
-from purra_interaction.storage.migrate import REVISIONS
+from purra_interaction.storage.engine.migrate import REVISIONS
 from purra_interaction.testing import Clock
 from tests.support import Script, ask, call, make_agent, paused, resumed
 

@@ -14,9 +14,9 @@ from purra_interaction import (
     Worker,
     open_store,
 )
-from purra_interaction.api import upkeep
-from purra_interaction.domain import entries
-from purra_interaction.storage.migrate import REVISIONS
+from purra_interaction.admin import upkeep
+from purra_interaction.domain.journal import entries
+from purra_interaction.storage.engine.migrate import REVISIONS
 from purra_interaction.testing import Clock
 from tests.released.stories import HERE, ODD_TEXT, SCOPE, WRITTEN_AT, Cast
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from itertools import pairwise
 
-from purra_interaction.api import upkeep
+from purra_interaction.admin import upkeep
 from tests.soak.actors import DIED_TOO_OFTEN
 from tests.support import assert_valid_history, results_in
 

@@ -1,7 +1,7 @@
 import pytest
 
 from purra_interaction import open_store
-from purra_interaction.storage.locations import open_database
+from purra_interaction.storage.engine.open import open_database
 from tests.sqlite.helpers import Child, pause
 
 

@@ -6,8 +6,8 @@ import anyio
 import pytest
 
 from purra_interaction import ALL_SCOPES, InvalidArgument, StorageError, open_store
-from purra_interaction.api.upkeep import backup, check
-from purra_interaction.storage.backups import write_backup
+from purra_interaction.admin.upkeep import backup, check
+from purra_interaction.storage.engine.backup_file import write_backup
 from tests.sqlite.helpers import asker, finish, sql
 from tests.support import Script, call, make_agent
 from tests.workers import Gate, status, work_off, working

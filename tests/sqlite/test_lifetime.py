@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from purra_interaction import NotFound, StorageError, open_store
-from purra_interaction.storage.locations import open_database
+from purra_interaction.storage.engine.open import open_database
 from tests.sqlite.helpers import asker, assert_sound, finish, pause, refused, sql, until
 from tests.support import paused, resumed
 

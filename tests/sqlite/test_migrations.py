@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from alembic.script import ScriptDirectory
 
 from purra_interaction import open_store
-from purra_interaction.storage import migrate
-from purra_interaction.storage.locations import open_database
+from purra_interaction.storage.engine import migrate
+from purra_interaction.storage.engine.open import open_database
 from purra_interaction.storage.tables import metadata
 from tests.sqlite.helpers import (
     assert_sound,

@@ -8,7 +8,7 @@ import anyio
 import pytest
 
 from purra_interaction import UserInputRequired, Worker, open_store, tool
-from purra_interaction.runtime.runner import Runner
+from purra_interaction.runtime.executor.runner import Runner
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.testing import Clock
 from tests.sqlite.helpers import PATIENCE, sql

@@ -3,8 +3,9 @@ from itertools import islice
 import pytest
 
 from purra_interaction import ALL_SCOPES, Budgets, RunFailed, Worker
-from purra_interaction.domain.limits import ANSWER_BYTES, PAYLOAD_BYTES
-from purra_interaction.web import Person, create_app, streams
+from purra_interaction.base.limits import ANSWER_BYTES, PAYLOAD_BYTES
+from purra_interaction.web import Person, create_app
+from purra_interaction.web.json_api import sse
 from purra_interaction.web.server import serving
 from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, pause_on
 from tests.support import Script, ask, make_agent
@@ -172,7 +173,7 @@ def test_a_stream_that_reconnects_around_a_pause_has_each_event_once(store, url)
 
 
 def test_a_stream_ends_when_the_person_loses_access(store, monkeypatch):
-    monkeypatch.setattr(streams, "PING_EVERY", 0)
+    monkeypatch.setattr(sse, "PING_EVERY", 0)
     people, request = [Person("support", ALL_SCOPES)], a_question(store)
     app = create_app(store, authenticate=lambda request: people[-1])
     with (

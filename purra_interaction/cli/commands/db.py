@@ -9,17 +9,17 @@ from typing import Annotated
 import anyio
 import typer
 
-from purra_interaction.api import upkeep
+from purra_interaction.admin import upkeep
 from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base.times import moment, span
 from purra_interaction.cli import exits
 from purra_interaction.cli.invocation import Invocation, name_of
-from purra_interaction.cli.terminal import one_line, tell
-from purra_interaction.domain import typed_durations
-from purra_interaction.domain.times import moment, span
-from purra_interaction.domain.words import count
+from purra_interaction.cli.output.terminal import one_line, tell
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.storage.locations import is_postgres
-from purra_interaction.storage.migrate import REVISIONS
+from purra_interaction.presentation import parsing
+from purra_interaction.presentation.formatting import count
+from purra_interaction.storage.engine.migrate import REVISIONS
+from purra_interaction.storage.engine.open import is_postgres
 
 _PROGRESS_EVERY = 1.0  # seconds
 
@@ -103,7 +103,7 @@ def prune(
 
     The age needs its unit: s, m (minutes), h, d or w. It is safe while workers run.
     """
-    age = typed_durations.age("--older-than", older_than)
+    age = parsing.age("--older-than", older_than)
     store = cli.open()
     before = moment(store._hub.database.now() - span("--older-than", age))
     runs = anyio.run(upkeep.prune, store, age, dry_run, _progress())

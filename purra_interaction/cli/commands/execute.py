@@ -7,21 +7,22 @@ import typer
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.cli import exits, hints, lookups
-from purra_interaction.cli.apps import load_agent
-from purra_interaction.cli.executing import Execution
+from purra_interaction.cli.input.files import STDIN, read_text, typed_text
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.layout import hanging
-from purra_interaction.cli.live import Live
 from purra_interaction.cli.options import AnyId, App, person
-from purra_interaction.cli.reading import STDIN, read_text, typed_text
-from purra_interaction.cli.terminal import one_line, tell
-from purra_interaction.cli.views.requests import request_body
-from purra_interaction.domain import typed_durations
-from purra_interaction.domain.budgets import Budgets
-from purra_interaction.domain.requests import Request, public
-from purra_interaction.domain.runs import Mode, RunInfo
-from purra_interaction.domain.words import path_text, usage_text
+from purra_interaction.cli.output.live import Live
+from purra_interaction.cli.output.requests import request_body
+from purra_interaction.cli.output.tables import hanging
+from purra_interaction.cli.output.terminal import one_line, tell
+from purra_interaction.cli.process.foreground import Execution
+from purra_interaction.cli.process.load_agent import load_agent
+from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.runs import Mode, RunInfo
+from purra_interaction.domain.types.views import public
 from purra_interaction.errors import InvalidArgument, RunError, UserInputRequired
+from purra_interaction.presentation import parsing
+from purra_interaction.presentation.formatting import path_text, usage_text
 
 
 def _budget(what: str) -> object:
@@ -68,9 +69,7 @@ def run(
     Ctrl-C stops the run, until `continue`.
     """
     active = (
-        None
-        if max_active_time is None
-        else typed_durations.seconds("--max-active-time", max_active_time)
+        None if max_active_time is None else parsing.seconds("--max-active-time", max_active_time)
     )
     budgets = Budgets(
         max_generation_tokens=max_generation_tokens,
@@ -80,7 +79,7 @@ def run(
         max_requests=max_requests,
         max_active_time=active,
         max_cost_usd=max_cost_usd,
-        deadline=None if deadline is None else typed_durations.deadline("--deadline", deadline),
+        deadline=None if deadline is None else parsing.deadline("--deadline", deadline),
         on_exhausted=on_exhausted,
     )
     prompt = read_text(STDIN).strip() if prompt == STDIN else typed_text("the prompt", prompt)

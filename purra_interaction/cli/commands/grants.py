@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 import typer
 
 from purra_interaction.cli.invocation import Invocation, name_of, resolve
-from purra_interaction.cli.layout import hanging, table
-from purra_interaction.domain import words
-from purra_interaction.domain.requests import Grant, public
+from purra_interaction.cli.output.tables import hanging, table
+from purra_interaction.domain.types.requests import Grant
+from purra_interaction.domain.types.views import public
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.presentation import formatting
 
 
 def grants(
@@ -42,7 +43,7 @@ def _table(found: list[Grant]) -> list[str]:
     rows = [
         {
             "ID": grant.id,
-            "AGE": words.age(grant.created_at),
+            "AGE": formatting.age(grant.created_at),
             "BY": grant.granted_by or "",
             "SCOPE": grant.scope,
             "AGENT": grant.preset_id,

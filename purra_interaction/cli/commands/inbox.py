@@ -8,15 +8,17 @@ from typing import Annotated
 import typer
 
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.cli import exits, lookups, prompts
-from purra_interaction.cli.interview import Leave, interview
+from purra_interaction.base.ids import new_id
+from purra_interaction.cli import exits, lookups
+from purra_interaction.cli.input import prompts
+from purra_interaction.cli.input.interview import Leave, interview
 from purra_interaction.cli.invocation import Invocation, name_of
-from purra_interaction.cli.layout import hanging
 from purra_interaction.cli.options import By, person
-from purra_interaction.cli.terminal import Heading, is_terminal, tell
-from purra_interaction.cli.views.requests import request_page, settlement_text
-from purra_interaction.domain.ids import new_id
-from purra_interaction.domain.requests import Request, public
+from purra_interaction.cli.output.requests import request_page, settlement_text
+from purra_interaction.cli.output.tables import hanging
+from purra_interaction.cli.output.terminal import Heading, is_terminal, tell
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.views import public
 from purra_interaction.errors import (
     InvalidAnswer,
     InvalidArgument,

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 import typer
 
 from purra_interaction.cli.invocation import Invocation, name_of
-from purra_interaction.cli.layout import table
-from purra_interaction.domain import words
-from purra_interaction.domain.notifications import Delivery, DeliveryState
-from purra_interaction.domain.requests import public
+from purra_interaction.cli.output.tables import table
+from purra_interaction.domain.types.notifications import Delivery, DeliveryState
+from purra_interaction.domain.types.views import public
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.presentation import formatting
 
 
 def notifications(
@@ -40,7 +40,7 @@ def notifications(
         cli.show({"forgotten": receiver}, lambda: [f"Forgot {receiver}, and all it was owed."])
     elif verb == "retry":
         count = cli.open().sync.retry_deliveries(receiver)
-        again = f"{words.count(count, 'notification')} will be sent again by a worker."
+        again = f"{formatting.count(count, 'notification')} will be sent again by a worker."
         none = f"Nothing has failed for {f'a receiver named {receiver}' if receiver else 'anyone'}."
         cli.show({"retried": count}, lambda: [again if count else none])
     else:
@@ -64,7 +64,7 @@ def _table(found: list[Delivery]) -> list[str]:
     rows = [
         {
             "ID": delivery.id,
-            "AGE": words.age(delivery.at),
+            "AGE": formatting.age(delivery.at),
             "RECEIVER": delivery.receiver,
             **({"SCOPE": delivery.receiver_scope or "(all)"} if scoped else {}),
             "STATE": delivery.state,

@@ -9,11 +9,11 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import hints, lookups
 from purra_interaction.cli.invocation import Invocation, is_run, name_of, resolve
 from purra_interaction.cli.options import AnyId
-from purra_interaction.cli.terminal import tell
-from purra_interaction.cli.views.requests import request_page, request_table
-from purra_interaction.cli.views.runs import run_page
-from purra_interaction.domain.requests import public
-from purra_interaction.domain.transitions import RequestKind
+from purra_interaction.cli.output.requests import request_page, request_table
+from purra_interaction.cli.output.runs import run_page
+from purra_interaction.cli.output.terminal import tell
+from purra_interaction.domain.types.states import RequestKind
+from purra_interaction.domain.types.views import public
 
 _RESUMING = (
     "The application that asked is starting its run, or was cut short doing so. "

@@ -13,12 +13,12 @@ from purra_interaction.api.run import Run
 from purra_interaction.cli import exits, lookups
 from purra_interaction.cli.invocation import Invocation, name_of, resolve
 from purra_interaction.cli.options import AnyId
-from purra_interaction.cli.terminal import say, tell
-from purra_interaction.cli.views.events import Trail
-from purra_interaction.cli.views.runs import run_table
-from purra_interaction.domain.events import Event, StatusChanged
-from purra_interaction.domain.requests import public
-from purra_interaction.domain.transitions import ENDED, RunStatus
+from purra_interaction.cli.output.events import Trail
+from purra_interaction.cli.output.runs import run_table
+from purra_interaction.cli.output.terminal import say, tell
+from purra_interaction.domain.types.events import Event, StatusChanged
+from purra_interaction.domain.types.states import ENDED, RunStatus
+from purra_interaction.domain.types.views import public
 from purra_interaction.errors import InvalidArgument
 
 _LOOK_EVERY = 0.1  # seconds

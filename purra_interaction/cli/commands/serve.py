@@ -6,12 +6,12 @@ import anyio
 import typer
 
 from purra_interaction.api.worker import Worker
-from purra_interaction.cli.apps import load_agent
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import Concurrency, Grace, person
-from purra_interaction.cli.receivers import InboxUrl, SlackUrl, WebhookUrl, receivers_of
-from purra_interaction.cli.serving import HOST, check_extra, listening, wait_for_signal
-from purra_interaction.cli.working import CONCURRENCY, GRACE, Shift, grace_of, open_for
+from purra_interaction.cli.process.load_agent import load_agent
+from purra_interaction.cli.process.receivers import InboxUrl, SlackUrl, WebhookUrl, receivers_of
+from purra_interaction.cli.process.web_server import HOST, check_extra, listening, wait_for_signal
+from purra_interaction.cli.process.worker import CONCURRENCY, GRACE, Shift, grace_of, open_for
 
 
 def serve(

@@ -9,18 +9,18 @@ import typer
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import hints, lookups
-from purra_interaction.cli.answers import gather
-from purra_interaction.cli.decisions import edit_of, extension_of
+from purra_interaction.cli.input.arguments import edit_of, extension_of, gather
+from purra_interaction.cli.input.files import STDIN, typed_text
+from purra_interaction.cli.input.prompts import ask_all
 from purra_interaction.cli.invocation import Invocation, is_run, resolve
-from purra_interaction.cli.layout import fields, hanging
 from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, person
-from purra_interaction.cli.prompts import ask_all
-from purra_interaction.cli.reading import STDIN, typed_text
-from purra_interaction.cli.terminal import is_terminal, one_line, tell
-from purra_interaction.cli.views.requests import context, settlement_text
-from purra_interaction.domain.requests import Outcome, Remember, Request, public
-from purra_interaction.domain.words import call_text, clipped, decision_text
+from purra_interaction.cli.output.requests import context, settlement_text
+from purra_interaction.cli.output.tables import fields, hanging
+from purra_interaction.cli.output.terminal import is_terminal, one_line, tell
+from purra_interaction.domain.types.requests import Outcome, Remember, Request
+from purra_interaction.domain.types.views import public
 from purra_interaction.errors import Conflict, InvalidArgument, RequestClosed
+from purra_interaction.presentation.formatting import call_text, clipped, decision_text
 
 
 def answer(

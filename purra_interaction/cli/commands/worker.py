@@ -6,11 +6,11 @@ import anyio
 import typer
 
 from purra_interaction.api.worker import Worker
-from purra_interaction.cli.apps import load_agent
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import Concurrency, Grace
-from purra_interaction.cli.receivers import InboxUrl, SlackUrl, WebhookUrl, receivers_of
-from purra_interaction.cli.working import CONCURRENCY, GRACE, Shift, grace_of, open_for
+from purra_interaction.cli.process.load_agent import load_agent
+from purra_interaction.cli.process.receivers import InboxUrl, SlackUrl, WebhookUrl, receivers_of
+from purra_interaction.cli.process.worker import CONCURRENCY, GRACE, Shift, grace_of, open_for
 from purra_interaction.errors import InvalidArgument
 
 _ENDINGS = {

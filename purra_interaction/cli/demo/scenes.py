@@ -5,9 +5,9 @@ from collections.abc import Callable
 from purra_interaction.cli import exits, lookups
 from purra_interaction.cli.demo.stage import Stage
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.terminal import say_json
-from purra_interaction.domain.requests import Decision, Request
-from purra_interaction.domain.words import answer_text, usage_text, when
+from purra_interaction.cli.output.terminal import say_json
+from purra_interaction.domain.types.requests import Decision, Request
+from purra_interaction.presentation.formatting import answer_text, usage_text, when
 
 RELEASE, BILLING, LEDGER = "release.py:agent", "billing.py:agent", "ledger.txt"
 

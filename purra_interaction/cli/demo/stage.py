@@ -13,14 +13,14 @@ from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from purra_interaction.base.jsontext import Json
 from purra_interaction.cli import exits, lookups
 from purra_interaction.cli.invocation import DEFAULT_DB, Invocation
-from purra_interaction.cli.layout import hanging
-from purra_interaction.cli.terminal import Heading, columns, is_terminal, one_line, say
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.requests import Request
+from purra_interaction.cli.output.tables import hanging
+from purra_interaction.cli.output.terminal import Heading, columns, is_terminal, one_line, say
+from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import PurraError
-from purra_interaction.storage.locations import is_postgres
+from purra_interaction.storage.engine.open import is_postgres
 
 _PURRA = (sys.executable, "-m", "purra_interaction")
 _APPS = ("release.py", "billing.py")

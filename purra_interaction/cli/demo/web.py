@@ -8,24 +8,24 @@ from typing import Any
 import anyio
 
 from purra_interaction import Agent, Budgets, ClarificationStore, Worker
-from purra_interaction.cli import serving
 from purra_interaction.cli.demo import office, release
 from purra_interaction.cli.demo.stage import Stage
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import person
-from purra_interaction.cli.terminal import is_terminal
-from purra_interaction.cli.working import GRACE, Shift, grace_of
+from purra_interaction.cli.output.terminal import is_terminal
+from purra_interaction.cli.process import web_server
+from purra_interaction.cli.process.worker import GRACE, Shift, grace_of
 
 AGENTS = [release.agent, office.support, office.accounts, office.research]
 _DAY = 86400
 
 
 def open_inbox(cli: Invocation, port: int) -> None:
-    serving.check_extra()
+    web_server.check_extra()
     stage = Stage(cli)
     store = stage.store.scoped(stage.cli.scope or "demo")
     anyio.run(_populate, store, stage.runs)
-    with serving.listening(cli, store, serving.HOST, port, (), person(None)) as link:
+    with web_server.listening(cli, store, web_server.HOST, port, (), person(None)) as link:
         cli.advise("The models are scripted and the tools only pretend. Ctrl-C ends the demo.")
         if is_terminal(sys.stdout):
             threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()

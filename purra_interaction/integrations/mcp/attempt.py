@@ -7,7 +7,7 @@ import anyio
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from purra_interaction.domain.jsontext import Json
+from purra_interaction.base.jsontext import Json
 from purra_interaction.integrations.mcp.connection import Connection
 from purra_interaction.integrations.mcp.forms import Form
 from purra_interaction.integrations.mcp.progress import Elicitation, Progress

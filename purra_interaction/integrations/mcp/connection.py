@@ -11,10 +11,10 @@ import httpx2
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
-from purra_interaction.domain.jsontext import Json
+from purra_interaction.base.jsontext import Json
+from purra_interaction.concurrency.interruptions import leaves
 from purra_interaction.errors import OutcomeUnknown, PurraError
 from purra_interaction.integrations.mcp.addresses import Address
-from purra_interaction.runtime.interruptions import leaves
 
 T = TypeVar("T")
 Answer = Callable[[types.ElicitRequestParams], types.ElicitResult]

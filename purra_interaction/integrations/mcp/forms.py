@@ -7,8 +7,8 @@ from typing import Any
 from mcp import types
 from pydantic import BaseModel
 
-from purra_interaction.domain.jsontext import Json
-from purra_interaction.domain.questions import Question, QuestionType
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.questions.question import Question, QuestionType
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.mcp import schemas
 

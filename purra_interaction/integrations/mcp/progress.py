@@ -3,7 +3,7 @@
 from mcp import types
 from pydantic import BaseModel
 
-from purra_interaction.domain.jsontext import Json
+from purra_interaction.base.jsontext import Json
 from purra_interaction.integrations.mcp.forms import Form
 
 

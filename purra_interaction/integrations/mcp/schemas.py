@@ -4,8 +4,8 @@ import json
 
 from jsonschema import Draft202012Validator, FormatChecker, SchemaError
 
-from purra_interaction.domain.jsontext import Json, encodable
-from purra_interaction.domain.schemas import schema_faults
+from purra_interaction.base.json_schema import schema_faults
+from purra_interaction.base.jsontext import Json, encodable
 
 
 def flaw(schema: Json) -> str | None:

@@ -7,13 +7,13 @@ from typing import Any
 
 from mcp import types
 
-from purra_interaction.domain.times import Duration, seconds
+from purra_interaction.base.times import Duration, seconds
+from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.mcp.addresses import Address, Endpoint, Program
 from purra_interaction.integrations.mcp.connection import Connection, connected
 from purra_interaction.integrations.mcp.tool import McpTool
-from purra_interaction.runtime.blocking import Blocking, blocking
-from purra_interaction.runtime.tools import Policy, Tool
+from purra_interaction.runtime.tools.tool import Policy, Tool
 
 
 class McpServer:

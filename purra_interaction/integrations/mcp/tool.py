@@ -8,10 +8,10 @@ import anyio
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from purra_interaction.domain.jsontext import Json, digest, dumps
-from purra_interaction.domain.questions import Ask, Question
-from purra_interaction.domain.reviews import Review
-from purra_interaction.domain.times import seconds
+from purra_interaction.base.jsontext import Json, digest, dumps
+from purra_interaction.base.times import seconds
+from purra_interaction.domain.questions.question import Ask, Question
+from purra_interaction.domain.rules.review import Review
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 from purra_interaction.integrations.mcp import schemas
 from purra_interaction.integrations.mcp.addresses import Address
@@ -19,7 +19,7 @@ from purra_interaction.integrations.mcp.attempt import Attempt
 from purra_interaction.integrations.mcp.connection import McpUnavailable, connected
 from purra_interaction.integrations.mcp.forms import Form
 from purra_interaction.integrations.mcp.progress import Progress, Unanswered
-from purra_interaction.runtime.tools import ActingTool, Policy, ToolContext
+from purra_interaction.runtime.tools.tool import ActingTool, Policy, ToolContext
 
 _PAUSES = (0.5, 2.0)  # seconds between tries to reach a server, which may only be restarting
 _GO_ON = "go_on"  # the id of the one question that is ours and not the server's

@@ -1,0 +1,1 @@
+"""What the command line and the web inbox need beyond the public API."""

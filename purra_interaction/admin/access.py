@@ -1,0 +1,123 @@
+"""What one person may see of a store, which can be several scopes but not all."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+
+import anyio
+
+from purra_interaction.api.run import Run
+from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
+from purra_interaction.base import limits
+from purra_interaction.domain.types.requests import Grant, Request
+from purra_interaction.domain.types.runs import RunInfo
+from purra_interaction.domain.types.states import RequestKind, RequestState
+from purra_interaction.errors import InvalidArgument
+from purra_interaction.runtime.watcher import Watch
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.records import requests, rows, runs
+from purra_interaction.storage.records.runs import Filter
+
+__all__ = ["Desk", "Filter", "Person"]
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    """Who is asking. `name` goes in the audit trail.
+
+    `scopes` are those in which they may see and decide everything: some names, or `ALL_SCOPES`.
+    """
+
+    name: str
+    scopes: Collection[str] | AllScopes
+
+    def __post_init__(self) -> None:
+        limits.check_name("person's name", self.name)
+        if self.scopes is ALL_SCOPES:
+            return
+        if isinstance(self.scopes, str) or not isinstance(self.scopes, Collection):
+            raise InvalidArgument(
+                f"`scopes` must be a list of names, or ALL_SCOPES, not {self.scopes!r}."
+            )
+        names = frozenset(limits.check_name("scope", name) for name in self.scopes)
+        object.__setattr__(self, "scopes", names)
+
+
+class Desk:
+    """Whatever lies outside the person's scopes is not found, in the same words as a wrong id."""
+
+    def __init__(self, store: ClarificationStore, person: Person) -> None:
+        self.person, self._store = person, store
+        self.scopes = None if store._scope is None else [store._scope]  # None is every scope
+        if person.scopes is not ALL_SCOPES:
+            self.scopes = sorted(filter(self._sees, person.scopes))
+
+    def narrowed(self, scope: str | None) -> "Desk":
+        """For a list that is filtered by scope. One that the person lacks is simply empty."""
+        if not scope:
+            return self
+        return Desk(self._store, replace(self.person, scopes=[scope] if self._sees(scope) else []))
+
+    async def request(self, id: str) -> Request:
+        request = await self._store.get(id)
+        self._check(request.scope, "request", id)
+        return request
+
+    async def store_of(self, request_id: str) -> ClarificationStore:
+        """The view through which to settle a request."""
+        return self._store.scoped((await self.request(request_id)).scope)
+
+    async def run(self, id: str) -> tuple[Run, RunInfo]:
+        run = await self._store.get_run(id)
+        info = await run.info()
+        self._check(info.scope, "run", id)
+        return run, info
+
+    async def pending(
+        self, state: RequestState | None, kind: RequestKind | None, limit: int, after: str | None
+    ) -> list[Request]:
+        if after:
+            await self.request(after)
+        return await self._store._current(
+            lambda tx: requests.pending(tx, None, state, kind, limit, after, self.scopes)
+        )
+
+    async def runs(self, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
+        for id in filter(None, (after, only.parent)):
+            await self.run(id)
+        only = replace(only, among=self.scopes)
+        return await self._store._current(lambda tx: runs.page(tx, None, only, limit, after))
+
+    async def requests_of(self, run: RunInfo, ids: Sequence[str]) -> dict[str, Request]:
+        def read(tx: Tx) -> dict[str, Request]:
+            return {id: rows.request_view(rows.request(tx, run.scope, id)) for id in ids}
+
+        return await self._store._hub.read(read)
+
+    async def turns(self, run: RunInfo) -> list[RunInfo]:
+        """Every run of this one's conversation, in order."""
+        if run.conversation is None:
+            return []
+        store = self._store.scoped(run.scope)
+        return await store.list_runs(conversation=run.conversation, limit=2**31 - 1)
+
+    async def changes(self, run: RunInfo, seq: int, within: float) -> bool:
+        """Wait for the run's tree to have an event after `seq`, for so many seconds at most."""
+        watcher = self._store._hub.watcher
+        with watcher.watching(Watch(run.root_run_id, seq)) as watch, anyio.move_on_after(within):
+            await watch.signal.wait()
+        return watch.changed
+
+    async def grants(self) -> list[Grant]:
+        return [grant for grant in await self._store.grants() if self._sees(grant.scope)]
+
+    async def revoke(self, id: str) -> Grant:
+        if all(grant.id != id for grant in await self.grants()):
+            raise rows.not_found("grant", id)
+        return await self._store.revoke(id)
+
+    def _sees(self, scope: str) -> bool:
+        return self.scopes is None or scope in self.scopes
+
+    def _check(self, scope: str, what: str, id: str) -> None:
+        if not self._sees(scope):
+            raise rows.not_found(what, id)

@@ -1,0 +1,1 @@
+"""Helpers that know nothing of agents: ids, JSON, size limits, time and the logger."""

@@ -1,0 +1,1 @@
+"""What a person types, pipes in or names as a file."""

@@ -1,0 +1,84 @@
+"""Text and JSON from arguments, files and stdin, however they were saved."""
+
+import json
+import os
+import sys
+from typing import Any
+
+from purra_interaction.base import limits
+from purra_interaction.base.jsontext import loads_strict
+from purra_interaction.errors import InvalidArgument, LimitExceeded
+
+STDIN = "-"
+
+
+def typed_text(what: str, text: str) -> str:
+    """An argument as it was meant. Python hides bytes that the locale lacks in surrogates."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        try:
+            return os.fsencode(text).decode()
+        except UnicodeError:
+            raise InvalidArgument(
+                f"There are bytes in {what} that are not UTF-8. Set the terminal to UTF-8."
+            ) from None
+    return text
+
+
+def read_text(path: str) -> str:
+    """A file, or stdin for `-`, in UTF-8, UTF-16 or UTF-32."""
+    data = _read_bytes(path)
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidArgument(
+            f"{_name(path)} is not Unicode text (line {line}). Save it as UTF-8."
+        ) from None
+    # Re-saving can double the BOM, and DOS tools end a file with Ctrl-Z.
+    return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n")
+
+
+def read_object(path: str, example: str) -> dict[str, Any]:
+    """The JSON object in a file. `example` shows the person what one would look like."""
+    return parse_object(_name(path), read_text(path), example)
+
+
+def parse_object(source: str, text: str, example: str) -> dict[str, Any]:
+    fix = f"Give one JSON object, such as {example}."
+    if not text.strip():
+        raise InvalidArgument(f"{source} is empty. {fix}")
+    try:
+        value = loads_strict(text)
+    except json.JSONDecodeError as error:
+        fault = f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
+        # What stands there shows a comment, a code fence or a curly quote for what it is.
+        if rest := text[error.pos : error.pos + 20].partition("\n")[0]:
+            fault += f", at {rest!r}"
+        raise InvalidArgument(f"{source} is not JSON ({fault}). {fix}") from None
+    except ValueError as error:
+        raise InvalidArgument(f"{source} cannot be used: {error}. {fix}") from None
+    if not isinstance(value, dict):
+        raise InvalidArgument(f"{source} holds JSON that is not an object. {fix}")
+    limits.check_depth("JSON", value)
+    return value
+
+
+def _read_bytes(path: str) -> bytes:
+    most = limits.PAYLOAD_BYTES
+    try:
+        if path == STDIN:
+            data = sys.stdin.buffer.read(most + 1) if sys.stdin else b""
+        else:
+            with open(path, "rb") as file:
+                data = file.read(most + 1)
+    except OSError as error:
+        raise InvalidArgument(f"Cannot read {path!r}: {error.strerror}. Check the path.") from None
+    if len(data) > most:
+        raise LimitExceeded(f"{_name(path)} is over the limit of {most:,} bytes. Shorten it.")
+    return data
+
+
+def _name(path: str) -> str:
+    return "Standard input" if path == STDIN else f"The file {path}"

@@ -1,0 +1,150 @@
+"""A run's events as a timeline, which is also its audit trail."""
+
+from datetime import date, datetime
+
+from purra_interaction.cli.output.runs import plan_text
+from purra_interaction.cli.output.tables import hanging
+from purra_interaction.cli.output.terminal import Heading
+from purra_interaction.domain.types import events as e
+from purra_interaction.presentation import formatting
+
+_LONGEST = 400
+_ALLOWED_BY = {"approval": "approved", "run": "allowed for this run"}
+
+
+class Trail:
+    """Renders events one at a time, in order.
+
+    Unless `full`, long texts are cut, and say so. What a person was asked to allow, what they
+    decided and what then ran are never cut.
+    """
+
+    def __init__(self, full: bool = False) -> None:
+        self._most = None if full else _LONGEST
+        self._day: date | None = None
+        self._replies: dict[int, str] = {}
+        self._opened: dict[str, e.RequestOpened] = {}
+        self._statuses: dict[str, str] = {}
+        self._reconciled: set[str | None] = set()
+        self._children: dict[tuple[str, ...], list[str]] = {}
+        self._attempts: dict[str, datetime] = {}
+        self._previous: e.Event | None = None
+
+    def lines(self, event: e.Event) -> list[str]:
+        if isinstance(event, e.TextDelta):  # shown whole, when its model call ends
+            so_far = "" if event.restart else self._replies.get(event.attempt, "")
+            self._replies[event.attempt] = so_far + event.text
+            return []
+        if not (described := self.describe(event)):
+            return []
+        subject, text = described
+        day, self._day = self._day, event.at.date()
+        heading = [] if day == self._day else [Heading(f"{self._day} (UTC)")]
+        lead = f"{event.at:%H:%M:%S}  {subject:<7}  " + "| " * len(event.agent_path[1:])
+        return [*heading, *hanging(lead, self.child(event) + text)]
+
+    def child(self, event: e.Event) -> str:
+        """A label for a child's event. The later runs of one agent are numbered."""
+        if not (path := event.agent_path[1:]):
+            return ""
+        runs = self._children.setdefault(path, [])
+        if event.run_id not in runs:
+            runs.append(event.run_id)
+        number = runs.index(event.run_id) + 1
+        return f"[{formatting.path_text(path)}{f' #{number}' if number > 1 else ''}] "
+
+    def describe(self, event: e.Event) -> tuple[str, str] | None:
+        """What the event is about, and what happened, unless that has just been said."""
+        previous, self._previous = self._previous, event
+        if isinstance(event, e.ToolFinished) and isinstance(previous, e.PlanChanged):
+            return None
+        return self._describe(event)
+
+    def _describe(self, event: e.Event) -> tuple[str, str]:
+        match event:
+            case e.RunStarted():
+                mode = "" if event.mode == "reactive" else f" in {event.mode} mode"
+                return "run", f"{event.run_id} started{mode}: {self._cut(event.prompt)}"
+            case e.StatusChanged():
+                before, self._statuses[event.run_id] = (
+                    self._statuses.get(event.run_id),
+                    event.status,
+                )
+                if before == event.status == "running":
+                    return "run", "running, taken over from a process that died or froze"
+                by = f" by {event.by}" if event.by else ""
+                return "run", event.status + by + (f": {event.reason}" if event.reason else "")
+            case e.ModelStarted():
+                return "model", "called"
+            case e.ModelFinished():
+                return "model", self._reply(event)
+            case e.ToolStarted():
+                self._attempts[event.call_id] = event.at
+                call = formatting.call_text(event.name, event.arguments)
+                call = call if event.allowed_by else self._cut(call)
+                return "tool", f"started {call}{_permission(event)}"
+            case e.ToolSuspended():
+                state = "has an unknown outcome" if event.uncertain else "paused"
+                return "tool", f"{event.name} {state}. {event.detail}"
+            case e.ToolFinished():
+                return "tool", f"{event.name} {self._ending(event)}: {self._cut(event.content)}"
+            case e.RequestOpened():
+                self._opened[event.request_id] = event
+                return "request", f"{event.request_id} opened ({event.kind})\n{self._asked(event)}"
+            case e.RequestSettled():
+                return "request", f"{event.request_id} {self._decided(event)}"
+            case e.RequestEnded():
+                return "request", f"{event.request_id} {event.state}"
+            case e.PlanChanged(step=int(step)):
+                return "plan", f"step {step} done: {event.steps[step - 1].text}"
+            case e.PlanChanged():
+                return "plan", plan_text(event.steps)
+            case e.BudgetWarning():
+                used = f"{event.used:,.10g} of {event.limit:,.10g}"
+                return "budget", f"{event.budget} is nearly spent: {used}"
+        return "event", self._cut(formatting.json_text(event.to_json()))
+
+    def _reply(self, event: e.ModelFinished) -> str:
+        ended = "discarded" if event.discarded else "cut off" if event.incomplete else "replied"
+        notes = "; ".join(filter(None, [event.reason, formatting.tokens_text(event.usage)]))
+        text = self._cut(self._replies.pop(event.attempt, ""))
+        return f"{ended} ({notes})" + (f": {text}" if text else "")
+
+    def _ending(self, event: e.ToolFinished) -> str:
+        if event.call_id in self._reconciled:
+            return "was closed on a person's word"
+        if event.duration is None:
+            return "was not run" if event.is_error else "returned"
+        ended = "gave an error" if event.is_error else "returned"
+        # The last attempt alone: `duration` includes the waits for a person before it.
+        started = self._attempts.pop(event.call_id, event.at - event.duration)
+        return f"{ended} after {(event.at - started).total_seconds():,.2f} s"
+
+    def _asked(self, event: e.RequestOpened) -> str:
+        parts = [self._cut(f"{question.id}: {question.prompt}") for question in event.questions]
+        if call := event.call:
+            text = formatting.call_text(call.name, call.arguments)
+            risk = formatting.risk_text(call.risk)
+            parts.append(plan_text(formatting.proposed_plan(call)) or f"{text} [{risk}]")
+            parts.append(call.reason and f"The model's reason: {self._cut(call.reason)}")
+        # A reconcile request's detail is the line that its call has just been given.
+        parts.append("" if event.kind == "reconcile" else event.detail)
+        return "\n".join(filter(None, parts))
+
+    def _decided(self, event: e.RequestSettled) -> str:
+        opened = self._opened.pop(event.request_id, None)
+        if opened and event.decision.outcome in ("done", "fail"):
+            self._reconciled.add(opened.call_id)
+        call = opened.call if opened else None
+        text = formatting.decision_text(event.decision, event.by, event.answers, call)
+        return self._cut(text) if event.answers else text
+
+    def _cut(self, text: str) -> str:
+        return formatting.clipped(text, self._most)
+
+
+def _permission(event: e.ToolStarted) -> str:
+    notes = [] if event.risk == "low" else [formatting.risk_text(event.risk)]
+    if event.allowed_by:
+        notes.append(_ALLOWED_BY.get(event.allowed_by, f"allowed by {event.allowed_by}"))
+    return f" [{', '.join(notes)}]" if notes else ""

@@ -1,0 +1,78 @@
+"""Showing a run as it executes: the root's text as it arrives, and a line for all else."""
+
+import re
+import sys
+
+from purra_interaction.base.jsontext import paired
+from purra_interaction.cli.output.events import Trail
+from purra_interaction.cli.output.terminal import one_line, shares_screen, tell, write
+from purra_interaction.domain.types import events as e
+from purra_interaction.presentation import formatting
+
+_LONGEST_NOTE = 100
+_FIRST_HALF = re.compile(r"[\r\ud800-\udbff]\Z")  # of a CRLF, or of a surrogate pair
+_DISCARDED = "[the text above was discarded]"
+
+
+class Live:
+    """Notes go to stderr. So does the text, if a program may be reading stdout for the result."""
+
+    def __init__(self) -> None:
+        self._on_stdout = shares_screen()
+        self._stream = sys.stdout if self._on_stdout else sys.stderr
+        self._trail = Trail()
+        self._text = self._shown = ""  # of the reply that is arriving
+        self._last_reply = ""
+        self._mid_line = False
+
+    def recall(self, event: e.Event) -> None:
+        """Take in an event without showing it, since the notes on later ones depend on it."""
+        if not isinstance(event, e.TextDelta):
+            self._trail.describe(event)
+            self._trail.child(event)
+
+    def show(self, event: e.Event) -> None:
+        # Children write at the same time as each other, so their text is left to the log.
+        is_root = len(event.agent_path) == 1
+        match event:
+            case e.TextDelta() if is_root:
+                self._text = paired(event.text if event.restart else self._text + event.text)
+                self._advance(_FIRST_HALF.sub("", self._text))
+            case e.ModelFinished() if is_root:
+                self._advance(self._text)
+                self.end_line()
+                if self._text and (event.discarded or event.incomplete):
+                    tell(_DISCARDED if event.discarded else "[the text above was cut off]")
+                self._last_reply, self._text, self._shown = self._text, "", ""
+            case e.ToolStarted() | e.ToolFinished() | e.ToolSuspended() | e.BudgetWarning():
+                self._note(event)
+            case e.PlanChanged():
+                self._note(event)
+            case _:
+                self.recall(event)
+
+    def has_shown(self, output: str) -> bool:
+        """Whether stdout already has this result."""
+        return self._on_stdout and self._last_reply == paired(output)
+
+    def end_line(self) -> None:
+        if self._mid_line:
+            write(self._stream, "\n")
+            self._mid_line = False
+
+    def _advance(self, text: str) -> None:
+        if not text.startswith(self._shown):
+            self.end_line()
+            tell(_DISCARDED)
+            self._shown = ""
+        if new := text[len(self._shown) :]:
+            write(self._stream, new)
+            self._shown, self._mid_line = text, not new.endswith("\n")
+
+    def _note(self, event: e.Event) -> None:
+        if described := self._trail.describe(event):
+            subject, text = described
+            self.end_line()
+            lines = text.split("\n") if subject == "plan" else [text]
+            lead = f"[{subject}] {self._trail.child(event)}"
+            tell(*(one_line(lead + formatting.clipped(line, _LONGEST_NOTE)) for line in lines))

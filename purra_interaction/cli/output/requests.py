@@ -1,0 +1,154 @@
+"""Requests of every kind: as rows, and in full."""
+
+from collections.abc import Sequence
+
+from purra_interaction.base.jsontext import Json
+from purra_interaction.cli.output.tables import fields, hanging, table
+from purra_interaction.cli.output.terminal import Alert
+from purra_interaction.domain.questions.answers import describe_allowed
+from purra_interaction.domain.questions.question import Question
+from purra_interaction.domain.types.events import Event, ModelStarted, RunStarted, TextDelta
+from purra_interaction.domain.types.requests import Call, Request
+from purra_interaction.presentation import formatting
+
+_CONTEXT_LENGTH = 1000
+
+
+def request_table(requests: Sequence[Request]) -> list[str]:
+    scoped = any(request.scope != "default" for request in requests)
+    nested = any(request.agent_path[1:] for request in requests)
+    rows = [
+        {
+            "ID": request.id,
+            "KIND": request.kind,
+            "STATE": request.state,
+            "AGE": formatting.age(request.created_at),
+            **({"SCOPE": request.scope} if scoped else {}),
+            **({"AGENT": formatting.path_text(request.agent_path)} if nested else {}),
+            "ABOUT": _about(request),
+        }
+        for request in requests
+    ]
+    return table(rows, elastic=("SCOPE", "AGENT", "ABOUT"))
+
+
+def request_page(request: Request, events: Sequence[Event]) -> list[str]:
+    call, by = request.call, request.settled_by
+    decision = (
+        formatting.decision_text(request.decision, by, call=call) if request.decision else None
+    )
+    head = [
+        ("Request", f"{request.id} ({request.kind}, revision {request.revision})"),
+        ("State", request.state),
+        ("Scope", request.scope),
+        ("Run", request.run_id or "none: an application asks"),
+        ("Root run", request.root_run_id if request.root_run_id != request.run_id else None),
+        *context(request, events),
+        ("Opened", formatting.when(request.created_at)),
+        ("Expires", None if request.decision else formatting.when(request.expires_at)),
+        ("Settled", formatting.when(request.settled_at)),
+        ("Decision", decision),
+    ]
+    return [*fields(head), "", *request_body(request)]
+
+
+def request_body(request: Request) -> list[str]:
+    """What the person is asked. Nothing here is cut short: they decide on it."""
+    lines = hanging("  ", request.detail) if request.detail else []
+    if request.budget and request.state == "waiting":
+        lines += hanging("  ", "Approving adds as much again, or an amount that you name.")
+        lines += hanging("  ", "Denying fails the run.")
+    if request.call:
+        lines += _call_lines(request, request.call)
+    for question in request.questions:
+        lines += _question_lines(question, request.answers)
+    return lines
+
+
+def context(request: Request, events: Sequence[Event]) -> list[tuple[str, str | None]]:
+    """Who asks, what it was told to do, and what it said as it asked."""
+    task = said = ""
+    for event in events:
+        if getattr(event, "request_id", None) == request.id:
+            break
+        if event.run_id != request.run_id:
+            continue
+        if isinstance(event, RunStarted):
+            task = event.prompt
+        elif isinstance(event, ModelStarted):
+            said = ""
+        elif isinstance(event, TextDelta):
+            said = event.text if event.restart else said + event.text
+    return [
+        ("Agent", formatting.path_text(request.agent_path)),
+        ("Task", formatting.clipped(task, _CONTEXT_LENGTH)),
+        ("It said", None if _reason(request) else formatting.clipped(said, _CONTEXT_LENGTH)),
+    ]
+
+
+def settlement_text(request: Request) -> str:
+    """How a request was settled, and the call that this was about."""
+    assert request.decision
+    call, decision = request.call, request.decision
+    text = formatting.decision_text(decision, request.settled_by, request.answers, call)
+    if call:
+        text += "\n" + formatting.call_text(call.name, decision.arguments or call.arguments)
+    return formatting.clipped(text, _CONTEXT_LENGTH)
+
+
+def _reason(request: Request) -> str:
+    return request.call.reason if request.call else ""
+
+
+def _about(request: Request) -> str:
+    if call := request.call:
+        # First, because a narrow terminal cuts the end.
+        if request.kind == "approval":
+            mark = formatting.risk_text(call.risk)
+        else:
+            mark = "may still be running" if call.may_be_running else "cut short"
+        if edited := request.decision and request.decision.arguments:
+            call = call.model_copy(update={"arguments": edited})
+        if request.kind == "approval" and (steps := formatting.proposed_plan(call)):
+            return "[plan] " + " ".join(f"{n}. {step.text}" for n, step in enumerate(steps, 1))
+        return f"[{mark}] {formatting.call_text(call.name, call.arguments)}"
+    if not request.questions:
+        return request.detail
+    many = f"({len(request.questions)}) " if len(request.questions) > 1 else ""
+    return many + " / ".join(question.prompt for question in request.questions)
+
+
+def _question_lines(question: Question, answers: Json | None) -> list[str]:
+    notes = [describe_allowed(question)]
+    if question.default is not None:
+        notes.append(f"suggested: {formatting.answer_text(question.default)}")
+    if not question.required:
+        notes.append("optional")
+    lines = hanging("  ", f"{question.id}: {question.prompt}")
+    lines += hanging("    ", "; ".join(notes))
+    if answers is not None:
+        lines += hanging("    Answer: ", formatting.answer_text(answers.get(question.id)))
+    return lines
+
+
+def _call_lines(request: Request, call: Call) -> list[str]:
+    lines = []
+    if request.kind == "approval":
+        # Before the call, so that the last thing read is what will run and not the case for it.
+        reason = formatting.clipped(call.reason, _CONTEXT_LENGTH) or "(none given)"
+        lines += hanging("  The model's reason: ", reason)
+        if steps := formatting.proposed_plan(call):
+            lines.append("  The plan:")
+            for number, step in enumerate(steps, 1):
+                lines += hanging(f"    {number}. ", step.text)
+            return lines
+        label = "Asked to run" if request.state != "waiting" else "If approved, this runs"
+    else:
+        label = "MAY STILL BE RUNNING" if call.may_be_running else "Cut short"
+    title = hanging("  ", f"{label}: {call.name} ({formatting.risk_text(call.risk)})")
+    lines += map(Alert, title) if call.risk == "high" or call.may_be_running else title
+    for name, value in call.arguments.items():
+        lines += hanging("    ", formatting.assignments({name: value}))
+    if call.idempotency_key:
+        lines += hanging("  Idempotency key: ", call.idempotency_key)
+    return lines

@@ -1,0 +1,67 @@
+"""Runs: as rows, and in full."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from purra_interaction.cli.output.tables import fields, table
+from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.runs import PlanStep, RunInfo
+from purra_interaction.presentation import formatting
+
+
+def run_table(runs: Sequence[RunInfo]) -> list[str]:
+    scoped = any(run.scope != "default" for run in runs)
+    priced = any(run.usage.cost_usd is not None for run in runs)
+    rows = [
+        {
+            "ID": run.id,
+            "STATUS": run.status,
+            "AGE": formatting.age(run.created_at),
+            "TOKENS": f"{run.usage.total_tokens:,}",
+            **({"COST": formatting.cost_text(run.usage)} if priced else {}),
+            **({"SCOPE": run.scope} if scoped else {}),
+            "AGENT": str(run.preset),
+            "PROMPT": run.title,
+        }
+        for run in runs
+    ]
+    return table(rows, elastic=("SCOPE", "AGENT", "PROMPT"))
+
+
+def run_page(run: RunInfo, agent_path: Sequence[str]) -> list[str]:
+    uncertain = [formatting.call_text(call.name, call.arguments) for call in run.uncertain_calls]
+    return fields(
+        [
+            ("Run", run.id),
+            ("Status", run.status),
+            ("Reason", run.reason),
+            ("Scope", run.scope),
+            ("Agent", str(run.preset)),
+            ("Path", formatting.path_text(agent_path)),
+            ("Parent", run.parent_run_id),
+            ("Conversation", run.conversation),
+            ("Prompt", run.title),
+            ("Started", formatting.when(run.created_at)),
+            ("Ended", formatting.when(run.ended_at)),
+            ("Deadline", formatting.when(run.deadline)),
+            ("Usage", formatting.usage_text(run.usage)),
+            ("Active", f"{run.active_time.total_seconds():,.2f} s"),
+            ("Budgets", _budgets_text(run.budgets)),
+            ("Plan", plan_text(run.plan)),
+            ("Uncertain", "\n".join(uncertain)),
+        ]
+    )
+
+
+def plan_text(steps: Sequence[PlanStep]) -> str:
+    # A step's later lines are indented, so that none can pass for another step.
+    lines = (f"[{'x' if s.done else ' '}] {n}. {s.text}" for n, s in enumerate(steps, 1))
+    return "\n".join(line.replace("\n", "\n       ") for line in lines)
+
+
+def _budgets_text(budgets: Budgets) -> str:
+    return ", ".join(
+        f"{name}={limit.total_seconds():g}s" if isinstance(limit, timedelta) else f"{name}={limit}"
+        for name, limit in budgets
+        if name.startswith("max_") and limit is not None
+    )

@@ -1,0 +1,154 @@
+"""A worker as a process: its store, its signals and its log.
+
+The worker's event loop gets a thread of its own. The main thread only listens, so it hears a
+signal even while a tool blocks that loop.
+"""
+
+import logging
+import math
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from queue import Empty, SimpleQueue
+from typing import Literal
+
+import anyio
+
+from purra_interaction.api.agent import Agent
+from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
+from purra_interaction.api.worker import Worker
+from purra_interaction.base.log import log
+from purra_interaction.base.times import seconds
+from purra_interaction.cli import exits
+from purra_interaction.cli.invocation import Invocation, name_of
+from purra_interaction.cli.output.terminal import tell
+from purra_interaction.cli.process.shutdown import LONGEST_SLEEP, leave_now
+from purra_interaction.concurrency.futures import Future
+from purra_interaction.concurrency.tasks import background
+from purra_interaction.concurrency.wakeups import finished
+from purra_interaction.errors import InvalidArgument
+from purra_interaction.presentation import parsing
+
+Ending = Literal["idle", "drained", "handed_back"]
+
+CONCURRENCY, GRACE = 16, "30s"
+HAND_BACK_TIME = 5.0  # seconds, for the writes that give the runs up
+
+
+def open_for(cli: Invocation, agents: list[Agent]) -> ClarificationStore:
+    """The store that a worker for these agents serves."""
+    own = {name_of(agent.store): agent.store for agent in agents if agent.store}
+    if len(own) > 1 and cli.location is None:
+        raise InvalidArgument(
+            f"The agents use different databases ({', '.join(own)}). "
+            "Start a worker for each, or name one with --db."
+        )
+    return cli.open(create=True, like=next(iter(own.values()), None), scope=ALL_SCOPES)
+
+
+def grace_of(typed: str) -> float:
+    return seconds("--grace", parsing.seconds("--grace", typed)) or 0
+
+
+class Shift:
+    """One worker's work, from its start until it is idle or is told to stop."""
+
+    def __init__(self, worker: Worker, until_idle: bool, grace: float) -> None:
+        self._worker, self._until_idle, self._grace = worker, until_idle, grace
+        self._drain: Future[None] = Future()
+        self._quit: Future[None] = Future()
+        self._done: Future[None] = Future()
+        self._news: SimpleQueue[object] = SimpleQueue()  # safe to fill from a signal handler
+
+    def work(self, store: ClarificationStore) -> Ending:
+        with logging_to_stderr(), redirect_stdout(sys.stderr):
+            return self._work(store)
+
+    def _work(self, store: ClarificationStore) -> Ending:
+        scope = "every scope" if store.scope is ALL_SCOPES else f"the scope {store.scope}"
+        with self._listening():
+            log.info("Using %s of %s", scope, name_of(store))
+            threading.Thread(target=self._loop, name="purra-worker", daemon=True).start()
+            if self._ends(math.inf):
+                return "idle"
+            log.info("Calls have %g s to finish. Signal again to stop at once", self._grace)
+            self._drain.set_result(None)
+            if self._ends(self._grace + HAND_BACK_TIME):
+                return "drained"
+            log.info("Handing the runs back now")
+            self._quit.set_result(None)
+            deadline = time.monotonic() + HAND_BACK_TIME
+            while (left := deadline - time.monotonic()) > 0:
+                if self._ends(left):
+                    return "handed_back"
+        log.error("A tool or the storage hangs. The next worker recovers as after a crash")
+        return leave_now(exits.FAILED)
+
+    def _ends(self, within: float) -> bool:
+        """Wait for the end, a signal or the time. Raises what the worker raised."""
+        deadline = time.monotonic() + within
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(Empty):
+                self._news.get(timeout=min(left, LONGEST_SLEEP))
+                break
+        return self._done.done() and self._done.result() is None
+
+    def _loop(self) -> None:
+        try:
+            self._done.set_result(anyio.run(self._run))
+        except BaseException as error:
+            self._done.set_exception(error)
+        self._news.put(self._done)
+
+    async def _run(self) -> None:
+        async def drain() -> None:
+            await finished(self._drain)
+            await self._worker.stop(self._grace)
+
+        async def hand_back() -> None:
+            await finished(self._quit)
+            tasks.cancel_scope.cancel()
+
+        async with background() as tasks:
+            tasks.start_soon(drain)
+            tasks.start_soon(hand_back)
+            await (self._worker.run_until_idle() if self._until_idle else self._worker.run())
+
+    @contextmanager
+    def _listening(self) -> Iterator[None]:
+        before = {
+            number: signal.signal(number, lambda number, _: self._news.put(number))
+            for number in (signal.SIGTERM, signal.SIGINT)
+        }
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+class _Stderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
+        # Later lines are indented, so that a tool's error cannot pass for another record.
+        text = self.format(record).replace("\n", "\n    ")
+        with suppress(OSError):  # a full disk under the log must not fail a run
+            tell(f"{at} {record.levelname:<7} {text}")
+
+
+@contextmanager
+def logging_to_stderr() -> Iterator[None]:
+    """The library's log goes here alone: a root handler of the app's would repeat it, raw."""
+    handler, level, propagate = _Stderr(), log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(level or logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate

@@ -1,0 +1,1 @@
+"""Threads, tasks and event loops. It knows nothing of agents."""

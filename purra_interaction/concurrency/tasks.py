@@ -1,0 +1,65 @@
+"""Calling users' functions, and running tasks, on asyncio or trio."""
+
+import asyncio
+import inspect
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+import anyio.abc
+import anyio.lowlevel
+
+
+def is_async(function: Callable[..., object]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a user's function. A sync one gets a thread, which runs on if we are cancelled."""
+    if is_async(function):
+        return await function(*args, **kwargs)
+    # Its own limiter, so that it never queues behind other calls while its timeout runs.
+    # The list is for trio, which refuses a thread that returns a coroutine.
+    [result] = await anyio.to_thread.run_sync(
+        lambda: [function(*args, **kwargs)],
+        abandon_on_cancel=True,
+        limiter=anyio.CapacityLimiter(1),
+    )
+    return await result if inspect.isawaitable(result) else result
+
+
+@asynccontextmanager
+async def background() -> AsyncIterator[anyio.abc.TaskGroup]:
+    """Tasks that are cancelled when the block ends."""
+    async with task_group() as tasks:
+        yield tasks
+        tasks.cancel_scope.cancel()
+
+
+@asynccontextmanager
+async def task_group() -> AsyncIterator[anyio.abc.TaskGroup]:
+    """anyio's, except that a lone error is raised bare."""
+    lone: BaseException
+    of_block: BaseException | None = None
+    try:
+        async with anyio.create_task_group() as tasks:
+            try:
+                yield tasks
+            except (SystemExit, KeyboardInterrupt) as error:
+                of_block = error
+                raise
+        return
+    except BaseExceptionGroup as group:
+        # Trio groups an error with any cancellation that it met, and will deliver that again.
+        cancelled = anyio.get_cancelled_exc_class()
+        errors = [error for error in group.exceptions if not isinstance(error, cancelled)]
+        if len(errors) != 1:
+            raise
+        lone = errors[0]
+    exits = isinstance(lone, SystemExit | KeyboardInterrupt)
+    if exits and lone is not of_block and cancelled is asyncio.CancelledError:
+        # asyncio has raised a task's exit out of the loop already, and is now shutting down. A
+        # second one would abort that, and leave threads that keep the process alive.
+        raise cancelled
+    raise lone

@@ -1,0 +1,270 @@
+"""The state of a run tree: its journal, folded one entry at a time.
+
+An entry that announces work (`Reserved`, `Started`) puts it in flight under the entry's number,
+its ticket. The entry that ends the work lands it. What is in flight when an executor takes over
+was cut short.
+"""
+
+from collections import Counter
+from dataclasses import replace
+
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
+from purra_interaction.domain.types.budgets import Limits, extended
+from purra_interaction.domain.types.messages import (
+    Reply,
+    ToolCall,
+    ToolResult,
+    Usage,
+    UserMessage,
+    dollars,
+)
+from purra_interaction.domain.types.states import RUN, move
+
+_CHARGED = ("question", "approval")  # to `max_requests`
+_TOOL_CALL = Usage(tool_calls=1)
+_MODEL_CALL = Usage(model_calls=1)
+
+
+class Tree:
+    root: RunNode  # from the first entry on
+
+    def __init__(self, root_id: str) -> None:
+        self.id = root_id
+        self.seq = 0
+        self.at = 0
+        self.limits: Limits = {}
+        self.runs: dict[str, RunNode] = {}
+        self.calls: dict[str, CallNode] = {}  # that have no result yet
+        self.in_flight: dict[int, RunNode | CallNode] = {}
+        self.pending: dict[str, RequestNode] = {}
+        self.budget_request: RequestNode | None = None  # unless it was approved
+        self.requests_made = 0
+        self.active_time = 0
+        self.cost = 0.0  # of the calls that had a price
+        self.trace = ""  # of the latest execution, or else of the submit
+        self.warned: dict[str, float] = {}
+
+    @property
+    def waiting(self) -> list[RequestNode]:
+        return [request for request in self.pending.values() if request.decision is None]
+
+    def run_id(self, run: RunNode) -> str:
+        return run.key or self.id
+
+    def apply(self, entry: e.Entry, at: int) -> None:
+        self.seq += 1
+        # Anyone may settle or close a request, so those entries do not show an executor at work.
+        # Nor does the silence before a take-over.
+        if at != self.at:
+            if isinstance(entry, e.Moved) and entry.status == "running":
+                self.at = at
+            elif not isinstance(entry, (e.Settled, e.Closed)):
+                self.pass_time(at)
+        _FOLDS[entry.tag](self, entry)
+
+    def pass_time(self, now: int) -> None:
+        if self.runs and self.root.status == "running":
+            self.active_time += max(0, now - self.at)
+        self.at = now
+
+    # Runs
+
+    def _begun(self, entry: e.Begun) -> None:
+        parent = self.calls[entry.call] if entry.call else None
+        run = RunNode(entry.run, entry, parent, [UserMessage(entry.prompt)], len(entry.prompt))
+        self.runs[entry.run] = run
+        if parent:
+            self._land(parent)
+            parent.child, run.moved = run, e.Moved("running")
+        else:
+            self.root, self.limits, self.trace = run, entry.limits or {}, entry.trace
+
+    def _moved(self, entry: e.Moved) -> None:
+        run = self.runs[entry.run]
+        move(RUN, run.status, entry.status)
+        if run.status == "failed":
+            self.budget_request, run.lost, run.setbacks = None, None, 0
+        if entry.extend:
+            self.limits = extended(self.limits, entry.extend)
+            if self.budget_request not in self.waiting:  # the extension overrules a denial
+                self.budget_request = None
+        run.moved, self.trace = entry, entry.trace or self.trace
+
+    def _planned(self, entry: e.Planned) -> None:
+        run = self.runs[entry.run]
+        # Counted, since a plan may name one step twice, and have done it once.
+        done = Counter(run.plan[step - 1] for step in run.steps_done)
+        run.plan, run.steps_done = entry.steps, set()
+        for step, text in enumerate(run.plan, 1):
+            if done[text]:
+                done[text] -= 1
+                run.steps_done.add(step)
+
+    def _stepped(self, entry: e.Stepped) -> None:
+        self.runs[entry.run].steps_done.add(entry.step)
+
+    def _warned(self, entry: e.Warned) -> None:
+        self.warned[entry.budget] = entry.limit
+
+    # Model calls
+
+    def _reserved(self, entry: e.Reserved) -> None:
+        run = self.runs[entry.run]
+        if isinstance(run.messages[-1], Reply):
+            run.messages.append(UserMessage(wording.CARRY_ON))
+        run.cap, run.rates, run.text, run.lost = entry.cap, entry.rates, [], None
+        self._launch(run)
+        self._spend(run, _MODEL_CALL)
+
+    def _wrote(self, entry: e.Wrote) -> None:
+        run = self.runs[entry.run]
+        if entry.restart:
+            run.text.clear()
+        run.text.append(entry.text)
+
+    def _replied(self, entry: e.Replied) -> None:
+        run, text, usage = self._end_model_call(entry)
+        for id, name, arguments, *theirs in entry.calls or ():
+            call = CallNode(id, run, ToolCall(name, arguments, theirs[0] if theirs else id))
+            self.calls[id] = call
+            run.calls.append(call)
+            run.call_ids.add(call.message.id)
+            run.size += len(str(arguments))
+        if entry.opaque is not None:
+            run.opaque_from[len(run.messages)] = entry.model
+        calls = [call.message for call in run.calls]
+        run.messages.append(Reply(text, calls, usage, entry.incomplete, entry.opaque))
+        run.size += len(text)
+        run.last_input, run.last_size = (
+            (0, 0) if entry.estimated else (usage.input_tokens, run.size)
+        )
+        run.setbacks = run.setbacks + 1 if entry.incomplete else 0
+        if not calls and not entry.incomplete:
+            run.output = text
+
+    def _lost(self, entry: e.Lost) -> None:
+        run, text, usage = self._end_model_call(entry)
+        run.lost = entry
+        run.setbacks += entry.cause == "dropped"
+        if entry.cause == "stop" and text:
+            run.messages.append(Reply(text, usage=usage, incomplete=True))
+            run.size += len(text)
+
+    def _end_model_call(self, entry: e.Spent) -> tuple[RunNode, str, Usage]:
+        run = self.runs[entry.run]
+        usage = entry.usage()
+        self._land(run)
+        self._spend(run, usage)
+        self.cost = dollars(self.cost + entry.cost) if entry.cost else self.cost
+        return run, "".join(run.text), usage
+
+    # Tool calls
+
+    def _started(self, entry: e.Started) -> None:
+        call = self.calls[entry.call]
+        if call.started is None:
+            call.started_at = self.at
+            self._spend(call.run, _TOOL_CALL)
+        call.arguments = call.message.parsed() if entry.arguments is None else entry.arguments
+        call.attempts, call.earlier_cut = call.attempts + 1, call.cut
+        call.started, call.request, call.cut = entry, None, None
+        self._launch(call)
+
+    def _asked(self, entry: e.Asked) -> None:
+        call = self.calls[entry.call]
+        call.ask, call.state, call.failures = entry, entry.state, 0
+        self._land(call)
+
+    def _cut(self, entry: e.Cut) -> None:
+        call = self.calls[entry.call]
+        call.cut = call.earlier_cut if entry.cause == "unstarted" else entry
+        call.attempts -= entry.cause == "unstarted"
+        call.failures += entry.cause in ("timeout", "unknown")
+        self._land(call)
+
+    def _finished(self, entry: e.Finished) -> None:
+        call = self.calls.pop(entry.call)
+        call.request = None
+        call.result = ToolResult(call.message.id, call.name, entry.content, entry.is_error)
+        self._land(call)
+        run = call.run
+        run.size += len(entry.content)
+        if all(sibling.result for sibling in run.calls):
+            run.messages += [sibling.result for sibling in run.calls if sibling.result]
+            run.calls = []
+
+    # Requests
+
+    def _opened(self, entry: e.Opened) -> None:
+        call = self.calls[entry.call] if entry.call else None
+        request = self.pending[entry.request] = RequestNode(entry, self.at, call)
+        self.requests_made += entry.kind in _CHARGED
+        if call is None:
+            self.budget_request = request
+            return
+        call.request = request
+        self._land(call)
+        if entry.kind == "approval":
+            call.arguments = entry.body["call"]["arguments"]
+        elif entry.kind == "reconcile" and call.started:  # it may have been idempotent until today
+            call.started = replace(call.started, idempotent=False)
+
+    def _settled(self, entry: e.Settled) -> None:
+        request = self.pending[entry.request]
+        decision = request.decision = entry.decision
+        verb, call = decision["verb"], request.call
+        if call is None:
+            if verb == "approve":
+                self.limits, self.budget_request = extended(self.limits, decision["extend"]), None
+        elif request.opened.kind == "question":
+            call.outcome = "answered" if verb == "answer" else "declined"
+            call.ask, call.answers = None, decision.get("answers")
+        elif verb == "approve":
+            call.approved = True
+            if "arguments" in decision:
+                call.arguments, call.edited = decision["arguments"], True
+            if decision.get("remember") == "run":
+                call.run.allowed.add(call.name)
+        elif verb == "reconcile":
+            call.cut, call.failures = None, 0
+
+    def _closed(self, entry: e.Closed) -> None:
+        request = self.pending.pop(entry.request)
+        call = request.call
+        if entry.state == "expired":
+            request.expired = True
+            if call and request.opened.kind == "question":
+                call.ask, call.answers, call.outcome = None, None, "expired"
+        elif call and request.decision is None:
+            call.request = None  # so that it opens again if a failed run proceeds,
+            self.requests_made -= request.opened.kind in _CHARGED  # and is charged only once
+
+    def _launch(self, work: RunNode | CallNode) -> None:
+        work.ticket = self.seq
+        self.in_flight[self.seq] = work
+
+    def _land(self, work: RunNode | CallNode) -> None:
+        self.in_flight.pop(work.ticket, None)
+        work.ticket = 0
+
+    def _spend(self, run: RunNode, usage: Usage) -> None:
+        for payer in run.lineage:
+            payer.usage += usage
+
+
+_FOLDS = {tag: getattr(Tree, f"_{tag}") for tag in e.BY_TAG}
+
+
+class Draft:
+    """Entries that a tree has folded, and that are not stored yet. All share one instant."""
+
+    def __init__(self, tree: Tree, now: int) -> None:
+        self.tree = tree
+        self.now = now
+        self.entries: list[e.Entry] = []
+
+    def add(self, entry: e.Entry) -> None:
+        self.tree.apply(entry, self.now)
+        self.entries.append(entry)

@@ -1,0 +1,49 @@
+"""The messages that a model is shown, and the summary that a run's row keeps."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.types.messages import Message, Reply, ToolResult
+
+
+@dataclass(slots=True)
+class Earlier:
+    """A conversation's turns before this one."""
+
+    turns: list[RunNode] = field(default_factory=list)
+
+    def uses_call_id(self, call_id: str) -> bool:
+        return any(call_id in turn.call_ids for turn in self.turns)
+
+
+def history(run: RunNode, earlier: Iterable[RunNode], model: str | None) -> list[Message]:
+    """The history, with opaque parts only where `model` and this definition made them.
+
+    With no `model`, all of the run's own are kept.
+    """
+    messages: list[Message] = []
+    for turn in (*earlier, run):
+        start = len(messages)
+        messages += turn.messages
+        for index, maker in turn.opaque_from.items():
+            reply = messages[start + index]
+            foreign = model not in (None, maker) or turn.begun.definition != run.begun.definition
+            if foreign and isinstance(reply, Reply):
+                messages[start + index] = replace(reply, opaque=None)
+        # The round in which an earlier turn failed or was cancelled.
+        messages += [call.result or _last_word(call) for call in turn.calls]
+    return messages
+
+
+def _last_word(call: CallNode) -> ToolResult:
+    """All that is known of a call whose run ended before it had a result."""
+    decision = (call.request.decision if call.request else None) or {}
+    if (outcome := decision.get("outcome")) in ("done", "fail"):
+        note = wording.reconciled(outcome, decision.get("result"))
+    else:
+        note = wording.UNKNOWN_AT_END if call.cut or call.child else wording.NOT_FINISHED
+    if call.edited and call.started:
+        note = wording.edited(call.arguments, note)
+    return ToolResult(call.message.id, call.name, note, is_error=outcome != "done")

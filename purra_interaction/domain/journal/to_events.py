@@ -1,0 +1,101 @@
+"""Turns each journal entry into the one event that users see."""
+
+from datetime import timedelta
+from typing import Any
+
+from purra_interaction.base.jsontext import Json
+from purra_interaction.base.times import moment
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.state import RunNode
+from purra_interaction.domain.questions.question import stored_question
+from purra_interaction.domain.types.events import (
+    BudgetWarning,
+    Event,
+    ModelFinished,
+    ModelStarted,
+    PlanChanged,
+    RequestEnded,
+    RequestOpened,
+    RequestSettled,
+    RunStarted,
+    StatusChanged,
+    TextDelta,
+    ToolFinished,
+    ToolStarted,
+    ToolSuspended,
+)
+from purra_interaction.domain.types.requests import Call, Decision
+from purra_interaction.domain.types.runs import PlanStep
+
+
+def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
+    """Apply the entry to the tree, and describe it."""
+    # Applying forgets a finished call and a landed ticket, so take them first.
+    call = tree.calls.get(getattr(entry, "call", ""))
+    attempt = tree.runs[entry.run].ticket if entry.run in tree.runs else 0
+    tree.apply(entry, at)
+    run = tree.runs[entry.run]
+    base: dict[str, Any] = {
+        "seq": tree.seq,
+        "at": moment(at),
+        "run_id": tree.run_id(run),
+        "agent_path": tuple(run.path),
+    }
+    match entry:
+        case e.Begun():
+            return RunStarted(entry.prompt, entry.mode, entry.call or None, **base)
+        case e.Moved():
+            return StatusChanged(entry.status, (entry.error or {}).get("message"), entry.by, **base)
+        case e.Reserved():
+            return ModelStarted(tree.seq, **base)
+        case e.Wrote():
+            return TextDelta(attempt, entry.text, entry.restart, **base)
+        case e.Replied() | e.Lost():
+            return _model_finished(tree, entry, attempt, base)
+        case e.Started() if call:
+            arguments, allowed_by = call.arguments or {}, entry.allowed_by or None
+            return ToolStarted(call.id, call.name, arguments, entry.risk, allowed_by, **base)
+        case e.Asked() if call:
+            return ToolSuspended(call.id, call.name, False, "It has a question.", **base)
+        case e.Cut(cause="unstarted") if call:
+            return ToolSuspended(call.id, call.name, False, "It was put off before it ran.", **base)
+        case e.Cut() if call:
+            detail = wording.cut_short(call.name, entry)
+            return ToolSuspended(call.id, call.name, True, detail, **base)
+        case e.Finished() if call:
+            took = timedelta(microseconds=at - call.started_at) if call.started else None
+            return ToolFinished(call.id, call.name, entry.content, entry.is_error, took, **base)
+        case e.Opened():
+            return _request_opened(entry, base)
+        case e.Settled():
+            decision, answers = Decision(**entry.decision), entry.decision.get("answers")
+            return RequestSettled(entry.request, decision, answers, entry.by, **base)
+        case e.Closed():
+            return RequestEnded(entry.request, entry.state, **base)
+        case e.Planned() | e.Stepped():
+            return PlanChanged(_steps(run), getattr(entry, "step", None), **base)
+        case e.Warned():
+            return BudgetWarning(entry.budget, entry.used, entry.limit, **base)
+    raise ValueError(f"entry {tree.seq} belongs to no call")
+
+
+def _model_finished(tree: Tree, entry: e.Replied | e.Lost, attempt: int, base: Json) -> Event:
+    usage = entry.usage(model_calls=1)
+    if isinstance(entry, e.Replied):
+        return ModelFinished(attempt, usage, tree.root.usage, entry.incomplete, False, None, **base)
+    discarded, reason = entry.cause != "stop", entry.message or entry.cause
+    return ModelFinished(attempt, usage, tree.root.usage, True, discarded, reason, **base)
+
+
+def _request_opened(entry: e.Opened, base: Json) -> Event:
+    body = entry.body
+    questions = tuple(map(stored_question, body.get("questions", ())))
+    call, detail = Call(**body["call"]) if "call" in body else None, body.get("detail", "")
+    call_id = entry.call or None
+    return RequestOpened(entry.request, entry.kind, call_id, questions, call, detail, **base)
+
+
+def _steps(run: RunNode) -> tuple[PlanStep, ...]:
+    return tuple(PlanStep(text=t, done=n in run.steps_done) for n, t in enumerate(run.plan, 1))

@@ -1,0 +1,101 @@
+"""What we tell a model, or a person, in our own voice."""
+
+from collections.abc import Sequence
+
+from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.domain.journal.entries import Cause, Cut, Moved
+
+CARRY_ON = (
+    "[System note: your last reply was cut off before it was finished. "
+    "Carry on, and make your next reply complete in itself.]"
+)
+RAN_BEFORE = "An earlier attempt at this call may have had its effect. "
+CUT_OFF = "Not run: your reply was cut off before this call was complete. Make the call again."
+NOBODY_DECIDED = "Not run: it needed approval, and nobody decided before the request expired."
+NEEDS_PLAN = "Not run: there is no plan yet. Call submit_plan first."
+PLAN_NOT_ACCEPTED = (
+    "Not run: the plan that you submitted before this call had not been accepted. "
+    "Read its result, and make this call again if the plan still needs it."
+)
+NOT_FINISHED = "No result: the run ended before this call finished."
+UNKNOWN_AT_END = "No result: the run ended while this call ran. It may or may not have had effect."
+
+_CAUSES: dict[Cause, str] = {
+    "crash": "its process died or lost its lease",
+    "stop": "the run was stopped",
+    "handback": "its process was told to stop",
+    "end": "the run ended",
+    "timeout": "it timed out",
+    "unknown": "it could not tell its own outcome",
+}
+
+
+def answered(answers: Json | None) -> str:
+    return dumps({"answers": answers})
+
+
+def declined(reason: str | None) -> str:
+    return dumps({"declined": True, "note": "The person declined to answer.", "reason": reason})
+
+
+def expired(questions: Sequence[Json]) -> str:
+    note = "Nobody answered before the question expired. Any defaults here were chosen by nobody."
+    defaults = {q["id"]: q["default"] for q in questions if q.get("default") is not None}
+    return dumps({"expired": True, "note": note, "defaults": defaults})
+
+
+def denied(reason: str | None) -> str:
+    return "Not run: a person denied this call." + (f" Reason: {reason}" if reason else "")
+
+
+def unavailable(why: Exception) -> str:
+    return f"The tool ran, result unavailable: {str(why).rstrip('.')}. Do not repeat the call."
+
+
+def edited(arguments: Json | None, content: str) -> str:
+    return f"[A person changed this call's arguments to {dumps(arguments)}]\n{content}"
+
+
+def reconciled(outcome: str, result: str | None) -> str:
+    if outcome == "done":
+        return result or "This call was interrupted. A person confirmed that it took effect."
+    return "This call was interrupted. A person marked it as failed." + (
+        f" {result}" if result else ""
+    )
+
+
+def cut_short(name: str, cut: Cut) -> str:
+    return (
+        f"The call to {name} was cut short because {_CAUSES[cut.cause]}"
+        + (f" ({cut.message})" if cut.message else "")
+        + ". It may or may not have had its effect, and it "
+        + ("may still be running." if cut.may_be_running else "is no longer running here.")
+    )
+
+
+def spent(name: str, used: float, limit: float) -> str:
+    rest = ", and the rest is too little for the next model call" if used < limit else ""
+    return f"The budget {name} is spent: {round(used, 6):,} used of {limit:,}{rest}."
+
+
+def no_more(denial: Json | None) -> str:
+    if denial is None:
+        return " Nobody extended it before the request expired."
+    reason = denial.get("reason")
+    return " A person denied more" + (f" ({reason})." if reason else ".")
+
+
+def plan(steps: Sequence[str], done: set[int]) -> str:
+    left = [number for number in range(1, len(steps) + 1) if number not in done]
+    if not left:
+        return "Every step is done. Give your final reply."
+    return f"{len(done)} of {len(steps)} steps are done. Next is {left[0]}: {steps[left[0] - 1]}"
+
+
+def child_ended(moved: Moved, uncertain: Sequence[str]) -> str:
+    text = (
+        f"The agent failed: {moved.error['message']}" if moved.error else "The agent was cancelled."
+    )
+    if uncertain:
+        text += f" These calls of it may or may not have had effect: {', '.join(uncertain)}."
+    return text

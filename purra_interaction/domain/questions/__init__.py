@@ -1,0 +1,1 @@
+"""Questions, and reading the answers that people type."""

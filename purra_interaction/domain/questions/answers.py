@@ -1,0 +1,124 @@
+"""Turning what a person sent into the answers that are stored."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from purra_interaction.base import limits
+from purra_interaction.domain.questions.choices import Choices
+from purra_interaction.domain.questions.dates import read_date
+from purra_interaction.domain.questions.numbers import read_integer, read_number
+from purra_interaction.domain.questions.text import Unreadable, fold, shown, tidy, trim
+from purra_interaction.errors import InvalidAnswer
+
+if TYPE_CHECKING:
+    from purra_interaction.domain.questions.question import Question
+
+_YES = {"y", "yes", "true", "on", "1", "是", "是的", "对", "對", "好"}
+_NO = {"n", "no", "false", "off", "0", "否", "不", "不是", "不对", "不對"}
+
+_HINTS = {
+    "text": "any text",
+    "boolean": "yes or no",
+    "integer": "a whole number such as 42",
+    "number": "a number such as 12.5",
+    "date": "a date such as 2026-12-25",
+}
+
+
+def normalise_answers(
+    questions: Sequence["Question"], answers: Mapping[str, object]
+) -> dict[str, Any]:
+    """Return one JSON value for each question, in order; `None` where an optional one is skipped.
+
+    A default is never filled in: only the person's own choice counts as an answer.
+    One `InvalidAnswer` names every faulty question and every unknown id.
+    """
+    if not isinstance(answers, Mapping):
+        fault = f"must map question ids to answers, not be {shown(answers)}"
+        raise InvalidAnswer({"answers": fault})
+
+    values: dict[str, Any] = {}
+    problems: dict[str, str] = {}
+    for question in questions:
+        given = answers.get(question.id)
+        try:
+            values[question.id] = read_answer(question, given)
+        except Unreadable as fault:
+            problems[question.id] = explain(question, given, fault)
+        else:
+            if values[question.id] is None and question.required:
+                problems[question.id] = f"needs an answer (allowed: {describe_allowed(question)})"
+
+    ids = [question.id for question in questions]
+    unknown = f"is not one of the questions (their ids: {', '.join(map(_label, ids))})"
+    for name in answers:
+        if name not in ids:
+            problems.setdefault(_label(name), unknown)
+    if problems:
+        raise InvalidAnswer(problems)
+    return values
+
+
+def describe_allowed(question: "Question") -> str:
+    """Say in a phrase what answers the question, such as "one of: staging, production"."""
+    if not question.choices:
+        return _HINTS[question.type]
+    count = "one or more" if question.type == "multi" else "one"
+    other = ", or your own words" if question.allow_other else ""
+    return f"{count} of: {', '.join(map(_label, question.choices))}{other}"
+
+
+def read_answer(question: "Question", value: object) -> Any:
+    """Normalise one value, or raise `Unreadable`. A blank one is `None`."""
+    _check_size(question, value)
+    if value is None or (isinstance(value, str) and not trim(value)):
+        return None
+    match question.type:
+        case "text":
+            return _read_text(value)
+        case "choice":
+            return Choices(question.choices, allow_other=question.allow_other).one(value)
+        case "multi":
+            choices = Choices(question.choices, allow_other=question.allow_other)
+            return choices.several(value) or None
+        case "boolean":
+            return _read_boolean(value)
+        case "integer":
+            return read_integer(value)
+        case "number":
+            return read_number(value)
+        case "date":
+            return read_date(value)
+
+
+def explain(question: "Question", value: object, fault: Unreadable) -> str:
+    """Say what was sent, what is wrong with it and what would do."""
+    return f"{shown(value)} {fault} (allowed: {describe_allowed(question)})"
+
+
+def _check_size(question: "Question", value: object) -> None:
+    items = value if isinstance(value, list | tuple | set | frozenset) else [value]
+    text = "".join(item for item in items if isinstance(item, str))
+    limits.check_text(f"answer to {shown(question.id)}", text, limits.ANSWER_BYTES)
+
+
+def _read_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise Unreadable("is not a string")
+    return tidy(value)
+
+
+def _read_boolean(value: object) -> bool:
+    if isinstance(value, int) and value in (0, 1):
+        return bool(value)
+    word = fold(value).rstrip(".!") if isinstance(value, str) else None
+    if word not in _YES | _NO:
+        raise Unreadable("is neither yes nor no")
+    return word in _YES
+
+
+def _label(name: object) -> str:
+    """A name for use in a list: bare unless that would mislead."""
+    if isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable() and "," not in name:
+        return name
+    return shown(name, 200)

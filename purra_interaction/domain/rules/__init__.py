@@ -1,0 +1,1 @@
+"""What happens next. Each rule is a pure function that adds entries to a draft."""

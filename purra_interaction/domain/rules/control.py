@@ -1,0 +1,151 @@
+"""Changes to a tree that need no agent, so that any process can make them."""
+
+from purra_interaction.base.ids import new_id
+from purra_interaction.base.jsontext import Json
+from purra_interaction.base.times import moment
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.calls import shown, uncertain_calls
+from purra_interaction.domain.journal.fold import Draft
+from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.rules import spending
+from purra_interaction.domain.types.budgets import Extension, extension_of
+from purra_interaction.domain.types.states import ENDED, RequestKind, RunStatus
+from purra_interaction.errors import Conflict, DeadlineExceeded, RunFailed
+
+MOST_DEATHS = 5
+
+
+def take(draft: Draft, fence: int, dead_fence: int | None, deaths: int, trace: str = "") -> None:
+    """Begin executing. Whatever is still in flight belonged to an executor that is gone.
+
+    `dead_fence` is that of a lease whose holder is known to have exited. It may have died with
+    nothing but its claim stored, and then the work is that of an earlier holder, who may live.
+    """
+    owner_may_live = draft.tree.root.moved.fence != dead_fence
+    draft.add(e.Moved("running", fence=fence, trace=trace))
+    interrupt(draft, draft.tree.root, "crash", owner_may_live)
+    if deaths >= MOST_DEATHS:
+        message = f"{deaths} executors in a row died on this run without making progress."
+        end(draft, draft.tree.root, "failed", {"code": RunFailed.code, "message": message})
+
+
+def hand_back(draft: Draft) -> None:
+    """Stop executing. Work that was launched has reported its end, so the rest never began."""
+    interrupt(draft, draft.tree.root, "unstarted", may_be_running=False)
+    open_reconciles(draft)
+    draft.add(e.Moved("ready"))
+
+
+def pause(draft: Draft) -> None:
+    tree = draft.tree
+    for request in list(tree.pending.values()):
+        held = request.call.request if request.call else tree.budget_request
+        if request.decision and held is not request:
+            draft.add(e.Closed(request.opened.request, "resumed", run=request.opened.run))
+    draft.add(e.Moved("waiting"))
+
+
+def wake(draft: Draft) -> None:
+    if draft.tree.root.status == "waiting" and not draft.tree.waiting:
+        draft.add(e.Moved("ready"))
+
+
+def stop(draft: Draft, by: str | None) -> None:
+    if draft.tree.root.status not in (*ENDED, "stopped"):
+        interrupt(draft, draft.tree.root, "stop")
+        open_reconciles(draft)
+        draft.add(e.Moved("stopped", by=by))
+
+
+def cancel(draft: Draft, run_id: str, by: str | None) -> None:
+    tree = draft.tree
+    target = tree.runs.get(run_id, tree.root)
+    # A run with no end of its own shows its root's status, and a child's root goes on.
+    under = [run for run in tree.runs.values() if target in run.lineage] if target.parent else []
+    for run in reversed(under or [target]):
+        if tree.root.status not in ("completed", "cancelled") and run.live:
+            end(draft, run, "cancelled", by=by)
+            wake(draft)
+
+
+def proceed(draft: Draft, extend: Extension | None, by: str | None) -> None:
+    tree, root = draft.tree, draft.tree.root
+    if root.status not in ("stopped", "failed"):
+        if root.status in ENDED or extend is not None:
+            raise Conflict(
+                f"Run {tree.id} is {root.status}: only a stopped or failed run proceeds."
+            )
+        return
+    spent = (root.moved.error or {}).get("budget")
+    extension = None if extend is None else extension_of(extend, spent, draft.now)
+    deadline = (extension or {}).get("deadline", tree.limits.get("deadline"))
+    if deadline is not None and deadline <= draft.now:
+        raise Conflict(f"Run {tree.id} is past its deadline. Extend the deadline to proceed.")
+    draft.add(e.Moved("waiting" if tree.waiting else "ready", extend=extension, by=by))
+
+
+def lapse(draft: Draft) -> None:
+    """Apply what the passing of time has decided: the deadline, or else expiries."""
+    tree = draft.tree
+    if tree.root.status in ENDED:
+        return
+    deadline = tree.limits.get("deadline")
+    for request in tree.waiting:
+        at = request.opened.expires_at
+        if at is not None and at <= min(draft.now, deadline or at):
+            draft.add(e.Closed(request.opened.request, "expired", run=request.opened.run))
+    if deadline is not None and deadline <= draft.now:
+        message = f"The deadline passed at {moment(deadline):%Y-%m-%d %H:%M:%S} UTC."
+        error = {"code": DeadlineExceeded.code, "message": message, "budget": "deadline"}
+        end(draft, tree.root, "failed", error)
+    wake(draft)
+
+
+def end(
+    draft: Draft, run: RunNode, status: RunStatus, error: Json | None = None, by: str | None = None
+) -> None:
+    """End a run and leave nothing under it pending. Its answers stay in the tree's state."""
+    tree = draft.tree
+    interrupt(draft, run, "end")
+    for request in list(tree.pending.values()):
+        opened = request.opened
+        # What a finished child has used stays `ready` until the whole tree pauses or ends.
+        if run in tree.runs[opened.run].lineage and (status != "completed" or not run.parent):
+            used = request.decision and status != "cancelled"
+            draft.add(e.Closed(opened.request, "resumed" if used else "cancelled", run=opened.run))
+    draft.add(e.Moved(status, error, by=by, run=run.key))
+
+
+def interrupt(draft: Draft, under: RunNode, cause: e.Cause, may_be_running: bool = True) -> None:
+    for work in list(draft.tree.in_flight.values()):
+        if isinstance(work, RunNode):
+            if under in work.lineage:
+                draft.add(spending.lost_call(work, cause))
+        elif under in work.run.lineage:
+            draft.add(e.Cut(work.id, cause, may_be_running, run=work.run.key))
+
+
+def open_reconciles(draft: Draft) -> None:
+    for call in uncertain_calls(draft.tree):
+        if call.request is None and call.run.live:
+            open_reconcile(draft, call)
+
+
+def open_reconcile(draft: Draft, call: CallNode) -> None:
+    assert call.cut
+    body = {"call": shown(draft.tree, call), "detail": wording.cut_short(call.name, call.cut)}
+    open_request(draft, "reconcile", body, call)
+
+
+def open_request(
+    draft: Draft,
+    kind: RequestKind,
+    body: Json,
+    call: CallNode | None = None,
+    expires_in: int | None = None,
+) -> None:
+    run = call.run if call else draft.tree.root
+    expires_at = None if expires_in is None else draft.now + expires_in
+    body = {"agent_path": run.path, **body}
+    draft.add(e.Opened(new_id("req"), kind, body, call.id if call else "", expires_at, run=run.key))

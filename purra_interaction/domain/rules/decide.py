@@ -1,0 +1,282 @@
+"""What happens next in a tree. Starting, resuming and recovering are all this one function.
+
+It adds entries to a draft until only outside work can move the tree further. It starts nothing
+itself: the runner stores the draft, and then starts whatever the tree has in flight.
+"""
+
+from purra_interaction.base import limits
+from purra_interaction.base.ids import new_id
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal import calls, wording
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.fold import Draft
+from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
+from purra_interaction.domain.rules import control, spending
+from purra_interaction.domain.rules.review import Review, World, refusal
+from purra_interaction.domain.types import prices
+from purra_interaction.domain.types.messages import Reply
+from purra_interaction.domain.types.states import ENDED
+from purra_interaction.errors import BudgetExceeded, LimitExceeded, ModelError
+
+ATTEMPTS = 3  # for a dropped or cut-off reply, and for an idempotent call that times out
+_REASON_LENGTH = 2_000
+
+
+def decide(draft: Draft, world: World, draining: bool = False) -> None:
+    """While `draining`, start nothing, and hand the tree back once nothing is in flight."""
+    draft.tree.pass_time(draft.now)
+    control.lapse(draft)
+    if draft.tree.root.status == "running":
+        _Pass(draft, world, draining).decide()
+
+
+class _Pass:
+    def __init__(self, draft: Draft, world: World, draining: bool) -> None:
+        self.draft, self.tree, self.add = draft, draft.tree, draft.add
+        self.world = world
+        self.draining = draining
+        self.unblocked = not self.tree.waiting  # no settled call goes on while another waits
+        self.held_back = False  # by draining
+        self.spent: str | None = None  # a budget that held something back
+
+    def decide(self) -> None:
+        tree = self.tree
+        if spending.first_spent(tree, "max_active_time"):
+            for run in spending.calling(tree):
+                self.add(spending.lost_call(run, "stop"))
+        self.advance(tree.root)
+        if tree.root.status != "running":
+            return
+        spending.warn(self.draft)
+        if tree.in_flight:
+            return
+        asked = tree.budget_request
+        if asked and (asked.decision or asked.expired):
+            self.fail_on_budget(
+                asked.opened.body["budget"]["name"], wording.no_more(asked.decision)
+            )
+        elif self.spent and tree.limits.get("on_exhausted") != "ask":
+            self.fail_on_budget(self.spent)
+        elif self.spent and not asked:
+            self.ask_for_budget(self.spent)
+            control.pause(self.draft)
+        elif self.held_back:
+            control.hand_back(self.draft)
+        else:
+            control.pause(self.draft)
+
+    # Runs
+
+    def advance(self, run: RunNode) -> None:
+        in_order = not self.world.role(run).parallel_tools
+        for call in run.calls:
+            if call.result is None and not call.ticket:
+                self.advance_call(call)
+            if call.result is None and in_order:
+                break
+        if run.calls or run.ticket:
+            return
+        if run.output is not None:
+            control.end(self.draft, run, "completed")
+        elif run.lost and (run.lost.cause == "error" or run.setbacks >= ATTEMPTS):
+            self.fail_on_model(run, run.lost.message)
+        elif run.setbacks >= ATTEMPTS:
+            self.fail_on_model(run, f"{ATTEMPTS} replies in a row were cut off by a token limit.")
+        elif self.may("max_model_calls", "max_active_time"):
+            self.reserve(run)
+
+    def reserve(self, run: RunNode) -> None:
+        role = self.world.role(run)
+        cap = role.max_reply_tokens
+        rates = prices.rates(role.pricing, spending.least_input(run)) if role.pricing else None
+        if left := spending.tokens_left(self.tree, run, rates):
+            (tokens, budget), share = left, cap or spending.REPLY_TOKENS
+            if tokens < share and spending.calling(self.tree):
+                return  # a sibling may not need all that it reserved
+            if tokens <= 0:
+                self.spent = budget
+                return
+            cap = min(tokens, share)
+        self.add(e.Reserved(cap, rates, run=run.key))
+
+    def fail_on_model(self, run: RunNode, message: str) -> None:
+        control.end(self.draft, run, "failed", {"code": ModelError.code, "message": message})
+
+    # Budgets
+
+    def may(self, *budgets: str) -> bool:
+        """Whether something that needs these budgets can begin now."""
+        if self.draining:
+            self.held_back = True
+            return False
+        spent = spending.first_spent(self.tree, *budgets)
+        self.spent = self.spent or spent
+        return spent is None
+
+    def standing(self, budget: str) -> Json:
+        amount, limit = spending.USED[budget](self.tree), self.tree.limits[budget]
+        return {"name": budget, "used": amount, "limit": limit}
+
+    def fail_on_budget(self, budget: str, refusal: str = "") -> None:
+        message = wording.spent(**self.standing(budget)) + refusal
+        error = {"code": BudgetExceeded.code, "message": message, "budget": budget}
+        control.end(self.draft, self.tree.root, "failed", error)
+
+    def ask_for_budget(self, budget: str) -> None:
+        standing = self.standing(budget)
+        body = {"budget": standing, "detail": wording.spent(**standing)}
+        timeout = self.world.role(self.tree.root).request_timeout
+        control.open_request(self.draft, "budget", body, expires_in=timeout)
+
+    # Calls
+
+    def advance_call(self, call: CallNode) -> None:
+        if call.child:
+            self.follow_child(call, call.child)
+        elif call.request:
+            settled = call.request.decision or call.request.expired
+            if settled and self.unblocked:
+                self.act_on(call, call.request)
+        elif call.ask:
+            self.ask(call, call.ask.questions, call.ask.expires_in)
+        elif call.cut:
+            self.recover(call, call.cut)
+        elif _reply(call).incomplete:
+            self.finish(call, wording.CUT_OFF, is_error=True)
+        else:
+            self.admit(call)
+
+    def follow_child(self, call: CallNode, child: RunNode) -> None:
+        if child.status not in ENDED:
+            self.advance(child)
+        if child.status == "completed":
+            try:
+                self.finish(call, limits.check_text("result", child.output or ""))
+            except LimitExceeded as error:
+                self.finish(call, wording.unavailable(error), is_error=True)
+        elif child.status in ENDED:
+            doubts = [c for c in calls.uncertain_calls(self.tree) if child in c.run.lineage]
+            message = wording.child_ended(child.moved, [c.name for c in doubts])
+            self.finish(call, message, is_error=True)
+
+    def act_on(self, call: CallNode, request: RequestNode) -> None:
+        decision = request.decision or {}
+        if not call.ruled_out:
+            self.admit(call)
+        elif request.expired:
+            self.finish(call, wording.NOBODY_DECIDED, is_error=True)
+        elif decision["verb"] == "deny":
+            self.finish(call, wording.denied(decision.get("reason")), is_error=True)
+        else:
+            message = wording.reconciled(decision["outcome"], decision.get("result"))
+            self.finish(call, message, is_error=decision["outcome"] == "fail")
+
+    def recover(self, call: CallNode, cut: e.Cut) -> None:
+        review = self.world.review(call)
+        repeatable = isinstance(review, Review) and review.idempotent
+        if not (repeatable and call.started and call.started.idempotent):
+            control.open_reconcile(self.draft, call)
+        elif call.failures >= ATTEMPTS:
+            self.finish(call, wording.cut_short(call.name, cut), is_error=True)
+        else:
+            self.admit(call)
+
+    def admit(self, call: CallNode) -> None:
+        """Refuse the call, ask for its approval, or start it."""
+        review = self.world.review(call)
+        if isinstance(review, str):
+            self.finish(call, (wording.RAN_BEFORE if call.attempts else "") + review, is_error=True)
+        elif review.kind == "question" and call.started:
+            self.ask_user(call, review)
+        elif call.started and call.attempts:
+            if self.may("max_active_time"):
+                self.start(call, review, call.started.allowed_by)
+        elif reason := refusal(self.tree, call, review):
+            self.finish(call, reason, is_error=True)
+        elif self.may(*(() if call.started else ("max_tool_calls",)), "max_active_time"):
+            if (allowed_by := self.permission(call, review)) is None:
+                self.ask_for_approval(call, review)
+            else:
+                self.start(call, review, allowed_by)
+
+    def permission(self, call: CallNode, review: Review) -> str | None:
+        """What allows the call: empty if it needs nothing, None if it needs a person."""
+        if call.approved:
+            return "approval"
+        if not review.gated:
+            return ""
+        if "run" in review.can_remember and call.name in call.run.allowed:
+            return "run"
+        return self.world.grant(call) if "always" in review.can_remember else None
+
+    def ask_for_approval(self, call: CallNode, review: Review) -> None:
+        if self.may("max_requests"):
+            shown = {
+                "name": call.name,
+                "arguments": review.arguments,
+                "risk": review.risk,
+                "reason": _reply(call).text[-_REASON_LENGTH:],
+                "can_remember": list(review.can_remember),
+                "idempotency_key": calls.idempotency_key(self.tree, call),
+            }
+            timeout = self.world.role(call.run).request_timeout
+            control.open_request(self.draft, "approval", {"call": shown}, call, timeout)
+
+    def start(self, call: CallNode, review: Review, allowed_by: str) -> None:
+        key, arguments = call.run.key, review.arguments
+        changed = None if _as_written(call, arguments) else arguments
+        self.add(e.Started(call.id, changed, review.risk, review.idempotent, allowed_by, run=key))
+        # Our own tools have no effect outside the journal, so they end in the same commit.
+        if review.kind == "question":
+            self.ask_user(call, review)
+        elif review.kind == "plan":
+            self.add(e.Planned(arguments["steps"], run=key))
+            self.finish(call, wording.plan(call.run.plan, call.run.steps_done))
+        elif review.kind == "step":
+            self.add(e.Stepped(arguments["step"], run=key))
+            self.finish(call, wording.plan(call.run.plan, call.run.steps_done))
+        elif child := review.child:
+            child.run, child.call = new_id("run"), call.id
+            self.add(child)
+            self.follow_child(call, self.tree.runs[child.run])
+
+    def ask_user(self, call: CallNode, review: Review) -> None:
+        questions = review.questions or []
+        if call.outcome == "answered":
+            self.finish(call, wording.answered(call.answers))
+        elif call.outcome == "expired":
+            self.finish(call, wording.expired(questions))
+        elif call.request and call.request.decision:
+            self.finish(call, wording.declined(call.request.decision.get("reason")))
+        elif not self.ask(call, questions, None) and call.ticket:
+            self.add(e.Asked(call.id, questions, run=call.run.key))  # held until it may open
+
+    def ask(self, call: CallNode, questions: list[Json], expires_in: int | None) -> bool:
+        if spent := spending.first_spent(self.tree, "max_requests"):
+            self.spent = spent
+            return False
+        if expires_in is None:
+            expires_in = self.world.role(call.run).request_timeout
+        control.open_request(self.draft, "question", {"questions": questions}, call, expires_in)
+        return True
+
+    def finish(self, call: CallNode, content: str, is_error: bool = False) -> None:
+        self.add(result(call, content, is_error))
+
+
+def result(call: CallNode, content: str, is_error: bool) -> e.Finished:
+    """A provider may refuse a changed call, so a person's edit is reported in its result."""
+    if call.edited:
+        content = wording.edited(call.arguments, content)
+    return e.Finished(call.id, content, is_error, run=call.run.key)
+
+
+def _reply(call: CallNode) -> Reply:
+    reply = call.run.messages[-1]
+    assert isinstance(reply, Reply)
+    return reply
+
+
+def _as_written(call: CallNode, arguments: Json) -> bool:
+    # By repr, since 1, 1.0 and True are equal.
+    return repr(call.message.parsed()) == repr(arguments)

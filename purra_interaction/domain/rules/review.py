@@ -1,0 +1,82 @@
+"""What today's agents make of a call, and what a run's mode and a tree's limits forbid."""
+
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Literal, Protocol
+
+from purra_interaction.base import limits
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.types.prices import Pricing
+from purra_interaction.domain.types.requests import Remember, Risk
+
+PLAN_TOOL = "submit_plan"
+
+ToolKind = Literal["function", "question", "agent", "plan", "step"]
+
+
+@dataclass(slots=True)
+class Review:
+    """What today's agent makes of a call whose arguments are valid."""
+
+    kind: ToolKind
+    arguments: Json
+    risk: Risk = "low"
+    gated: bool = False
+    can_remember: tuple[Remember, ...] = ()
+    idempotent: bool = False
+    needs_plan: bool = False
+    questions: list[Json] | None = None
+    child: e.Begun | None = None
+
+
+class Role(Protocol):
+    parallel_tools: bool
+    request_timeout: int | None
+    max_reply_tokens: int | None
+    pricing: Pricing | None
+
+
+class World(Protocol):
+    """What deciding needs to know that the journal does not hold."""
+
+    def role(self, run: RunNode) -> Role: ...
+
+    def review(self, call: CallNode) -> Review | str:
+        """A review, or the error that the model should get instead."""
+
+    def grant(self, call: CallNode) -> str | None:
+        """The id of a standing grant that covers the call."""
+
+
+def refusal(tree: Tree, call: CallNode, review: Review) -> str | None:
+    """Why the call may not start, whoever would approve it."""
+    run = call.run
+    if _needs_plan(run.begun.mode, review):
+        if _follows_unaccepted_plan(call):
+            return wording.PLAN_NOT_ACCEPTED
+        if not run.plan:
+            return wording.NEEDS_PLAN
+    if review.kind == "step" and not 1 <= review.arguments["step"] <= len(run.plan):
+        return f"The plan has no such step: it has {len(run.plan)}, counted from 1."
+    if review.kind == "agent" and len(run.lineage) >= limits.TREE_DEPTH:
+        return f"Not run: agents nest at most {limits.TREE_DEPTH} deep. Do the task yourself."
+    if review.kind == "agent" and len(tree.runs) >= limits.TREE_RUNS:
+        return f"Not run: one task may use {limits.TREE_RUNS} agent runs. Do the rest yourself."
+    return None
+
+
+def _needs_plan(mode: str, review: Review) -> bool:
+    if mode == "auto":
+        return review.needs_plan or review.kind == "step"
+    return mode == "planned" and review.kind not in ("question", "plan")
+
+
+def _follows_unaccepted_plan(call: CallNode) -> bool:
+    """A call written after a new plan belongs to it, and must not run under the old one."""
+    before = takewhile(lambda other: other is not call, call.run.calls)
+    results = [other.result for other in before if other.name == PLAN_TOOL]
+    return bool(results) and (results[-1] is None or results[-1].is_error)

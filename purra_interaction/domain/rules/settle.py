@@ -1,0 +1,157 @@
+"""The one rule by which `answer`, `approve`, `deny` and `reconcile` settle a request."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, get_args
+
+from purra_interaction.base import limits
+from purra_interaction.base.json_schema import schema_faults
+from purra_interaction.base.jsontext import Json, digest, dumps
+from purra_interaction.domain.journal.entries import Settled
+from purra_interaction.domain.questions.answers import normalise_answers
+from purra_interaction.domain.types.budgets import extension_of
+from purra_interaction.domain.types.requests import Call, Outcome, Request, SpentBudget
+from purra_interaction.domain.types.states import VERBS, Verb
+from purra_interaction.errors import (
+    IdempotencyConflict,
+    InvalidAnswer,
+    InvalidArgument,
+    RequestClosed,
+    RevisionConflict,
+    WrongRequestKind,
+)
+
+SchemaOf = Callable[[str], Json]
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """One call of a settling method. With no `key`, the payload is its own key."""
+
+    verb: Verb
+    payload: Json
+    key: str | None
+    revision: int | None
+    by: str | None
+
+    def __post_init__(self) -> None:
+        limits.check_by(self.by)
+        if self.revision is not None and type(self.revision) is not int:
+            raise InvalidArgument(f"`revision` must be a whole number, not {self.revision!r}.")
+        if self.key is not None:
+            object.__setattr__(self, "key", limits.check_name("key", self.key))
+
+
+def settle(
+    request: Request, earlier: Settled | None, settlement: Settlement, schema_of: SchemaOf
+) -> Settled | None:
+    """The entry to store, or None if this repeats the `earlier` one. Otherwise it raises."""
+    if earlier and settlement.key in (None, earlier.key):
+        if _repeats(request, earlier, settlement, schema_of):
+            return None
+        if settlement.key is not None:
+            raise IdempotencyConflict(
+                f"The key {settlement.key!r} already settled request {request.id} in another way. "
+                "That decision stands: read the request to see it."
+            )
+    if request.state != "waiting":
+        how = "is already settled" if earlier and request.state != "cancelled" else request.state
+        raise RequestClosed(
+            f"Request {request.id} no longer waits ({how}). List what is pending to see what does."
+        )
+    if settlement.verb not in VERBS[request.kind]:
+        raise WrongRequestKind(
+            f"Request {request.id} is of kind {request.kind}: "
+            f"use {' or '.join(VERBS[request.kind])}, not {settlement.verb}."
+        )
+    if settlement.revision not in (None, request.revision):
+        raise RevisionConflict(
+            f"Request {request.id} is at revision {request.revision}, not {settlement.revision}. "
+            "Read it again before you decide."
+        )
+    decision = _decision(request, settlement, schema_of)
+    key = settlement.key or digest([request.id, decision])[:16]
+    run = "" if request.run_id in (None, request.root_run_id) else str(request.run_id)
+    return Settled(request.id, decision, key, settlement.by, run=run)
+
+
+def _repeats(request: Request, earlier: Settled, new: Settlement, schema_of: SchemaOf) -> bool:
+    if new.verb != earlier.decision["verb"]:
+        return False
+    try:
+        return digest(_decision(request, new, schema_of)) == digest(earlier.decision)
+    except InvalidAnswer:
+        return False
+
+
+def _decision(request: Request, settlement: Settlement, schema_of: SchemaOf) -> Json:
+    verb = settlement.verb
+    given = {name: value for name, value in settlement.payload.items() if value is not None}
+    if verb == "answer":
+        if not isinstance(given.get("answers"), Mapping):
+            raise InvalidAnswer({"answers": "give a mapping from question id to answer"})
+        given["answers"] = normalise_answers(request.questions, given["answers"])
+    elif verb == "deny":
+        reason = limits.check_text("reason", given.get("reason", ""), limits.ANSWER_BYTES).strip()
+        given = {"reason": reason} if reason else {}
+    elif verb == "reconcile":
+        given = _reconciliation(given.get("outcome"), given.get("result"))
+    elif request.budget:
+        given = _extension(request.budget, given)
+    elif request.call:
+        given = _approval(request.call, given, schema_of)
+    return {"verb": verb, **given}
+
+
+def _reconciliation(outcome: object, result: object) -> Json:
+    if outcome not in get_args(Outcome):
+        raise InvalidAnswer({"outcome": f"use done, retry or fail, not {outcome!r}"})
+    if result is None:
+        return {"outcome": outcome}
+    if outcome == "retry":
+        raise InvalidAnswer({"result": "a retry makes its own result; leave this out"})
+    text = result if isinstance(result, str) else dumps(_json("result", result))
+    return {"outcome": outcome, "result": limits.check_text("result", text)}
+
+
+def _extension(budget: SpentBudget, given: Json) -> Json:
+    if stray := given.keys() - {"extend"}:
+        raise InvalidAnswer(dict.fromkeys(stray, "a budget request takes only `extend`"))
+    try:
+        extension = extension_of(given.get("extend", budget.limit or 1), budget.name, now=0)
+    except InvalidArgument as error:
+        raise InvalidAnswer({"extend": str(error)}) from None
+    if "deadline" in extension or not extension.get(budget.name):
+        raise InvalidAnswer({"extend": f"add more than 0 to {budget.name}, and give no deadline"})
+    return {"extend": extension}
+
+
+def _approval(call: Call, given: Json, schema_of: SchemaOf) -> Json:
+    if "extend" in given:
+        raise InvalidAnswer({"extend": "only a budget request takes it; leave it out"})
+    if "remember" in given:
+        if "arguments" in given:
+            raise InvalidAnswer({"remember": "an edited call is approved once; leave this out"})
+        if given["remember"] not in call.can_remember:
+            allowed = " or ".join(map(repr, call.can_remember)) or "none"
+            fault = f"{given['remember']!r} is not allowed for {call.name}; it accepts {allowed}"
+            raise InvalidAnswer({"remember": fault})
+    if "arguments" not in given:
+        return given
+    if not isinstance(given["arguments"], Mapping):
+        raise InvalidAnswer({"arguments": "give an object with the arguments to change"})
+    arguments = call.arguments | _json("arguments", dict(given["arguments"]))
+    if digest(arguments) == digest(call.arguments):
+        return {}
+    # The tool itself accepted what was shown, so only what the edit adds to that is a fault.
+    schema = schema_of(call.name)
+    if faults := schema_faults(arguments, schema) - schema_faults(call.arguments, schema):
+        raise InvalidAnswer(dict(sorted(faults)))
+    return {"arguments": arguments}
+
+
+def _json(name: str, value: object) -> Any:
+    try:
+        return limits.check_json(name, value)
+    except InvalidArgument as error:
+        raise InvalidAnswer({name: str(error)}) from None

@@ -1,0 +1,1 @@
+"""The values that users pass in and get back, and the tables of states."""

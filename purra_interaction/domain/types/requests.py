@@ -1,0 +1,106 @@
+"""Requests and grants, as users see them."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.questions.question import Question, stored_question
+from purra_interaction.domain.types.states import RequestKind, RequestState, Verb
+from purra_interaction.domain.types.views import View
+
+Risk = Literal["low", "medium", "high"]
+Remember = Literal["run", "always"]
+Outcome = Literal["done", "retry", "fail"]
+
+
+class Call(View):
+    """The tool call that a request is about.
+
+    Attributes:
+        arguments: Validated, with defaults filled in: what will run, or what ran.
+        reason: What the model wrote beside the call.
+        can_remember: The values of `remember` that an approval of it accepts.
+        idempotency_key: What the tool saw as `ctx.idempotency_key`.
+        may_be_running: On a `reconcile` request, whether the call may not have ended yet.
+    """
+
+    name: str
+    arguments: Json
+    risk: Risk = "low"
+    reason: str = ""
+    can_remember: tuple[Remember, ...] = ()
+    idempotency_key: str = ""
+    may_be_running: bool = False
+
+
+class SpentBudget(View):
+    """The budget that a request is about. `name` is a field of `Budgets`."""
+
+    name: str
+    limit: int | float
+    used: int | float
+
+
+class Decision(View):
+    """How a request was settled: the verb, and what was passed to it."""
+
+    verb: Verb
+    reason: str | None = None
+    remember: Remember | None = None
+    arguments: Json | None = None
+    extend: Json | None = None
+    outcome: Outcome | None = None
+    result: str | None = None
+
+
+class Request(View):
+    """One thing that a person must settle.
+
+    Attributes:
+        kind: `"question"`, `"approval"`, `"budget"` or `"reconcile"`.
+        state: `"waiting"`, then `"ready"` once settled, then `"resumed"`; or `"expired"` or
+            `"cancelled"`. A question from `store.ask` is `"resuming"` while it is submitted.
+        revision: Starts at 1 and rises with each change.
+        run_id: The run that asks. A question from `store.ask` has none until it is resumed.
+        agent_path: Preset ids, from the root's agent down to the one that asks.
+        call: What an `approval` or a `reconcile` request is about.
+        budget: What a `budget` request is about.
+        detail: For `budget` and `reconcile` requests, what happened, in plain words.
+        answers: By question id, normalised. None until the questions are answered.
+    """
+
+    id: str
+    kind: RequestKind
+    state: RequestState
+    revision: int
+    scope: str
+    run_id: str | None
+    root_run_id: str | None
+    agent_path: tuple[str, ...] = ()
+    questions: tuple[Question, ...] = ()
+    call: Call | None = None
+    budget: SpentBudget | None = None
+    detail: str = ""
+    answers: dict[str, Any] | None = None
+    decision: Decision | None = None
+    settled_by: str | None = None
+    created_at: datetime
+    settled_at: datetime | None = None
+    expires_at: datetime | None = None
+
+
+def request_from(body: Json, **fields: Any) -> Request:
+    """A request, from the stored fields that belong to its kind and those that all have."""
+    questions = tuple(map(stored_question, body.get("questions", ())))
+    return Request(**{**body, **fields, "questions": questions})
+
+
+class Grant(View):
+    """A standing permission for one tool of one preset id, in one scope."""
+
+    id: str
+    scope: str
+    preset_id: str
+    tool: str
+    granted_by: str | None
+    created_at: datetime

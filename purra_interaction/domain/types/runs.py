@@ -1,0 +1,112 @@
+"""Runs, as users see them, and the definition that a run begins with."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property, lru_cache
+from typing import Literal
+
+from purra_interaction.base.jsontext import digest, dumps, loads
+from purra_interaction.base.limits import check_name
+from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.messages import Message, ToolSpec, Usage
+from purra_interaction.domain.types.requests import Call
+from purra_interaction.domain.types.states import RunStatus
+from purra_interaction.domain.types.views import View, public
+
+Mode = Literal["reactive", "planned", "auto"]
+
+
+@dataclass(frozen=True, slots=True)
+class Preset:
+    """Names an agent's definition. A run resumes only under the preset that it began with."""
+
+    id: str
+    revision: str
+
+    def __post_init__(self) -> None:
+        for name in ("id", "revision"):
+            object.__setattr__(self, name, check_name(f"preset {name}", getattr(self, name)))
+
+    def __str__(self) -> str:
+        return f"{self.id}@{self.revision}"
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What the model is told on every call of a run. Stored once, under its fingerprint."""
+
+    instructions: str
+    tools: tuple[ToolSpec, ...]
+
+    @cached_property
+    def text(self) -> str:
+        return dumps(public(self))
+
+    @cached_property
+    def id(self) -> str:
+        return digest(public(self))[:20]
+
+    @staticmethod
+    @lru_cache(maxsize=32)
+    def load(text: str) -> "Definition":
+        body = loads(text)
+        return Definition(body["instructions"], tuple(ToolSpec(**tool) for tool in body["tools"]))
+
+
+class PlanStep(View):
+    """One step of a plan."""
+
+    text: str
+    done: bool
+
+
+class RunInfo(View):
+    """Where a run stands.
+
+    Attributes:
+        status: `"ready"`, `"running"`, `"waiting"`, `"stopped"`, `"completed"`, `"failed"` or
+            `"cancelled"`. A child shows its root's until it ends.
+        title: The start of the prompt.
+        usage: Of this run and the runs under it.
+        budgets: The root's, with any extensions. Its `deadline` is a datetime.
+        error_code: The `code` of the error that `result()` raises, once the run has failed.
+        reason: Why the run cannot go on, if it cannot.
+        uncertain_calls: Calls that were cut short, and whose outcome nobody has recorded.
+    """
+
+    id: str
+    root_run_id: str
+    parent_run_id: str | None
+    scope: str
+    preset: Preset
+    status: RunStatus
+    title: str
+    conversation: str | None
+    usage: Usage
+    active_time: timedelta
+    budgets: Budgets
+    deadline: datetime | None
+    error_code: str | None
+    reason: str | None
+    uncertain_calls: tuple[Call, ...]
+    plan: tuple[PlanStep, ...]
+    created_at: datetime
+    ended_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    """A completed run.
+
+    Attributes:
+        output: The text of the last reply.
+        usage: Of this run and the runs under it.
+        messages: The history, with that of a conversation's earlier turns.
+        conversation_usage: `usage`, plus that of the earlier turns.
+    """
+
+    run_id: str
+    output: str
+    usage: Usage
+    messages: list[Message]
+    conversation_usage: Usage

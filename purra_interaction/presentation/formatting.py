@@ -1,0 +1,144 @@
+"""Small values in words, the same on a terminal and on a page."""
+
+import json
+import re
+import unicodedata
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from purra_interaction.base.jsontext import Json, dumps, paired
+from purra_interaction.domain.types.messages import Usage
+from purra_interaction.domain.types.requests import Call, Decision
+from purra_interaction.domain.types.runs import PlanStep
+
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+_PAST = {"answer": "answered", "approve": "approved", "deny": "denied", "reconcile": "reconciled"}
+_REMEMBERED = {"run": "for the rest of the run", "always": "from now on"}
+_UNUSUAL = re.compile(r"[^\n -~]")
+_UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+_JOINERS = "\u200c\u200d"  # Persian and emoji are spelled with them
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def clipped(text: str, most: int | None) -> str:
+    if most is None or len(text) <= most:
+        return text
+    return f"{text[:most]}... ({count(len(text) - most, 'more character')})"
+
+
+def age(moment: datetime) -> str:
+    """The distance from now, in the largest unit that it holds twice."""
+    seconds = abs((datetime.now(UTC) - moment).total_seconds())
+    unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
+    return f"{int(seconds / size)}{unit}"
+
+
+def when(moment: datetime | None) -> str | None:
+    if moment is None:
+        return None
+    distance = f"in {age(moment)}" if moment > datetime.now(UTC) else f"{age(moment)} ago"
+    return f"{moment:%Y-%m-%d %H:%M:%S} UTC ({distance})"
+
+
+def json_text(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def call_text(name: str, arguments: Json) -> str:
+    return f"{name}({assignments(arguments)})"
+
+
+def path_text(agent_path: Sequence[str]) -> str:
+    return " > ".join(agent_path)
+
+
+def risk_text(risk: str) -> str:
+    return "HIGH RISK" if risk == "high" else f"{risk} risk"
+
+
+def assignments(values: Json) -> str:
+    """Values are quoted, as are odd names, so that one cannot pass for two."""
+    return ", ".join(
+        f"{name if name.isidentifier() else json_text(name)}={json_text(value)}"
+        for name, value in values.items()
+    )
+
+
+def answer_text(value: object) -> str:
+    if value is None:
+        return "(skipped)"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return ", ".join(value) if isinstance(value, list) else str(value)
+
+
+def tokens_text(usage: Usage) -> str:
+    about = "about " if usage.estimated else ""
+    return f"{about}{count(usage.input_tokens, 'token')} in, {usage.output_tokens:,} out"
+
+
+def cost_text(usage: Usage) -> str:
+    """Empty if the cost is not known."""
+    if (cost := usage.cost_usd) is None:
+        return ""
+    if 0 < cost < 1:
+        return f"${cost:.4f}" if cost >= 0.0001 else "<$0.0001"
+    return f"${cost:,.2f}"
+
+
+def usage_text(usage: Usage) -> str:
+    calls = f"{count(usage.model_calls, 'model call')}, {count(usage.tool_calls, 'tool call')}"
+    return ", ".join(filter(None, (calls, tokens_text(usage), cost_text(usage))))
+
+
+def decision_text(
+    decision: Decision, by: str | None, answers: Json | None = None, call: Call | None = None
+) -> str:
+    """`call` is the call as the model made it."""
+    details = [
+        answers and assignments(answers),
+        decision.outcome,
+        decision.result and f"result {json_text(decision.result)}",
+        decision.reason and f"reason {json_text(decision.reason)}",
+        decision.remember and f"allowed {_REMEMBERED[decision.remember]}",
+        decision.arguments and edit_text(call.arguments if call else {}, decision.arguments),
+        decision.extend and f"extended by {assignments(decision.extend)}",
+    ]
+    said = "; ".join(str(detail) for detail in details if detail)
+    return _PAST[decision.verb] + (f" by {by}" if by else "") + (f": {said}" if said else "")
+
+
+def edit_text(before: Json, after: Json) -> str:
+    """Both versions of each argument that differs."""
+    # Compared as JSON, since to Python 1 and True are equal.
+    new = {k: v for k, v in after.items() if k not in before or dumps(before[k]) != dumps(v)}
+    old = {name: before[name] for name in new if name in before}
+    return f"changed {assignments(old) or 'nothing'} to {assignments(new)}"
+
+
+def proposed_plan(call: Call) -> list[PlanStep]:
+    """The steps, if the call submits a plan and holds nothing else."""
+    steps = call.arguments.get("steps")
+    if (
+        (call.name, call.risk) != ("submit_plan", "low")
+        or len(call.arguments) != 1
+        or not isinstance(steps, list)
+    ):
+        return []
+    texts = all(isinstance(step, str) for step in steps)
+    return [PlanStep(text=step, done=False) for step in steps] if texts else []
+
+
+def visible(text: str) -> str:
+    """Spell out controls and invisible marks, which could disguise the rest. Keeps newlines."""
+    return _UNUSUAL.sub(_spelled_out, paired(text).replace("\r\n", "\n"))
+
+
+def _spelled_out(found: re.Match[str]) -> str:
+    character = found[0]
+    if character in "\t" + _JOINERS or unicodedata.category(character) not in _UNSAFE_CATEGORIES:
+        return character
+    return character.encode("unicode_escape").decode()

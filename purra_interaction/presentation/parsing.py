@@ -1,0 +1,56 @@
+"""Durations, deadlines and amounts for budgets, as people type them."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+
+from purra_interaction.domain.questions.answers import normalise_answers
+from purra_interaction.domain.questions.question import Question
+from purra_interaction.domain.questions.text import shown
+from purra_interaction.errors import InvalidAnswer, InvalidArgument
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_NUMBER = r"\d+(?:\.\d+)?"
+_PART = rf"({_NUMBER}) *([smhdw]) *"
+
+
+def seconds(option: str, text: str, otherwise: str = "") -> float:
+    plain = text.strip().lower()
+    if re.fullmatch(_NUMBER, plain):
+        return float(plain)
+    if re.fullmatch(f"(?:{_PART})+", plain):
+        return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, plain))
+    raise InvalidArgument(
+        f"{option} cannot be {shown(text)}. Give a duration such as 90s, 1h30m or 2d{otherwise}."
+    )
+
+
+def age(option: str, text: str) -> float:
+    """A duration that must have its unit, since 30 meant as days would be taken as seconds."""
+    if re.fullmatch(_NUMBER, plain := text.strip()):
+        raise InvalidArgument(f"{option} needs a unit, such as {plain}d for days or {plain}h.")
+    if "M" in plain:
+        raise InvalidArgument(f"{option} has no months. Give days, as 180d, or minutes, as 6m.")
+    return seconds(option, text)
+
+
+def deadline(option: str, text: str) -> datetime | float:
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(text.strip())).tzinfo:
+            return moment
+    return seconds(option, text, ", or a time with its zone, such as 2030-12-25T18:00Z")
+
+
+def amount(budget: str, source: str, text: str) -> float:
+    """A duration, dollars or a count, as the budget needs, read as an answer would be."""
+    if budget == "max_active_time":
+        return seconds(source, text)
+    question = Question(id="amount", prompt="How much?", type="integer")
+    if budget == "max_cost_usd":
+        question = Question(id="amount", prompt="How much?", type="number")
+        text = text.strip().removeprefix("$")
+    try:
+        number: float = normalise_answers([question], {"amount": text})["amount"]
+    except InvalidAnswer as error:
+        raise InvalidArgument(f"{source}: {error.problems['amount']}") from None
+    return number

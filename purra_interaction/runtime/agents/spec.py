@@ -1,0 +1,115 @@
+"""An agent as the runner sees it, and the agents that play the runs of one tree."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from purra_interaction.base import limits
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal.entries import Begun
+from purra_interaction.domain.rules.review import Review
+from purra_interaction.domain.types.prices import Pricing
+from purra_interaction.domain.types.runs import Definition, Mode, Preset
+from purra_interaction.errors import InvalidArgument
+from purra_interaction.runtime.model import Model
+from purra_interaction.runtime.tools.builtin import (
+    PLANNING,
+    CompleteStep,
+    SubmitPlan,
+    one_parameter,
+    sole_argument,
+)
+from purra_interaction.runtime.tools.tool import Tool
+from purra_interaction.runtime.tracing import Tracer
+
+
+@dataclass(eq=False)
+class Role:
+    model: Model
+    preset: Preset
+    instructions: str
+    tools: Sequence[Tool]
+    deps: Any
+    mode: Mode
+    approve_plans: bool
+    parallel_tools: bool
+    request_timeout: int | None
+    max_reply_tokens: int | None
+    pricing: Pricing | None
+    tracer: Tracer
+    _tools: dict[str, dict[str, Tool]] = field(default_factory=dict, init=False)
+    _definitions: dict[str, Definition] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self.tools_in(self.mode)
+        if any(role.preset == self.preset for role in self.descendants()):
+            raise InvalidArgument(
+                f"Agent {self.preset} has itself among its children. Give each its own preset."
+            )
+
+    def descendants(self) -> Iterator["Role"]:
+        seen: set[Role] = set()
+        todo = [self]
+        while todo:
+            children = {
+                tool.role for tool in todo.pop().tools if isinstance(tool, AgentTool)
+            } - seen
+            yield from children
+            seen |= children
+            todo += children
+
+    def price_fault(self) -> str | None:
+        """Why a tree under this agent could not keep to a cost budget."""
+        for role in (self, *self.descendants()):
+            if role.pricing is None:
+                return (
+                    f"`max_cost_usd` needs a price for {role.model.name}, the model of agent "
+                    f"{role.preset}. Give that agent prices=Prices(input=..., output=...). "
+                    "The extra 'prices' knows those of most hosted models."
+                )
+        return None
+
+    def tools_in(self, mode: str) -> dict[str, Tool]:
+        """A mode's tools never change during a run: signed reasoning is bound to that list."""
+        if mode not in self._tools:
+            planning = [SubmitPlan(self.approve_plans), CompleteStep()] if mode in PLANNING else []
+            tools: dict[str, Tool] = {}
+            for tool in (*self.tools, *planning):
+                if tool.name in tools:
+                    raise InvalidArgument(
+                        f"Agent {self.preset} has two tools named {tool.name}. Rename one."
+                    )
+                tools[tool.name] = tool
+            self._tools[mode] = tools
+        return self._tools[mode]
+
+    def definition(self, mode: str) -> Definition:
+        if mode not in self._definitions:
+            instructions = "\n\n".join(filter(None, (self.instructions, PLANNING.get(mode))))
+            specs = tuple(tool.spec for tool in self.tools_in(mode).values())
+            self._definitions[mode] = Definition(instructions, specs)
+        return self._definitions[mode]
+
+    def begin(self, prompt: str, mode: str) -> Begun:
+        preset = [self.preset.id, self.preset.revision]
+        return Begun(preset, self.definition(mode).id, limits.check_text("prompt", prompt), mode)
+
+    @property
+    def makes_deps(self) -> bool:
+        # Not `callable`: a client or a session factory may be callable, and still be the value.
+        return inspect.isroutine(self.deps) or isinstance(self.deps, partial)
+
+
+class AgentTool(Tool):
+    def __init__(self, role: Role, name: str, description: str) -> None:
+        task = {"type": "string", "description": "The whole task: the agent sees nothing else."}
+        super().__init__(name, description, one_parameter("task", task))
+        self.role = role
+
+    def _review(self, arguments: Json) -> Review:
+        task = sole_argument(arguments, "task")
+        if not isinstance(task, str) or not task.strip():
+            raise ValueError("task must be a string that is not blank")
+        return Review("agent", arguments, child=self.role.begin(task, self.role.mode))

@@ -1,0 +1,1 @@
+"""The runner, and the model calls and tool calls that it starts."""

@@ -1,0 +1,156 @@
+"""One model call: from a reservation to a stored reply."""
+
+import json
+import math
+from dataclasses import replace
+from functools import partial
+
+import anyio
+from pydantic_core import to_jsonable_python
+
+from purra_interaction.base import limits
+from purra_interaction.base.ids import new_call_id
+from purra_interaction.base.jsontext import Json, paired
+from purra_interaction.base.log import log
+from purra_interaction.concurrency.interruptions import pass_on_interruption
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.fold import Draft
+from purra_interaction.domain.journal.history import history
+from purra_interaction.domain.journal.state import RunNode
+from purra_interaction.domain.rules import spending
+from purra_interaction.domain.types.messages import Reply, ToolCall, Usage, dollars
+from purra_interaction.errors import InvalidArgument, LimitExceeded, ModelError
+from purra_interaction.runtime.executor.activity import Stage, Work
+from purra_interaction.runtime.model import ModelRequest
+from purra_interaction.runtime.watcher import Watch
+
+_BACK_OFF = 0.25  # seconds before a dropped call is made again, for each drop in a row
+_NOTHING = Usage()
+
+
+class ModelWork(Work):
+    def __init__(self, stage: Stage, run: RunNode) -> None:
+        super().__init__(stage, run.ticket)
+        role = stage.cast.role(run)
+        self._run, self._model, self._pricing = run, role.model, role.pricing
+        self._pause = _BACK_OFF * run.setbacks
+        self._pieces: list[str] = []
+        self.reply: Reply | None = None
+        self._usage = _NOTHING
+        self.error: BaseException | None = None
+        definition = stage.definition(run)
+        messages = history(run, () if run.parent else stage.earlier.turns, self._model.name)
+        # Not a method: in a cycle, each call's copy of the history would wait for the collector.
+        on_text = partial(_keep_text, self._pieces, stage.watch)
+        self._request = ModelRequest(
+            messages, definition.instructions, definition.tools, run.cap, on_text
+        )
+
+    async def perform(self) -> None:
+        try:
+            with self.stage.trace.model_call(self._run, self._model.name, self._request) as note:
+                reply = _storable(await self._model.reply(self._request))
+                usage = self._spent(reply)
+                self.reply, self._usage = reply, usage
+                note(reply)
+        except BaseException as error:
+            await pass_on_interruption(error)
+            log.warning("The model %s raised", self._model.name, exc_info=True)
+            self.error = self.stage.model_error = error
+            if _retryable(error):
+                await anyio.sleep(_BACK_OFF + self._pause)
+
+    def report(self, draft: Draft) -> None:
+        run = draft.tree.in_flight[self.ticket]
+        assert isinstance(run, RunNode)
+        text, stored = self.reply.text if self.reply else "".join(self._pieces), "".join(run.text)
+        if not text.startswith(stored):
+            draft.add(e.Wrote(text, restart=True, run=run.key))
+        elif text != stored:
+            draft.add(e.Wrote(text[len(stored) :], run=run.key))
+        if self.reply:
+            draft.add(self._replied(run, self.reply))
+        elif self.ended and self.error:
+            cause: e.Cause = "dropped" if _retryable(self.error) else "error"
+            draft.add(spending.lost_call(run, cause, _explain(self.error)))
+        elif self.ended:
+            draft.add(spending.lost_call(run, "handback"))
+
+    def _replied(self, run: RunNode, reply: Reply) -> e.Replied:
+        calls, taken = [], set()
+        for call in reply.calls:
+            calls.append([new_call_id(), call.name, call.arguments])
+            used = call.id in taken or call.id in run.call_ids
+            if call.id and not used and not self.stage.earlier.uses_call_id(call.id):
+                calls[-1].append(call.id)
+                taken.add(call.id)
+        usage = self._usage
+        cached = [usage.cache_read_tokens, usage.cache_write_tokens]
+        return e.Replied(
+            [usage.input_tokens, usage.output_tokens, *(cached if any(cached) else ())],
+            calls or None,
+            reply.incomplete,
+            reply.opaque,
+            "" if reply.opaque is None else self._model.name,
+            estimated=usage.estimated,
+            cost=usage.cost_usd,
+            run=run.key,
+        )
+
+    def _spent(self, reply: Reply) -> Usage:
+        """What the model reported, with an estimate and a price where it left those out."""
+        usage, run = reply.usage, self._run
+        if usage is None:
+            written = len(reply.text) + sum(len(str(call.arguments)) for call in reply.calls)
+            read = run.size + len(self._request.instructions)
+            read += sum(turn.size for turn in self.stage.earlier.turns if not run.parent)
+            usage = Usage(spending.estimate(read), spending.estimate(written), estimated=True)
+        if usage.cost_usd is None and self._pricing:
+            return replace(usage, cost_usd=dollars(self._pricing(usage)))
+        return usage
+
+
+def _keep_text(pieces: list[str], watch: Watch, text: str) -> None:
+    if text and not isinstance(text, str):
+        raise ModelError(f"A model must give on_text a str, not {text!r:.100}.")
+    if text:
+        pieces.append(text)
+        watch.ticks = 1  # so text costs a commit a tick, not a commit a token
+
+
+def _storable(reply: Reply) -> Reply:
+    """The reply as it will read back, so that a pause changes nothing that the model sees."""
+    if not isinstance(reply, Reply) or not isinstance(reply.text, str):
+        raise ModelError(f"A model must return a Reply with text, not {reply!r:.100}.")
+    usage = reply.usage or _NOTHING
+    cached = usage.cache_read_tokens, usage.cache_write_tokens
+    for count in (usage.input_tokens, usage.output_tokens, *cached):
+        if type(count) is not int or count < 0:
+            raise ModelError(f"A model must count tokens in whole numbers, not {usage}.")
+    if (cost := usage.cost_usd) is not None and not (
+        type(cost) in (int, float) and 0 <= cost < math.inf
+    ):
+        raise ModelError(f"A model must give its cost as a float from 0 up, not {cost!r}.")
+    calls = [ToolCall(str(c.name), _arguments(c.arguments), str(c.id or "")) for c in reply.calls]
+    opaque = limits.check_json("opaque part", reply.opaque)
+    return Reply(paired(reply.text), calls, reply.usage, reply.incomplete, opaque)
+
+
+def _arguments(arguments: object) -> Json | str:
+    """Anything but a plain JSON object is kept as text, for the review to refuse."""
+    if isinstance(arguments, str):
+        return arguments
+    try:
+        plain = limits.check_json("arguments", arguments)
+    except (InvalidArgument, LimitExceeded):
+        plain = None
+    return plain if isinstance(plain, dict) else json.dumps(arguments, default=to_jsonable_python)
+
+
+def _retryable(error: BaseException) -> bool:
+    return isinstance(error, ModelError) and error.retryable
+
+
+def _explain(error: BaseException) -> str:
+    text = str(error) if isinstance(error, ModelError) else f"The model raised {error!r}."
+    return text[:2000]

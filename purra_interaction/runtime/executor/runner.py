@@ -1,0 +1,172 @@
+"""The executor of one run tree: decide, commit, act, and again.
+
+Each commit must follow directly on the journal that its draft was folded from. If anyone else
+has appended, or the commit's outcome is unknown, the runner reloads the tree and decides afresh.
+Work keeps its outcome until the journal shows it, so that loses nothing and repeats nothing.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import anyio
+import anyio.abc
+
+from purra_interaction.base.log import log
+from purra_interaction.concurrency.futures import Future
+from purra_interaction.concurrency.tasks import task_group
+from purra_interaction.concurrency.wakeups import finished
+from purra_interaction.domain.journal.fold import Draft
+from purra_interaction.domain.journal.state import RunNode
+from purra_interaction.domain.rules import control, spending
+from purra_interaction.domain.rules.decide import decide
+from purra_interaction.errors import StorageError
+from purra_interaction.runtime.agents.tree_agents import Cast
+from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.executor.activity import Stage, Work
+from purra_interaction.runtime.executor.model_call import ModelWork
+from purra_interaction.runtime.executor.tool_call import ToolWork
+from purra_interaction.runtime.watcher import Watch
+from purra_interaction.storage.operations import leases
+from purra_interaction.storage.operations.leases import Lease, Outdated, Snapshot
+from purra_interaction.storage.records import grants
+from purra_interaction.storage.records.rows import Root
+
+_RETRY_PAUSES = (0.02, 0.1, 0.4, 1.5)  # seconds, while storage fails
+
+
+class _Displaced(Exception):
+    """The tree is no longer ours to execute."""
+
+
+class Runner:
+    def __init__(self, hub: Hub, cast: Cast, snapshot: Snapshot, lease: Lease) -> None:
+        """The cast has been checked against the snapshot, and the lease fits it."""
+        self.hub, self.cast, self.tree, self.lease = hub, cast, snapshot.tree, lease
+        self.root = snapshot.root  # as last read or written
+        self.watch = Watch(lease.root_id, snapshot.tree.seq)
+        self.stage = Stage(cast, self.watch, snapshot)
+        self.work: dict[int, Work] = {}
+        self.draining = False
+        self.writing: Future[Root] | None = None
+
+    def drain(self) -> None:
+        """Start nothing more, and hand the tree back when what is in flight has ended."""
+        self.draining = True
+        self.watch.signal.set()
+
+    async def run(self) -> bool:
+        """Execute until the tree leaves `running`. False if someone else cut that short."""
+        hub, watch = self.hub, self.watch
+        watch.keep_alive(partial(leases.renew, lease=self.lease), hub.lease, hub.database.now())
+        tracing = self.cast.lead.tracer.execution(
+            self.tree, self.root.scope, self.root.conversation
+        )
+        with hub.executing(), hub.watcher.watching(watch), tracing as self.stage.trace:
+            try:
+                async with task_group() as tasks:
+                    await self.drive(tasks)
+            except _Displaced:
+                return False
+            except BaseException:
+                await self.hand_back()
+                raise
+            if not tasks.cancel_scope.cancel_called:
+                return True
+            # Someone cancelled a call's own asyncio task, and anyio ended the rest in silence.
+            await self.hand_back()
+            return False
+
+    async def drive(self, tasks: anyio.abc.TaskGroup) -> None:
+        while True:
+            await self.step(lambda draft: decide(draft, self.cast, self.draining))
+            self.launch(tasks)
+            if self.tree.root.status != "running":
+                return
+            self.watch.alarm = spending.alarm(self.tree)
+            await self.watch.signal.wait()
+
+    def launch(self, tasks: anyio.abc.TaskGroup) -> None:
+        """Make the tasks match what the stored tree has in flight."""
+        tree = self.tree
+        for ticket in self.work.keys() - tree.in_flight.keys():
+            self.work.pop(ticket).task.cancel()
+        for ticket, node in tree.in_flight.items():
+            if ticket not in self.work:
+                work = self.work[ticket] = (
+                    ModelWork(self.stage, node)
+                    if isinstance(node, RunNode)
+                    else ToolWork(self.stage, tree, node)
+                )
+                work.task = tasks.create_task(work.run(), name=tree.id)
+
+    async def step(self, change: Callable[[Draft], None]) -> None:
+        """Store what the work has reported, and the change that follows from it."""
+        pauses = iter(_RETRY_PAUSES)
+        while True:
+            try:
+                if await self.try_step(change):
+                    return
+            except StorageError as error:
+                if (pause := next(pauses, None)) is None or self.hub.database.closed:
+                    raise
+                log.warning("Run %s will try again: %s", self.tree.id, error)
+                await anyio.sleep(pause)
+            self.watch.changed = True
+
+    async def try_step(self, change: Callable[[Draft], None]) -> bool:
+        if self.watch.changed:
+            await self.reload()
+        tree, lease = self.tree, self.lease
+        draft = Draft(tree, self.hub.database.now())
+        if tree.root.moved.fence != lease.fence:
+            dead_fence = None if lease.last_owner_may_live else lease.fence - 1
+            control.take(draft, lease.fence, dead_fence, lease.deaths, self.stage.trace.mark)
+        for ticket, work in self.work.items():
+            if ticket in tree.in_flight:
+                work.report(draft)
+        self.cast.grants = ()
+        if self.cast.needs_grants(tree):
+            self.cast.grants = await self.hub.read(partial(grants.standing, scope=self.stage.scope))
+        if tree.root.status == "running":
+            change(draft)
+        return not draft.entries or await self.commit(draft)
+
+    async def commit(self, draft: Draft) -> bool:
+        self.watch.seq = draft.tree.seq
+        last, definitions, granted = self.root, self.cast.new_definitions(draft), self.cast.grants
+        self.writing = self.hub.database.write(
+            lambda tx: leases.commit(tx, self.lease, draft, last, definitions, granted)
+        )
+        try:
+            self.root = await finished(self.writing)
+        except Outdated:
+            return False
+        self.lease.held, self.watch.owner = True, self.lease.owner
+        self.stage.trace.committed(draft)
+        return True
+
+    async def reload(self) -> None:
+        self.watch.changed = False
+        snapshot = await self.hub.read(lambda tx: leases.snapshot(tx, None, self.tree.id))
+        if not self.lease.fits(snapshot):
+            raise _Displaced
+        self.cast.check(snapshot, running=self.work)
+        self.root, self.tree, self.watch.seq = snapshot.root, snapshot.tree, snapshot.tree.seq
+
+    async def hand_back(self) -> None:
+        """Leave the tree `ready`. If that fails too, the next executor recovers it as a crash."""
+        with anyio.CancelScope(shield=True):
+            try:
+                if self.writing:  # it may be the claim, and still be on its way
+                    with suppress(Outdated, StorageError):
+                        await finished(self.writing)
+                await self.reload()
+                if self.lease.held:
+                    await self.step(control.hand_back)
+            except _Displaced:
+                pass
+            except Exception as error:
+                log.warning("Run %s could not be handed back: %s", self.tree.id, error)
+                with suppress(StorageError):
+                    await self.hub.write(partial(leases.release, lease=self.lease))

@@ -1,0 +1,124 @@
+"""One attempt at a tool call: from its stored start to a result, a question or a doubt."""
+
+import asyncio
+import traceback
+from copy import deepcopy
+
+import anyio
+import anyio.lowlevel
+
+from purra_interaction.base.log import log
+from purra_interaction.base.times import seconds, span
+from purra_interaction.concurrency.interruptions import leaves, pass_on_interruption
+from purra_interaction.domain.journal import calls, wording
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.fold import Draft, Tree
+from purra_interaction.domain.journal.state import CallNode
+from purra_interaction.domain.questions.question import Ask
+from purra_interaction.domain.rules import decide
+from purra_interaction.errors import OutcomeUnknown, UserInputRequired
+from purra_interaction.runtime.executor.activity import Stage, Work
+from purra_interaction.runtime.tools.results import content
+from purra_interaction.runtime.tools.tool import ActingTool, ToolContext
+
+_ERROR_LENGTH = 10_000
+_NESTED_PAUSE = (
+    "A run inside this tool paused for a person, and a tool cannot wait for that. "
+    "Its developer should give the inner agent to this one with `as_tool`."
+)
+
+
+class ToolWork(Work):
+    def __init__(self, stage: Stage, tree: Tree, call: CallNode) -> None:
+        super().__init__(stage, call.ticket)
+        tool = stage.cast.tool(call)
+        assert isinstance(tool, ActingTool)
+        self._tool, self._tree, self._call = tool, tree, call
+        self._outcome: e.Entry = self._cut("unstarted")
+
+    def report(self, draft: Draft) -> None:
+        if self.ended:
+            draft.add(self._outcome)
+
+    async def perform(self) -> None:
+        with self.stage.trace.tool_call(self._call) as note:
+            try:
+                await self._attempt()
+            finally:
+                note(self._outcome)
+
+    async def _attempt(self) -> None:
+        tool = self._tool
+        try:
+            context = await self._context()
+            await anyio.lowlevel.checkpoint_if_cancelled()
+        except BaseException as error:
+            await pass_on_interruption(error)
+            log.exception("The deps of the tool %s could not be made", tool.name)
+            again = wording.RAN_BEFORE if self._call.attempts > 1 else ""
+            self._outcome = self._error(
+                f"Not run: it could not be set up. {again}{_describe(error)}"
+            )
+            return
+        self._outcome = self._cut("handback", tool.uses_thread)  # stands if we are cancelled
+        if tool.policy.timeout is None:
+            await self._act(context)
+            return
+        with anyio.move_on_after(seconds("timeout", tool.policy.timeout)) as timer:
+            await self._act(context)
+        if timer.cancelled_caught:
+            self._outcome = self._cut("timeout", tool.uses_thread)
+
+    async def _act(self, context: ToolContext) -> None:
+        try:
+            value = await self._tool.act(self._call.arguments or {}, context)
+        except BaseException as error:
+            await pass_on_interruption(error)
+            self._outcome = self._raised(error)
+        else:
+            self._outcome = self._returned(value)
+
+    async def _context(self) -> ToolContext:
+        stage, call = self.stage, self._call
+        known = self._tree.run_id(call.run), stage.scope, calls.idempotency_key(self._tree, call)
+        if not self._tool.uses_context:
+            return ToolContext(*known)
+        context, answers, state = deepcopy((stage.context, call.answers or {}, call.state))
+        deps = await stage.deps(stage.cast.role(call.run))
+        return ToolContext(*known, context, deps, call.outcome, answers, state)
+
+    def _returned(self, value: object) -> e.Entry:
+        call = self._call
+        try:
+            if not isinstance(value, Ask):
+                return decide.result(call, content(value), is_error=False)
+            questions = [question.to_json() for question in value.questions]
+            expires_in = span("expires_in", value.expires_in)
+            return e.Asked(call.id, questions, deepcopy(value.state), expires_in, run=call.run.key)
+        except Exception as error:
+            log.warning("The result of the tool %s cannot be stored: %s", call.name, error)
+            return self._error(wording.unavailable(error))
+
+    def _raised(self, error: BaseException) -> e.Entry:
+        log.warning("The tool %s raised", self._tool.name, exc_info=error)
+        errors = list(leaves(error))
+        for leaf in errors:
+            if isinstance(leaf, OutcomeUnknown):
+                return self._cut("unknown", message=str(leaf)[:500])
+            if isinstance(leaf, asyncio.CancelledError):
+                return self._cut("unknown", message="Something that it awaited was cancelled.")
+            if isinstance(leaf, TimeoutError):
+                return self._cut("timeout", message=_describe(leaf)[:500])
+        if any(isinstance(leaf, UserInputRequired) for leaf in errors):
+            return self._error(_NESTED_PAUSE)
+        return self._error("; ".join(map(_describe, errors)))
+
+    def _error(self, message: str) -> e.Entry:
+        return decide.result(self._call, message[:_ERROR_LENGTH], is_error=True)
+
+    def _cut(self, cause: e.Cause, may_be_running: bool = False, message: str = "") -> e.Cut:
+        return e.Cut(self._call.id, cause, may_be_running, message, run=self._call.run.key)
+
+
+def _describe(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()

@@ -1,0 +1,1 @@
+"""Waiting for a run's outcome, or reading its events."""

@@ -1,0 +1,119 @@
+"""A run's outcome: by executing it if it is free, or by following its owner."""
+
+from functools import partial
+
+from purra_interaction.base.times import moment
+from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.history import history
+from purra_interaction.domain.journal.state import RequestNode, RunNode
+from purra_interaction.domain.types.requests import Request, request_from
+from purra_interaction.domain.types.runs import RunResult
+from purra_interaction.domain.types.states import ENDED, EXECUTABLE
+from purra_interaction.errors import (
+    BudgetExceeded,
+    DeadlineExceeded,
+    ModelError,
+    RunCancelled,
+    RunFailed,
+    RunStopped,
+    UserInputRequired,
+)
+from purra_interaction.runtime.agents.spec import Role
+from purra_interaction.runtime.agents.tree_agents import Cast
+from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.executor.runner import Runner
+from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.operations import leases
+from purra_interaction.storage.operations.leases import Lease, Snapshot
+from purra_interaction.storage.records import rows, runs
+from purra_interaction.storage.records.rows import Scope
+
+_FAILURES = {kind.code: kind for kind in (BudgetExceeded, DeadlineExceeded, ModelError)}
+
+
+async def come_to_rest(
+    hub: Hub, scope: Scope, run_id: str, role: Role | None, seen: Snapshot | None = None
+) -> tuple[Snapshot, BaseException | None]:
+    """Wait until the run has ended or its tree cannot go on. With a role, execute it when free.
+
+    `seen` is a snapshot that the caller has checked the role against. If it is out of date, the
+    claim finds that out. Also returns what a model raised here, if one did.
+    """
+    while True:
+        snapshot = seen or await hub.current(
+            scope, partial(leases.snapshot, scope=scope, run_id=run_id)
+        )
+        root = snapshot.root
+        if root.status not in EXECUTABLE or _node(snapshot.tree, run_id).status in ENDED:
+            return snapshot, None
+        if role and snapshot.free:
+            if not seen:
+                Cast(role).check(snapshot)
+            lease = Lease.on(root, hub.database.new_owner(), hub.lease, snapshot.owner_may_live)
+            runner = Runner(hub, Cast(role), snapshot, lease)
+            if await runner.run():
+                snapshot.tree = runner.tree
+                return snapshot, runner.stage.model_error
+        else:
+            await _follow(hub, snapshot, run_id, to_execute=role is not None)
+        seen = None
+
+
+async def _follow(hub: Hub, snapshot: Snapshot, run_id: str, to_execute: bool) -> None:
+    def look(tx: Tx) -> tuple[int, bool]:
+        root = rows.root(tx, None, run_id)
+        child_ended = run_id != root.id and rows.run(tx, None, run_id).status is not None
+        free = to_execute and runs.is_free(tx, root)
+        return root.seq, root.status not in EXECUTABLE or child_ended or free
+
+    with hub.watcher.watching(Watch(snapshot.root.id, snapshot.root.seq)) as watch:
+        while True:
+            watch.seq, over = await hub.current(snapshot.root.scope, look)
+            if over:
+                return
+            watch.ticks = LOOK_EVERY
+            await watch.signal.wait()
+
+
+def conclude(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> RunResult:
+    """The result of a run at rest, or the error that says why it has none."""
+    tree = snapshot.tree
+    run = _node(tree, run_id)
+    moved = next((r for r in reversed(run.lineage) if r.status in ENDED), tree.root).moved
+    if moved.status == "completed":
+        turns = [] if run.parent else snapshot.earlier.turns
+        total = sum((turn.usage for turn in turns), run.usage)
+        return RunResult(run_id, run.output or "", run.usage, history(run, turns, None), total)
+    if moved.status == "waiting":
+        waiting = [_request(tree, snapshot.root.scope, node) for node in tree.waiting]
+        raise UserInputRequired(tree.id, waiting)
+    if moved.status == "cancelled":
+        raise RunCancelled(f"Run {run_id} was cancelled. Submit a new one.", run_id=run_id)
+    if moved.error is None:
+        raise RunStopped(f"Run {run_id} was stopped. Call proceed() to go on.", run_id=run_id)
+    fix = "proceed(extend=...)" if "budget" in moved.error else "proceed()"
+    advice = "Its parent was told." if moved.run else f"To go on, call {fix}."
+    message = f"Run {run_id} failed. {moved.error['message']} {advice}"
+    kind = _FAILURES.get(moved.error["code"], RunFailed)
+    raise kind(message, run_id=run_id) from cause if kind is ModelError else None
+
+
+def _node(tree: Tree, run_id: str) -> RunNode:
+    return tree.runs.get(run_id) or tree.root
+
+
+def _request(tree: Tree, scope: str, node: RequestNode) -> Request:
+    opened = node.opened
+    return request_from(
+        opened.body,
+        id=opened.request,
+        kind=opened.kind,
+        state="waiting",
+        revision=1,
+        scope=scope,
+        run_id=opened.run or tree.id,
+        root_run_id=tree.id,
+        created_at=moment(node.at),
+        expires_at=moment(opened.expires_at),
+    )

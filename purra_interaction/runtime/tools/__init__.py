@@ -1,0 +1,1 @@
+"""Tools: a user's function, its schema, its result, and the built-in ones."""

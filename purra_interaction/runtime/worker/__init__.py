@@ -1,0 +1,1 @@
+"""The two loops of a `Worker`: executing runs, and sending notifications."""

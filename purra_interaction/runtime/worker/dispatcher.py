@@ -1,0 +1,190 @@
+"""A worker's loop: claim what is runnable, up to a limit, and execute each tree in a task."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
+from functools import partial
+
+import anyio
+import anyio.abc
+
+from purra_interaction.base.ids import new_id
+from purra_interaction.base.log import log
+from purra_interaction.concurrency.tasks import background
+from purra_interaction.domain.types.runs import Preset
+from purra_interaction.errors import AgentMismatch, NotFound, StorageError
+from purra_interaction.runtime.agents.spec import Role
+from purra_interaction.runtime.agents.tree_agents import Cast
+from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.executor.runner import Runner
+from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
+from purra_interaction.storage.operations import claims, leases
+from purra_interaction.storage.operations.leases import Lease, Snapshot
+from purra_interaction.storage.records import rows
+from purra_interaction.storage.records.rows import Damaged, Scope
+
+_BACK_OFF = 0.5  # seconds, after a storage fault
+
+
+class Dispatcher:
+    """`stop_by` returns None until the worker is to stop, and then when, by `time.monotonic`."""
+
+    def __init__(
+        self,
+        hub: Hub,
+        scope: Scope,
+        roles: Mapping[Preset, Role],
+        concurrency: int,
+        stop_by: Callable[[], float | None],
+    ) -> None:
+        self.hub, self.roles, self.concurrency, self.stop_by = hub, roles, concurrency, stop_by
+        self.me = claims.Claimant(new_id("worker"), scope, tuple({p.id for p in roles}))
+        self.watch = Watch()
+        self.active: set[str] = set()  # the trees that it has claimed
+        self.runners: set[Runner] = set()
+        self.broken: dict[str, str] = {}  # trees that made a runner raise, and what it raised
+        self.fault = ""  # the last that was logged, so that an outage is logged once
+
+    @property
+    def stopping(self) -> bool:
+        return self.stop_by() is not None or self.hub.closed
+
+    def begin_to_stop(self) -> None:
+        """Safe from any thread. The runners hear first: the loop may be waiting on storage."""
+        for runner in tuple(self.runners):
+            runner.draining = True
+        self.watch.signal.set_from_thread()
+
+    async def run(self, until_idle: bool, caught_up: Callable[[], Awaitable[bool]] | None) -> None:
+        """With `caught_up`, it is idle only when that says so too."""
+        await self.hub.read(lambda tx: None)  # a database that never worked is the caller's to fix
+        log.info("Working for %s", ", ".join(map(str, self.roles)) or "no agent")
+        with self.hub.executing(), self.hub.watcher.watching(self.watch):
+            async with background() as tasks:
+                while not self.stopping:
+                    was_idle = until_idle and not self.active
+                    was_idle = was_idle and (not caught_up or await caught_up())
+                    if await self.fill(tasks) and was_idle and not self.active:
+                        return
+                    self.watch.ticks = LOOK_EVERY
+                    await self.watch.signal.wait()
+                await self.drain()
+
+    async def fill(self, tasks: anyio.abc.TaskGroup) -> bool:
+        """Start what there is room for. False if storage failed."""
+        busy, room = frozenset(self.active), self.concurrency - len(self.active)
+        try:
+            # Even with no room, since this is what applies expiries and deadlines.
+            waiting = await self.hub.current(
+                self.me.scope, lambda tx: claims.has_work(tx, self.me, busy, room)
+            )
+            for lease in await self.claim(busy, room) if waiting and not self.stopping else ():
+                self.active.add(lease.root_id)
+                tasks.start_soon(self.execute, lease)
+        except StorageError as error:
+            if self.fault != str(error):
+                log.warning("The worker will keep trying: %s", error)
+            self.fault = str(error)
+            await anyio.sleep(_BACK_OFF)
+            return False
+        if self.fault:
+            log.info("The database works again")
+        self.fault = ""
+        return True
+
+    async def claim(self, busy: frozenset[str], room: int) -> list[Lease]:
+        hub = self.hub
+        owner = hub.database.new_owner()
+        try:
+            with anyio.CancelScope(shield=True):
+                found = await hub.write(
+                    lambda tx: claims.claim(tx, self.me, busy, room, owner, hub.lease)
+                )
+        except BaseException:
+            with anyio.CancelScope(shield=True), suppress(StorageError):
+                await hub.write(partial(claims.release_all, owner=owner))
+            raise
+        return found
+
+    async def drain(self) -> None:
+        log.info("Stopping. Runs still executing: %d", len(self.active))
+        for runner in self.runners:
+            runner.drain()
+        while self.active:
+            stop_by = self.stop_by()  # another stop may bring it forward
+            if stop_by is not None and stop_by <= time.monotonic():
+                log.warning("Out of time; cutting short: %s", ", ".join(sorted(self.active)))
+                return
+            with anyio.move_on_after(None if stop_by is None else stop_by - time.monotonic()):
+                await self.watch.signal.wait()
+
+    async def execute(self, lease: Lease) -> None:
+        """Never raises: no run's failure may end the worker."""
+        run_id, released = lease.root_id, False
+        try:
+            if run_id in self.broken:
+                # Another worker's attempt cleared the mark. The two must not take turns for ever.
+                await self.skip(run_id, self.broken[run_id])
+                return
+            snapshot = await self.load(run_id)
+            if lease.fits(snapshot) and not self.stopping:
+                released = await self.run_tree(snapshot, lease)
+        except NotFound:
+            pass  # cancelled and pruned since the claim
+        except Exception as error:
+            await self.set_aside(run_id, error)
+        finally:
+            if not released:
+                with anyio.CancelScope(shield=True), suppress(StorageError):
+                    await self.hub.write(partial(leases.release, lease=lease))
+            self.active.discard(run_id)
+            self.watch.signal.set()
+
+    async def load(self, run_id: str) -> Snapshot:
+        snapshot = partial(leases.snapshot, scope=None, run_id=run_id)
+        with suppress(StorageError):
+            return await self.hub.read(snapshot)
+        # The driver reports some damage as it does an outage. An outage fails this read too.
+        await self.hub.read(lambda tx: rows.root(tx, None, run_id))
+        try:
+            return await self.hub.read(snapshot)
+        except StorageError as error:
+            raise Damaged(str(error)) from error
+
+    async def run_tree(self, snapshot: Snapshot, lease: Lease) -> bool:
+        began = Preset(*snapshot.tree.root.begun.preset)
+        namesakes = (role for preset, role in self.roles.items() if preset.id == began.id)
+        cast = Cast(self.roles.get(began) or next(namesakes))
+        cast.check(snapshot)
+        if snapshot.root.status == "running":
+            log.warning("Run %s was abandoned; taking it over", lease.root_id)
+        runner = Runner(self.hub, cast, snapshot, lease)
+        self.runners.add(runner)
+        try:
+            if not await runner.run():
+                log.info("Run %s was stopped, cancelled or taken over elsewhere", lease.root_id)
+                return False
+        finally:
+            self.runners.discard(runner)
+        moved = runner.tree.root.moved
+        if moved.error:
+            log.warning("Run %s failed: %s", lease.root_id, moved.error["message"])
+        else:
+            log.info("Run %s is %s", lease.root_id, moved.status)
+        return moved.status != "running"
+
+    async def set_aside(self, run_id: str, error: Exception) -> None:
+        if isinstance(error, StorageError) and not isinstance(error, Damaged):
+            log.warning("Run %s will be tried again: %s", run_id, error)
+            await anyio.sleep(_BACK_OFF)
+            return
+        expected = isinstance(error, AgentMismatch | Damaged)
+        reason = str(error) if expected else f"A worker could not execute it: {error!r}"
+        log.error("Skipping run %s. %s", run_id, reason, exc_info=None if expected else error)
+        if not expected:
+            self.broken[run_id] = reason
+        await self.skip(run_id, reason)
+
+    async def skip(self, run_id: str, reason: str) -> None:
+        with suppress(StorageError):
+            await self.hub.write(lambda tx: claims.skip(tx, self.me, run_id, reason))

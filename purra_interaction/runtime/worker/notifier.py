@@ -1,0 +1,158 @@
+"""A worker's other loop: empty the outbox, with a task for each receiver that has something due."""
+
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+import anyio
+import anyio.abc
+import anyio.lowlevel
+
+from purra_interaction.base.log import log
+from purra_interaction.base.times import SECOND
+from purra_interaction.concurrency.interruptions import pass_on_interruption
+from purra_interaction.concurrency.tasks import background, call
+from purra_interaction.domain.types.notifications import Notification, back_off
+from purra_interaction.errors import NotFound, StorageError
+from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.watcher import Watch
+from purra_interaction.storage.records import deliveries, outbox
+from purra_interaction.storage.records.deliveries import Attempt
+from purra_interaction.storage.records.rows import Damaged, Scope
+
+Receiver = Callable[[Notification], object]
+
+TIMEOUT = 15.0  # seconds for one attempt
+LEASE = 30 * SECOND  # longer than any attempt, so it needs no heartbeat
+REST = 1.0  # seconds between attempts while a receiver or the storage is down
+LOOK_EVERY = 10  # ticks. A commit wakes the loop at once: this is for back-offs and leases that end
+_DOWN = 3  # failures in a row
+
+
+class Undelivered(Exception):
+    """A failure whose message holds no secret, and so may be stored."""
+
+
+class Courier:
+    """Sends one receiver its notifications, one at a time."""
+
+    def __init__(self, hub: Hub, scope: Scope, name: str, receiver: Receiver) -> None:
+        self.hub, self.name, self.receiver = hub, name, receiver
+        self.id = outbox.receiver_id(scope, name)
+        self.busy = False
+        self.failures = 0  # in a row
+        self.fault = ""  # the last that was logged, so that an outage is logged once
+
+    @property
+    def down(self) -> bool:
+        return self.failures >= _DOWN
+
+    async def run(self, changed: Callable[[], None]) -> None:
+        """Go on until nothing is due."""
+        try:
+            while await self.deliver_next():
+                if self.down:
+                    changed()
+                    await anyio.sleep(REST)
+            self.fault = ""
+        except StorageError as error:
+            if self.fault != str(error):
+                log.warning("Notifications for %s are held up: %s", self.name, error)
+            self.fault = str(error)
+            await anyio.sleep(REST)
+        finally:
+            self.busy = False
+            changed()
+
+    async def deliver_next(self) -> bool:
+        await anyio.lowlevel.checkpoint()
+        with anyio.CancelScope(shield=True):
+            attempt = await self.hub.write(lambda tx: deliveries.claim(tx, self.id, LEASE))
+        if attempt is None:
+            return False
+        outcome = partial(deliveries.release, attempt=attempt)  # stands if we are cancelled
+        try:
+            error = await self.send(attempt)
+            outcome = partial(deliveries.record, attempt=attempt, error=error)
+            self.failures = self.failures + 1 if error else 0
+        finally:
+            with anyio.CancelScope(shield=True):
+                await self.hub.write(outcome)
+        return True
+
+    async def send(self, attempt: Attempt) -> str | None:
+        """What went wrong, if anything."""
+        try:
+            notification = await self.hub.read(partial(deliveries.notification, attempt=attempt))
+        except NotFound:
+            return None  # pruned since the claim
+        except Damaged as error:
+            return self.failed(attempt, str(error))
+        try:
+            with anyio.move_on_after(TIMEOUT):
+                await call(self.receiver, notification)
+                return None
+        except Undelivered as error:
+            return self.failed(attempt, str(error))
+        except BaseException as error:
+            await pass_on_interruption(error)
+            # Only the type is stored: an HTTP client's message often quotes a secret URL.
+            return self.failed(attempt, f"It raised {type(error).__name__}.", error)
+        return self.failed(attempt, f"It did not answer within {TIMEOUT:g} s.")
+
+    def failed(self, attempt: Attempt, reason: str, error: BaseException | None = None) -> str:
+        what = f"Could not deliver {attempt.id} to {self.name}. {reason}"
+        if wait := back_off(attempt.attempts):
+            log.warning("%s Trying again in %d s", what, wait // SECOND, exc_info=error)
+        else:
+            log.error("%s It was the last attempt: see `purra notifications`", what, exc_info=error)
+        return reason
+
+
+class Notifier:
+    def __init__(
+        self,
+        hub: Hub,
+        scope: Scope,
+        couriers: list[Courier],
+        tasks: anyio.abc.TaskGroup,
+        changed: Callable[[], None],
+    ) -> None:
+        self.hub, self.scope, self.couriers = hub, scope, couriers
+        self.tasks, self.changed = tasks, changed
+        self.watch = Watch()
+
+    async def run(self) -> None:
+        with self.hub.watcher.watching(self.watch):
+            while True:
+                await self.caught_up()
+                self.watch.ticks = LOOK_EVERY
+                await self.watch.signal.wait()
+
+    async def caught_up(self) -> bool:
+        """Start on what is due. True if nothing is left but for receivers that are down."""
+        free = [courier.id for courier in self.couriers if not courier.busy]
+        with suppress(StorageError):  # the dispatcher reads too, and logs it
+            due = await self.hub.current(self.scope, partial(deliveries.with_work, ids=free))
+            for courier in self.couriers:
+                if courier.id in due and not courier.busy:
+                    courier.busy = True
+                    self.tasks.start_soon(courier.run, self.changed)
+            return all(c.down or (c.id in free and not c.busy) for c in self.couriers)
+        return False
+
+
+@asynccontextmanager
+async def notifying(
+    hub: Hub, scope: Scope, receivers: Mapping[str, Receiver], changed: Callable[[], None]
+) -> AsyncIterator[Notifier]:
+    """Deliver until the block ends. `changed` is called when it may have `caught_up`."""
+    with hub.executing():
+        for name in receivers:
+            await hub.write(partial(outbox.register, scope=scope, name=name))
+        log.info("Notifying %s", ", ".join(receivers))
+        couriers = [Courier(hub, scope, name, receiver) for name, receiver in receivers.items()]
+        async with background() as tasks:
+            notifier = Notifier(hub, scope, couriers, tasks, changed)
+            tasks.start_soon(notifier.run)
+            yield notifier

@@ -1,0 +1,85 @@
+"""Copying every row of one database into another, of either kind, in one transaction."""
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from typing import Any
+
+import sqlalchemy as sa
+
+from purra_interaction.errors import Conflict, StorageError
+from purra_interaction.storage import tables
+from purra_interaction.storage.engine import migrate
+from purra_interaction.storage.engine.database import Database
+from purra_interaction.storage.engine.query import Query, Tx, insert, param, scalar
+
+Progress = Callable[[int, int], None]  # how many are done, of how many
+Row = Sequence[Any]
+
+_PAGE = 200
+_TABLES = [table for table in tables.metadata.sorted_tables if table is not tables.receipts]
+
+
+def copy(
+    tx: Tx,
+    target: Database,
+    progress: Progress = lambda done, total: None,
+    fingerprint_now: Callable[[], int] | None = None,
+) -> int:
+    """Copy what `tx` sees, read it back, and return how many rows. A failure copies nothing."""
+    total, done, fingerprint = _count(tx), 0, 0
+    with target.migration() as connection:
+        migrate.upgrade(connection)
+        into = target.tx(connection.connection.cursor())
+        target.take_time(into)
+        if _count(into):
+            raise Conflict(f"{target.name} already holds data. Copy into a new database or schema.")
+        for table, page in _pages(tx):
+            names = table.c.keys()
+            _insert(table).run_many(into, (dict(zip(names, row, strict=True)) for row in page))
+            done, fingerprint = done + len(page), fingerprint + _hash(page)
+            progress(done, total)
+        target.count_on(into)
+        if _fingerprint(into) != fingerprint:
+            raise StorageError(f"{target.name} did not read back as written. Nothing was copied.")
+        if fingerprint_now and fingerprint_now() != fingerprint:
+            raise Conflict(
+                "The source changed meanwhile, so nothing was copied. Stop what uses it."
+            )
+    return done
+
+
+def _count(tx: Tx) -> int:
+    counts = (sa.select(sa.func.count()).select_from(table) for table in _TABLES)
+    return sum(Query[int](count, scalar).all(tx)[0] for count in counts)
+
+
+def _fingerprint(tx: Tx) -> int:
+    return sum(_hash(page) for _, page in _pages(tx))
+
+
+def _hash(rows: list[Row]) -> int:
+    # A sum, since the two databases may sort text differently.
+    return sum(int.from_bytes(hashlib.sha256(ascii(row).encode()).digest()) for row in rows)
+
+
+def _pages(tx: Tx) -> Iterator[tuple[sa.Table, list[Row]]]:
+    for table in _TABLES:
+        first, following = _selects(table)
+        page = first.all(tx)
+        while page:
+            yield table, page
+            page = following.all(tx, **dict(zip(table.c.keys(), page[-1], strict=True)))
+
+
+@cache
+def _selects(table: sa.Table) -> tuple[Query[Row], Query[Row]]:
+    key = list(table.primary_key)
+    first = table.select().order_by(*key).limit(_PAGE)
+    last = sa.tuple_(*(param(column.name, type_=column.type) for column in key))
+    return Query(first), Query(first.where(sa.tuple_(*key) > last))
+
+
+@cache
+def _insert(table: sa.Table) -> Query[None]:
+    return Query(insert(table, *table.c.keys()))

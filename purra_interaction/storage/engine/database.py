@@ -1,0 +1,115 @@
+"""What the rest of the library needs from a database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import sqlalchemy as sa
+
+from purra_interaction.concurrency.futures import Future
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.engine.threads import Lane
+
+T = TypeVar("T")
+Operation = Callable[[Tx], T]
+
+
+class Listener(Protocol):
+    """Told of commits, on a storage thread. These are hints: a listener must also poll."""
+
+    listening: bool
+
+    def committed(self, tx: Tx) -> None:
+        """An operation of this process is on disk."""
+
+    def changed(self) -> None:
+        """Another process may have committed something."""
+
+
+class Database(ABC):
+    """Runs each operation atomically, off the caller's thread. Only `StorageError` escapes it,
+    besides what the operation itself raises."""
+
+    name: str  # safe to show
+    location: str  # opens it again, and may hold a password
+    dialect: sa.Dialect
+    listener: Listener | None = None
+    readers: Lane
+    writers: Lane
+
+    def read(self, operation: Operation[T]) -> Future[T]:
+        """Run the operation on one consistent snapshot."""
+        return self.readers.submit(operation)
+
+    def read_at_length(self, operation: Operation[T]) -> T:
+        """Read one snapshot for however long it takes, blocking, and hold up no other read."""
+
+        def unhurried(tx: Tx) -> T:
+            self.take_time(tx)
+            return operation(tx)
+
+        return self.readers.run_apart(unhurried)
+
+    def write(self, operation: Operation[T]) -> Future[T]:
+        """Run the operation, perhaps again after a rollback. When the future resolves, what it
+        wrote is on disk."""
+        return self.writers.submit(operation)
+
+    @property
+    def closed(self) -> bool:
+        return self.writers.closed
+
+    def tx(self, cursor: Any) -> Tx:
+        return Tx(cursor, self.dialect, self.now(), self.is_dead)
+
+    @abstractmethod
+    def now(self) -> int:
+        """The time that leases and expiries are measured by."""
+
+    @abstractmethod
+    def listen(self) -> None:
+        """Look out for other processes' commits while the listener is `listening`."""
+
+    @abstractmethod
+    def new_owner(self) -> str:
+        """A name for the holder of one lease."""
+
+    @abstractmethod
+    def migration(self) -> AbstractContextManager[sa.Connection]:
+        """One transaction in which to migrate, with every other writer shut out."""
+
+    def integrity(self, tx: Tx) -> list[str]:
+        """What the database itself finds wrong with its files, if it has such a check."""
+        return []
+
+    @abstractmethod
+    def backup(self, target: Path) -> None:
+        """Write a consistent copy to a new file, blocking."""
+
+    def file_mode(self) -> int:
+        """The permissions for a copy of it."""
+        return 0o600
+
+    def reserve(self, mode: int) -> None:  # noqa: B027
+        """If it is a file that is not there yet, have it made with these permissions."""
+
+    def take_time(self, tx: Tx) -> None:  # noqa: B027
+        """Let the transaction be silent for long without being taken for a frozen process."""
+
+    def count_on(self, tx: Tx) -> None:  # noqa: B027
+        """Have new rows numbered after those that were copied in."""
+
+    def is_dead(self, owner: str) -> bool:
+        """Whether the owner's process is known to have exited."""
+        return False
+
+    def dismiss(self) -> None:
+        """Close without waiting. Safe in a finalizer."""
+        self.readers.dismiss()
+        self.writers.dismiss()
+
+    def close(self) -> None:
+        self.readers.close()
+        self.writers.close()

@@ -1,0 +1,250 @@
+"""The threads' connections: how each runs a transaction, and outlives a lost server.
+
+A write leaves a receipt: a row for its connection, with a number that rises with each operation.
+If the connection is lost during the commit, the next attempt finds from the receipt whether that
+commit happened. (The transaction's id could not tell: after a crash, the server reuses ids.)
+"""
+
+from __future__ import annotations
+
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import psycopg
+from psycopg import errors
+
+from purra_interaction.base.ids import new_id
+from purra_interaction.base.times import SECOND
+from purra_interaction.errors import StorageError
+from purra_interaction.storage.engine import migrate
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.engine.threads import Job
+
+if TYPE_CHECKING:
+    from purra_interaction.storage.engine.postgres.database import PostgresDatabase
+
+RECONNECT_WAIT = 30.0  # seconds for which operations wait out a lost server
+LOCK_WAIT = 30  # seconds
+FROZEN_WAIT = 10  # seconds after which the server frees the locks of a process that is silent
+_RECEIPT_LIFE = 30 * 24 * 3600 * SECOND
+_RACES = (errors.UniqueViolation, errors.DeadlockDetected, errors.SerializationFailure)
+_RACE_ATTEMPTS = 5
+_CHANNEL = "purra"
+_SENDER = new_id("sender")
+_IN_DOUBT = "The last write may or may not be stored: repeat it with the same key."
+
+_NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
+_STATE = f"SELECT {_NOW}, (SELECT version_num FROM {migrate.VERSION_TABLE})"
+# Before any other lock, and before the snapshot, which must not predate a migration that it awaits.
+_AWAIT_MIGRATION = f"LOCK TABLE {migrate.VERSION_TABLE} IN ACCESS SHARE MODE"
+_RECEIPT = f"""WITH receipt AS (
+    INSERT INTO purra_receipts AS old VALUES ('{{writer}}', {{serial}}, {_NOW})
+    ON CONFLICT (writer) DO UPDATE SET serial = excluded.serial, at = excluded.at
+    WHERE old.serial < excluded.serial RETURNING 1
+)"""
+# Any other value already waits for the disk, and may also wait for a replica.
+DURABLY = """CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+
+
+def timeouts(frozen_waits: int = 1) -> str:
+    return (
+        f"SET LOCAL lock_timeout = '{LOCK_WAIT}s';"
+        f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_WAIT * frozen_waits}s';"
+    )
+
+
+class Outage:
+    """Shared by a store's connections, so that a queue of operations does not wait once each."""
+
+    def __init__(self) -> None:
+        self._span: tuple[float, float] | None = None  # the first failure and the latest
+
+    def note(self, now: float) -> float:
+        """Note a failure, and return when the outage began."""
+        first, latest = self._span or (now, now)
+        first = first if now - latest < RECONNECT_WAIT else now  # it may have ended unseen
+        self._span = first, now
+        return first
+
+    def end(self) -> None:
+        self._span = None
+
+
+class _Cursor(psycopg.Cursor[Any]):
+    def executemany(self, query: Any, params_seq: Iterable[Any], **_: Any) -> None:
+        """The driver would use a pipeline. To the server a process that freezes in one is busy,
+        not idle, and so it would keep its locks for ever."""
+        for params in params_seq:
+            self.execute(query, params)
+
+
+class _Connection:
+    def __init__(self, database: PostgresDatabase) -> None:
+        self.database = database
+        self.connection: psycopg.Connection[Any] | None = None
+
+    def patience(self) -> float | None:
+        return None
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.close()
+            self.connection = None
+
+
+class _Transacting(_Connection, ABC):
+    @abstractmethod
+    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
+        """Run the job in one transaction, and resolve its future."""
+
+    def serve(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            self.persist(job)
+
+    def persist(self, job: Job) -> None:
+        database, races, pause, lost_at = self.database, 0, 0.0, float("inf")
+        while True:
+            reused = self.connection is not None
+            try:
+                return self.attempt(job, self.opened())
+            except psycopg.Error as error:
+                if self.connection is None or self.connection.closed:
+                    # The job has its own limit, or one that always ends its connection never would.
+                    now = time.monotonic()
+                    lost_at = min(lost_at, database.outage.note(now))
+                    again = database.reached and (reused or now - lost_at < RECONNECT_WAIT)
+                else:
+                    races += 1
+                    again = _is_race(error, races)
+                if isinstance(error, errors.ReadOnlySqlTransaction):
+                    _Connection.close(self)  # after a failover, a new one may reach the primary
+                if not again:
+                    raise database.address.translate(error) from error
+            finally:
+                self.roll_back()
+            time.sleep(pause)
+            pause = min(max(pause * 2, 0.02), 1)
+
+    def opened(self) -> psycopg.Connection[Any]:
+        if self.connection is None:
+            self.connection = self.database.connect()
+            # Behind a pooler, anyone's notifications may arrive here, and would be kept for ever.
+            self.connection.add_notify_handler(lambda notification: None)
+        return self.connection
+
+    def roll_back(self) -> None:
+        if self.connection:
+            try:
+                self.connection.rollback()
+            except psycopg.Error:
+                _Connection.close(self)
+
+    def begin(
+        self, connection: psycopg.Connection[Any], isolation: str, query: str
+    ) -> tuple[Tx, list[Any]]:
+        database, cursor = self.database, _Cursor(connection)
+        sql = f"BEGIN ISOLATION LEVEL {isolation}; {database.search_path} {timeouts()}"
+        cursor.execute(f"{sql} {_AWAIT_MIGRATION}; {query}")
+        [(now, version, *rest)] = cursor.set_result(-1).fetchall()
+        database.outage.end()
+        database.set_clock(now)
+        migrate.refuse_newer(version, database.name)
+        return database.tx(cursor), rest
+
+
+class Reader(_Transacting):
+    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
+        tx, _ = self.begin(connection, "REPEATABLE READ READ ONLY", _STATE)
+        job.future.set_result(job.operation(tx))
+
+
+class Writer(_Transacting):
+    def __init__(self, database: PostgresDatabase) -> None:
+        super().__init__(database)
+        self.name, self.serial = new_id("writer"), 0
+        self.sent: tuple[Tx, Any] | None = None  # what a COMMIT that may have happened was for
+
+    def persist(self, job: Job) -> None:
+        self.serial += 1
+        try:
+            super().persist(job)
+        except StorageError as error:
+            if self.sent:
+                raise StorageError(f"{error} {_IN_DOUBT}") from error
+            raise
+        finally:
+            self.sent = None
+
+    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
+        database = self.database
+        receipt = _RECEIPT.format(writer=self.name, serial=self.serial)
+        query = f"{receipt} {_STATE}, EXISTS (SELECT FROM receipt), {DURABLY}"
+        # If the last attempt's transaction is still open, this waits on its receipt until it ends.
+        tx, (is_new, _) = self.begin(connection, "READ COMMITTED", query)
+        if is_new or self.sent is None:
+            self.sent = None
+            result = job.operation(tx)
+            if tx.woke:
+                connection.execute("SELECT pg_notify(%s, %s)", [_CHANNEL, _news(database)])
+            self.sent = tx, result
+            commit(connection)
+        job.future.set_result(self.sent[1])
+        if database.listener:
+            database.listener.committed(self.sent[0])
+
+    def close(self) -> None:
+        """Take our receipt away, and those that killed processes left long ago."""
+        if self.connection:
+            with suppress(psycopg.Error):
+                self.connection.execute(
+                    f"BEGIN; {self.database.search_path} SET LOCAL lock_timeout = '1s';"
+                    f"{_AWAIT_MIGRATION}; DELETE FROM purra_receipts WHERE writer = '{self.name}'"
+                    f" OR at < {_NOW} - {_RECEIPT_LIFE}; COMMIT"
+                )
+        super().close()
+
+
+class Hearer(_Connection):
+    """Hears that another process has made a run ready. It is only a hint: workers also poll."""
+
+    pause = 0.0
+
+    def patience(self) -> float | None:
+        return self.pause
+
+    def serve(self, jobs: list[Job]) -> None:
+        database = self.database
+        try:
+            if self.connection is None:
+                self.connection = database.address.connect()
+                self.connection.execute(f"LISTEN {_CHANNEL}")
+                if database.listener:
+                    database.listener.changed()  # whatever was said until now went unheard
+            heard = {news.payload for news in self.connection.notifies(timeout=0.1, stop_after=1)}
+        except psycopg.Error:
+            self.close()
+            self.pause = 1
+            return
+        self.pause = 0
+        about_us = {news for news in heard if news.rpartition(" ")[0] == database.schema}
+        if about_us - {_news(database)} and database.listener:
+            database.listener.changed()
+
+
+def commit(connection: psycopg.Connection[Any]) -> None:
+    """The one place where writes become durable."""
+    connection.commit()
+
+
+def _is_race(error: psycopg.Error, attempts: int) -> bool:
+    """Two transactions made the same thing at once. The loser's next attempt sees the winner's."""
+    return isinstance(error, _RACES) and attempts < _RACE_ATTEMPTS
+
+
+def _news(database: PostgresDatabase) -> str:
+    return f"{database.schema} {_SENDER}-{os.getpid()}-{id(database)}"

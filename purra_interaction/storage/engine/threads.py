@@ -1,0 +1,154 @@
+"""Threads that each own one connection, and serve a queue of operations with it."""
+
+import atexit
+import os
+import threading
+import weakref
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from purra_interaction.concurrency.futures import Future
+from purra_interaction.errors import StorageError
+from purra_interaction.storage.engine.query import Tx
+
+T = TypeVar("T")
+
+
+class Job(NamedTuple):
+    operation: Callable[[Tx], Any]
+    future: Future[Any]
+
+
+class Server(Protocol):
+    """One thread's connection."""
+
+    def serve(self, jobs: list[Job]) -> None:
+        """Run the jobs and resolve their futures. With no jobs, the thread has been idle."""
+
+    def patience(self) -> float | None:
+        """How long the thread may be idle."""
+
+    def close(self) -> None: ...
+
+
+class Lane:
+    """Up to `threads` threads, started as needed, each taking up to `batch` jobs at a time."""
+
+    def __init__(self, name: str, connect: Callable[[], Server], threads: int, batch: int) -> None:
+        self._name, self._connect, self._most, self._batch = name, connect, threads, batch
+        self._queue: SimpleQueue[Job | None] = SimpleQueue()
+        self._threads: list[threading.Thread] = []
+        self._unfinished: set[Future[Any]] = set()
+        self._mutex = threading.Lock()
+        self.closed = False
+        with _registry:
+            _LANES.add(self)
+
+    def submit(self, operation: Callable[[Tx], T]) -> Future[T]:
+        future: Future[T] = Future()
+        with self._mutex:
+            self._refuse_closed()
+            if len(self._threads) < self._most:
+                # A finished future must not be kept: its error's traceback holds the store.
+                self._unfinished.add(future)
+                future.add_done_callback(self._unfinished.discard)
+                if len(self._threads) < len(self._unfinished):
+                    self._start()
+            self._queue.put(Job(operation, future))
+        return future
+
+    def run_apart(self, operation: Callable[[Tx], T]) -> T:
+        """Run the operation in this thread, on a connection of its own."""
+        self._refuse_closed()
+        future: Future[T] = Future()
+        with closing(self._connect()) as server:
+            server.serve([Job(operation, future)])
+        return future.result()
+
+    def rouse(self) -> None:
+        """Make sure that a thread runs."""
+        with self._mutex:
+            if not self._threads and not self.closed:
+                self._start()
+
+    def dismiss(self) -> None:
+        """Let the threads end. It takes no lock, so a finalizer may call it at any point."""
+        self.closed = True
+        for _ in self._threads:
+            self._queue.put(None)
+
+    def close(self) -> None:
+        with self._mutex:
+            self.closed = True
+            self._drain()
+
+    def _refuse_closed(self) -> None:
+        if self.closed:
+            raise StorageError("The store is closed. Open a new one.")
+
+    def _start(self) -> None:
+        thread = threading.Thread(target=self._work, name=self._name, daemon=True)
+        thread.start()
+        self._threads.append(thread)
+
+    def _drain(self) -> None:
+        for _ in self._threads:
+            self._queue.put(None)
+        while self._threads:
+            self._threads.pop().join()
+
+    def _work(self) -> None:
+        server = self._connect()
+        try:
+            while self._serve_next(server):
+                pass
+        finally:
+            server.close()
+
+    def _serve_next(self, server: Server) -> bool:
+        taken: list[Job | None] = []
+        with suppress(Empty):
+            taken.append(self._queue.get(timeout=server.patience()))
+            while taken[-1] and len(taken) < self._batch and not self._queue.empty():
+                taken.append(self._queue.get_nowait())
+        jobs = [job for job in taken if job]
+        try:
+            server.serve(jobs)
+        except Exception as error:
+            for job in jobs:
+                if not job.future.done():
+                    job.future.set_exception(error)
+        return None not in taken
+
+
+# No connection may cross a fork. SQLite keeps its file locks in memory that a child inherits
+# without the locks, so even a new connection there would be unprotected. Lanes therefore finish
+# their work and close before a fork, and start again, on both sides, when next used.
+_LANES: "weakref.WeakSet[Lane]" = weakref.WeakSet()
+_registry = threading.Lock()
+_forking = threading.local()
+
+
+def _before_fork() -> None:
+    held = _forking.held = ExitStack()
+    held.enter_context(_registry)  # or another thread could open a new store meanwhile
+    for lane in list(_LANES):
+        held.enter_context(lane._mutex)
+        lane._drain()
+
+
+def _after_fork() -> None:
+    _forking.held.close()
+
+
+@atexit.register
+def _close_all() -> None:
+    with _registry:
+        lanes = list(_LANES)
+    for lane in lanes:
+        lane.close()
+
+
+os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

@@ -1,0 +1,1 @@
+"""What the library does to the database. Each operation is one transaction."""

@@ -1,0 +1,159 @@
+"""Questions with no run behind them, and the leased claim under which one is continued."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from purra_interaction.base.ids import new_id
+from purra_interaction.base.jsontext import Json, digest, dumps, loads
+from purra_interaction.domain.journal.entries import Opened
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.states import PENDING
+from purra_interaction.errors import (
+    Conflict,
+    RequestClosed,
+    RevisionConflict,
+    SubmitUncertain,
+    WrongRequestKind,
+)
+from purra_interaction.storage import tables
+from purra_interaction.storage.engine.query import Query, Tx, insert, param, scalar, select, update
+from purra_interaction.storage.records import keys, requests, rows
+from purra_interaction.storage.records.rows import RequestRow, Scope
+from purra_interaction.storage.tables import asks
+
+
+class _Hold(NamedTuple):
+    owner: str | None
+    held_until: int | None
+
+
+_c, _asked = asks.c, tables.requests.c
+_this = _c.request_id == param("id")
+_ADD = Query[None](insert(asks, "request_id", "checkpoint"))
+_CHECKPOINT = Query[str](sa.select(_c.checkpoint).where(_this), scalar)
+_HOLD = Query(select(asks, _Hold).where(_this), _Hold)
+_hold = update(asks, "request_id", "owner", "held_until")
+_CLAIM = Query[None](_hold)
+_RENEW = Query[None](_hold.where(_c.owner == param("holder")))
+_old = sa.select(_asked.num, _asked.id, _asked.scope).where(
+    _asked.root_id.is_(None),
+    _asked.num > param("after"),
+    _asked.changed_at <= param("before"),
+    *(_asked.state != state for state in PENDING),
+)
+_OLD = Query[tuple[int, str, str]](_old.order_by(_asked.num).limit(1000))
+_DELETE = [
+    Query[None](asks.delete().where(_this)),
+    Query[None](tables.requests.delete().where(_asked.id == param("id"))),
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Claim:
+    """The right to continue an answered request. If `uncertain`, someone has tried before."""
+
+    request: Request
+    checkpoint: Any
+    uncertain: bool
+
+
+def ask(
+    tx: Tx,
+    scope: str,
+    questions: list[Json],
+    checkpoint: Any,
+    key: str | None,
+    expires_in: int | None,
+) -> Request:
+    id = new = new_id("req")
+    if key is not None:
+        id = keys.use(tx, scope, "request", key, digest([questions, checkpoint]), new)
+    if id == new:
+        expires_at = None if expires_in is None else tx.now + expires_in
+        opened = Opened(id, "question", {"questions": questions}, expires_at=expires_at)
+        requests.add(tx, scope, None, opened, tx.now)
+        _ADD.run(tx, request_id=id, checkpoint=dumps(checkpoint))
+    return rows.request_view(lock(tx, scope, id))
+
+
+def lock(tx: Tx, scope: Scope, id: str) -> RequestRow:
+    """Lock the request, and return it as time has left it."""
+    row = rows.request(tx, scope, id, lock=True)
+    if row.state == "waiting" and row.expires_at is not None and row.expires_at <= tx.now:
+        requests.move(tx, id, "expired")
+        return rows.request(tx, scope, id)
+    return row
+
+
+def claim(
+    tx: Tx, scope: Scope, id: str, revision: int | None, owner: str, length: int, can_find: bool
+) -> Claim | str:
+    """A claim, or the id of the run that the request has already led to."""
+    if rows.request(tx, scope, id).root_id:
+        raise WrongRequestKind(f"Request {id} belongs to a run. Use store.resume(agent, id).")
+    request = rows.request_view(lock(tx, scope, id))
+    if request.state == "resumed":
+        return str(request.run_id)
+    uncertain = request.state == "resuming"
+    if uncertain:
+        refuse_held(tx, id)
+    else:
+        _check_answered(request, revision)
+    if uncertain and not can_find:
+        raise SubmitUncertain(
+            f"An earlier submit for request {id} was cut short, and may have started its run. "
+            "Call resume again with find=, which looks for the run by its continuation key."
+        )
+    requests.move(tx, id, "resuming")
+    _CLAIM.run(tx, which=id, owner=owner, held_until=tx.now + length)
+    with rows.intact(f"checkpoint of request {id}"):
+        return Claim(request, loads(_CHECKPOINT.all(tx, id=id)[0]), uncertain)
+
+
+def _check_answered(request: Request, revision: int | None) -> None:
+    name = f"Request {request.id}"
+    if request.state == "waiting":
+        raise Conflict(f"{name} has no answer yet. Resume it once it is ready.")
+    if request.state != "ready":
+        raise RequestClosed(f"{name} is {request.state}, so nothing was submitted. Ask again.")
+    if request.answers is None:
+        raise RequestClosed(f"{name} was declined, so nothing was submitted. Cancel it.")
+    if revision not in (None, request.revision):
+        raise RevisionConflict(
+            f"{name} is at revision {request.revision}, not {revision}. Read it again."
+        )
+
+
+def refuse_held(tx: Tx, id: str) -> None:
+    [(owner, until)] = _HOLD.all(tx, id=id)
+    if owner and until and until > tx.now and not tx.is_dead(owner):
+        raise Conflict(f"Another caller is resuming request {id}. Try again when it has finished.")
+
+
+def renew(tx: Tx, id: str, owner: str, length: int) -> None:
+    _RENEW.run(tx, which=id, holder=owner, owner=owner, held_until=tx.now + length)
+
+
+def release(tx: Tx, id: str, owner: str) -> None:
+    _RENEW.run(tx, which=id, holder=owner, owner=None, held_until=None)
+
+
+def finish(tx: Tx, id: str, run_id: str) -> str:
+    """Store the run's id, even if the claim has lapsed: the run exists. The first id stands."""
+    row = rows.request(tx, None, id, lock=True)
+    if row.state == "cancelled":
+        raise RequestClosed(f"Request {id} was cancelled, but run {run_id} has begun. Cancel it.")
+    if row.run_id is None:
+        requests.move(tx, id, "resumed", run_id=run_id)
+    return row.run_id or run_id
+
+
+def prune_page(tx: Tx, scope: Scope, before: int, after: int, dry_run: bool) -> tuple[int, int]:
+    """Delete some that closed by `before`. Returns where to go on (0 at the end), and how many."""
+    old = _OLD.all(tx, before=before, after=after)
+    doomed = [{"id": id} for _, id, owner in old if scope in (None, owner)]
+    for delete in () if dry_run else _DELETE:
+        delete.run_many(tx, doomed)
+    return old[-1][0] if old else 0, len(doomed)

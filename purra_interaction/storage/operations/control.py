@@ -1,0 +1,47 @@
+"""Cancel, stop, proceed and the passing of time: they need no lease, and outrank its holder."""
+
+from collections.abc import Callable
+
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal.fold import Draft
+from purra_interaction.domain.rules import control
+from purra_interaction.domain.types.budgets import Extension
+from purra_interaction.errors import Conflict
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.records import journal, rows, runs
+from purra_interaction.storage.records.rows import Root, Scope
+
+
+def steer(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: None) -> Root:
+    """Apply a change to a locked tree, after whatever time has already decided."""
+    draft = Draft(journal.load(tx, root), tx.now)
+    freed: Json = {}
+    if root.status == "running" and runs.is_free(tx, root):
+        # Close the lost executor's books first, so that its silence does not count as work.
+        control.take(draft, 0, root.fence if root.owner_is_dead(tx) else None, root.deaths)
+        freed.update(owner=None, runnable_at=tx.now, strikes=root.deaths)
+    control.lapse(draft)
+    change(draft)
+    return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
+
+
+def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
+    root = rows.root(tx, scope, run_id, lock=True)
+    steer(tx, root, lambda draft: control.cancel(draft, run_id, by))
+
+
+def stop(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
+    steer(tx, rows.root(tx, scope, run_id, lock=True), lambda draft: control.stop(draft, by))
+
+
+def proceed(tx: Tx, scope: Scope, run_id: str, extend: Extension | None, by: str | None) -> None:
+    root = rows.root(tx, scope, run_id, lock=True)
+    if run_id != root.id and (ended := rows.run(tx, scope, run_id).status):
+        raise Conflict(
+            f"Run {run_id} is a child that is {ended} for good: its parent gets that as a result. "
+            f"Only its root, {root.id}, can proceed."
+        )
+    last = root.conversation and runs.last_turn(tx, root.scope, root.conversation)
+    if last and last.id != root.id:
+        raise Conflict(f"Run {root.id} cannot proceed: its conversation has moved on to {last.id}.")
+    steer(tx, root, lambda draft: control.proceed(draft, extend, by))

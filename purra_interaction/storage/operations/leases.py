@@ -1,0 +1,128 @@
+"""Leases: who executes a tree, and the fenced commit by which they write to it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal.entries import Started
+from purra_interaction.domain.journal.fold import Draft, Tree
+from purra_interaction.domain.journal.history import Earlier
+from purra_interaction.domain.types.requests import Grant
+from purra_interaction.domain.types.runs import Definition
+from purra_interaction.storage import tables
+from purra_interaction.storage.engine.query import Query, Tx, among, param, spread, update
+from purra_interaction.storage.records import grants, journal, rows, runs
+from purra_interaction.storage.records.rows import Root, Scope
+
+_c = tables.runs.c
+_held = (_c.owner == param("holder"),)
+_RENEW = Query[None](update(tables.runs, "id", "runnable_at").where(*_held))
+_RELEASE = Query[None](update(tables.runs, "id", "owner", "runnable_at").where(*_held))
+_MARKS_PAGE = 32  # short pages are padded, so that one statement does for all
+_MARKS = Query[tuple[str, int, str | None]](
+    sa.select(_c.id, _c.seq, _c.owner).where(among(_c.id, _MARKS_PAGE))
+)
+
+
+class Outdated(Exception):
+    """A draft was not stored: the lease is lost, someone else has appended since it was read, or
+    a grant that it was decided under has been revoked."""
+
+
+@dataclass(slots=True)
+class Snapshot:
+    """A tree, and all that executing it needs, as one transaction saw them."""
+
+    root: Root
+    tree: Tree
+    earlier: Earlier
+    definitions: dict[str, Definition]
+    free: bool
+    owner_may_live: bool
+
+
+@dataclass(slots=True)
+class Lease:
+    """The right to execute a tree, held or about to be claimed."""
+
+    root_id: str
+    owner: str
+    length: int
+    fence: int  # the tree's fence under this lease: one more than it had before
+    deaths: int  # executors in a row that died on the tree
+    last_owner_may_live: bool
+    held: bool = False
+
+    @classmethod
+    def on(cls, root: Root, owner: str, length: int, last_owner_may_live: bool) -> "Lease":
+        return cls(root.id, owner, length, root.fence + 1, root.deaths, last_owner_may_live)
+
+    def fits(self, snapshot: Snapshot) -> bool:
+        """Whether the lease is held, which it notes, or can still be claimed."""
+        root = snapshot.root
+        if (root.owner, root.fence) == (self.owner, self.fence):
+            self.held = True
+            return True
+        return snapshot.free and root.fence == self.fence - 1
+
+
+def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
+    root = rows.root(tx, scope, run_id)
+    tree = journal.load(tx, root)
+    earlier = Earlier([journal.load(tx, turn).root for turn in runs.earlier_turns(tx, root)])
+    used = {run.begun.definition for run in tree.runs.values() if run.live}
+    definitions = {id: runs.definition(tx, id) for id in used}
+    may_live = not root.owner_is_dead(tx)
+    return Snapshot(root, tree, earlier, definitions, runs.is_free(tx, root), may_live)
+
+
+def commit(
+    tx: Tx,
+    lease: Lease,
+    draft: Draft,
+    last: Root,
+    definitions: Iterable[Definition],
+    granted: Iterable[Grant],
+) -> Root:
+    """Store the draft, which follows on `last`, and return the root as that leaves it.
+
+    The first commit of a lease that is not held yet also claims it, which saves a disk flush.
+    """
+    ours = last.owner == lease.owner
+    # Its owner may have renewed the lease since it was seen to have lapsed.
+    if last.owner and not ours and not runs.is_free(tx, rows.root(tx, None, last.id, lock=True)):
+        raise Outdated
+    held: Json = {"runnable_at": tx.now + lease.length}
+    if not ours:
+        held.update(owner=lease.owner, fence=lease.fence, strikes=lease.deaths)
+    if not (after := journal.advance(tx, last, draft.entries, draft.now, draft.tree, **held)):
+        raise Outdated
+    for grant in granted:
+        used = any(isinstance(x, Started) and x.allowed_by == grant.id for x in draft.entries)
+        if used and not grants.hold(tx, grant.id):
+            raise Outdated
+    for definition in sorted(definitions, key=lambda definition: definition.id):
+        runs.define(tx, definition)
+    journal.record(tx, after, draft.entries, draft.now, draft.tree)
+    return after
+
+
+def renew(tx: Tx, lease: Lease) -> None:
+    _RENEW.run(tx, which=lease.root_id, holder=lease.owner, runnable_at=tx.now + lease.length)
+
+
+def release(tx: Tx, lease: Lease) -> None:
+    """Give the lease up without a word in the journal. The next executor recovers the tree."""
+    _RELEASE.run(tx, which=lease.root_id, holder=lease.owner, owner=None, runnable_at=tx.now)
+    tx.woke = True
+
+
+def marks(tx: Tx, root_ids: Sequence[str]) -> dict[str, tuple[int, str | None]]:
+    """Each tree's journal length and owner: what changes when anything happens to it."""
+    found: dict[str, tuple[int, str | None]] = {}
+    for start in range(0, len(root_ids), _MARKS_PAGE):
+        some = [*root_ids[start : start + _MARKS_PAGE], *[""] * _MARKS_PAGE][:_MARKS_PAGE]
+        found |= {id: (seq, owner) for id, seq, owner in _MARKS.all(tx, **spread(some))}
+    return found

@@ -1,0 +1,82 @@
+"""Settling and cancelling a request. These compete with its expiry under the root's lock."""
+
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal.entries import Entry, Moved, Settled
+from purra_interaction.domain.journal.fold import Draft
+from purra_interaction.domain.rules import control
+from purra_interaction.domain.rules import settle as rules
+from purra_interaction.domain.rules.settle import Settlement
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.errors import RequestClosed
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.operations import asks
+from purra_interaction.storage.operations.control import steer
+from purra_interaction.storage.operations.timers import catch_up
+from purra_interaction.storage.records import grants, journal, requests, rows, runs
+from purra_interaction.storage.records.rows import RequestRow, Root, Scope
+
+
+def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Request:
+    root, row = lock(tx, scope, request_id)
+    request = rows.request_view(row)
+    if root and root.status == "failed" and row.state == "cancelled" and not row.settlement:
+        reason = rows.run_view(tx, rows.run(tx, scope, root.id)).reason
+        raise RequestClosed(f"Request {row.id} no longer waits: run {root.id} failed. {reason}")
+    settled = _judge(tx, row, request, settlement)
+    if settled is None:
+        return request
+    if root is None:
+        requests.settle(tx, settled, tx.now)
+    elif request.kind in ("budget", "reconcile"):  # these change the run's summary
+        draft = Draft(journal.load(tx, root), tx.now)
+        draft.add(settled)
+        control.wake(draft)
+        journal.append(tx, root, draft.entries, tx.now, draft.tree)
+    else:
+        # Nothing here depends on the transcript, so however long that is, it is not read.
+        new: list[Entry] = [settled]
+        if root.status == "waiting" and len(requests.waiting(tx, root.id)) == 1:
+            new.append(Moved("ready"))
+        journal.append(tx, root, new, tx.now, tree=None)
+    if request.call and settled.decision.get("remember") == "always":
+        grants.add(tx, request.scope, request.agent_path[-1], request.call.name, settled.by)
+    return rows.request_view(requests.as_settled(row, settled, tx.now))
+
+
+def rehearse(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> None:
+    """Raise what is wrong with a settlement, and store nothing."""
+    row = rows.request(tx, scope, request_id)
+    _judge(tx, row, rows.request_view(row), settlement)
+
+
+def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
+    root, row = lock(tx, scope, request_id)
+    if row.state == "cancelled" or (root and root.status == "cancelled"):
+        return rows.request_view(row)
+    if row.state in ("resumed", "expired"):
+        fix = f" To cancel its run {row.run_id}, use run.cancel()." if row.run_id else ""
+        raise RequestClosed(f"Request {row.id} is no longer pending: it is {row.state}.{fix}")
+    if root is None:
+        asks.refuse_held(tx, row.id)
+        requests.move(tx, row.id, "cancelled")
+    else:
+        steer(tx, root, lambda draft: control.cancel(draft, root.id, by))
+    return rows.request_view(rows.request(tx, scope, request_id))
+
+
+def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow]:
+    """Lock the request's tree, if it has one, and return the request as time has left it."""
+    root_id = rows.request(tx, scope, request_id).root_id
+    if root_id:
+        root = catch_up(tx, rows.root(tx, scope, root_id, lock=True))
+        return root, rows.request(tx, scope, request_id)
+    return None, asks.lock(tx, scope, request_id)
+
+
+def _judge(tx: Tx, row: RequestRow, request: Request, settlement: Settlement) -> Settled | None:
+    return rules.settle(request, row.settled(), settlement, lambda n: _schema(tx, row, n))
+
+
+def _schema(tx: Tx, row: RequestRow, tool: str) -> Json:
+    definition = runs.definition(tx, rows.run(tx, None, str(row.run_id)).definition)
+    return next((spec.parameters for spec in definition.tools if spec.name == tool), {})

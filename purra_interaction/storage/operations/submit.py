@@ -1,0 +1,65 @@
+"""Storing a new run, once."""
+
+from dataclasses import dataclass, replace
+
+from purra_interaction.base.jsontext import digest
+from purra_interaction.domain.journal.entries import Begun
+from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.history import Earlier
+from purra_interaction.domain.types.budgets import Budgets, limits_of
+from purra_interaction.domain.types.runs import Definition
+from purra_interaction.domain.types.states import ENDED
+from purra_interaction.errors import ConversationBusy
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.operations import timers
+from purra_interaction.storage.operations.leases import Snapshot
+from purra_interaction.storage.records import journal, keys, requests, runs
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    run_id: str
+    scope: str
+    begun: Begun  # without its limits, since a deadline is fixed by the database's clock
+    budgets: Budgets
+    definition: Definition
+    key: str | None
+    conversation: str | None
+
+
+def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
+    """Return the run's id, which is an earlier run's if the key has been used, and its snapshot
+    if that takes no reading."""
+    if new.key is not None:
+        run_id = keys.use(tx, new.scope, "run", new.key, digest(new.begun.prompt), new.run_id)
+        if run_id != new.run_id:
+            return run_id, None
+    turn = None if new.conversation is None else _next_turn(tx, new.scope, new.conversation)
+    runs.define(tx, new.definition)
+    begun = replace(new.begun, limits=limits_of(new.budgets, tx.now))
+    root = runs.insert_root(tx, new.run_id, new.scope, begun, tx.now, new.conversation, turn)
+    tree = Tree(new.run_id)
+    tree.apply(begun, tx.now)
+    root = journal.append(tx, root, [begun], tx.now, tree)
+    tx.woke = True
+    if turn not in (None, 1):
+        return new.run_id, None
+    return new.run_id, Snapshot(root, tree, Earlier(), {}, free=True, owner_may_live=True)
+
+
+def _next_turn(tx: Tx, scope: str, conversation: str) -> int:
+    last = runs.last_turn(tx, scope, conversation, lock=True)
+    if last is None:
+        return 1
+    last = timers.catch_up(tx, last)
+    if last.status not in ENDED:
+        if last.status == "stopped":
+            state = "is stopped. Call proceed() on it"
+        elif waiting := ", ".join(row.id for row in requests.waiting(tx, last.id)):
+            state = f"waits for {waiting}. Settle that"
+        else:
+            state = f"is {last.status}. Let it end"
+        raise ConversationBusy(
+            f"Conversation {conversation!r} is busy: run {last.id} {state}, or cancel the run."
+        )
+    return (last.turn or 0) + 1

@@ -1,0 +1,1 @@
+"""Reading and writing rows, with one module for each table."""

@@ -1,0 +1,135 @@
+"""The way out of the outbox: claiming a delivery, and recording what became of it."""
+
+from collections.abc import Iterable
+from functools import cache
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from purra_interaction.base.times import moment
+from purra_interaction.domain.types.notifications import (
+    Delivery,
+    DeliveryState,
+    Notification,
+    NotificationType,
+    back_off,
+)
+from purra_interaction.storage.engine.query import Query, Tx, param, select
+from purra_interaction.storage.records import rows
+from purra_interaction.storage.records.rows import Scope
+from purra_interaction.storage.tables import deliveries, receivers
+
+_CUT_SHORT = "The last attempt has not reported back."
+
+
+class Attempt(NamedTuple):
+    """A claimed delivery. `attempts` counts this one, and fences what it writes."""
+
+    receiver_id: str
+    id: str
+    type: NotificationType
+    at: int
+    request_id: str | None
+    run_id: str | None
+    attempts: int
+
+
+_c = deliveries.c
+_due = select(deliveries, Attempt).where(_c.receiver_id == param("of"), _c.due_at <= param("now"))
+_next = _due.order_by(_c.due_at, _c.num).limit(1)
+_NEXT = Query(_next, Attempt)
+_TAKE = Query(_next.with_for_update(skip_locked=True), Attempt)
+_this = (_c.receiver_id == param("of")) & (_c.id == param("which"))
+_DELETE = Query[None](deliveries.delete().where(_this))
+_UPDATE = Query[None](
+    deliveries.update()
+    .where(_this, _c.attempts == param("fence"))
+    .values({name: param(name) for name in ("attempts", "due_at", "error")})
+)
+
+
+def with_work(tx: Tx, ids: Iterable[str]) -> set[str]:
+    """Those of these receivers for which something is due."""
+    return {id for id in ids if _NEXT.all(tx, of=id, now=tx.now)}
+
+
+def claim(tx: Tx, receiver_id: str, lease: int) -> Attempt | None:
+    """The attempt is counted now, so that one which kills its worker is not made for ever."""
+    if (found := _TAKE.first(tx, of=receiver_id, now=tx.now)) is None:
+        return None
+    attempts = found.attempts + 1
+    if back_off(attempts) is None:
+        _update(tx, found, attempts, None, _CUT_SHORT)
+    else:
+        _update(tx, found, attempts, tx.now + lease, None)
+    return found._replace(attempts=attempts)
+
+
+def notification(tx: Tx, attempt: Attempt) -> Notification:
+    head: dict[str, Any] = {"id": attempt.id, "type": attempt.type, "at": moment(attempt.at)}
+    if attempt.request_id:
+        request = rows.request_view(rows.request(tx, None, attempt.request_id))
+        return Notification(**head, scope=request.scope, request=request)
+    run = rows.run_view(tx, rows.run(tx, None, str(attempt.run_id)))
+    return Notification(**head, scope=run.scope, run=run)
+
+
+def record(tx: Tx, attempt: Attempt, error: str | None) -> None:
+    if error is None:
+        _DELETE.run(tx, of=attempt.receiver_id, which=attempt.id)
+    else:
+        wait = back_off(attempt.attempts)
+        _update(tx, attempt, attempt.attempts, wait and tx.now + wait, error)
+
+
+def release(tx: Tx, attempt: Attempt) -> None:
+    """Undo the claim of a worker that is stopping."""
+    _update(tx, attempt, attempt.attempts - 1, 0, None)
+
+
+def _update(tx: Tx, old: Attempt, attempts: int, due_at: int | None, error: str | None) -> None:
+    which = {"of": old.receiver_id, "which": old.id, "fence": old.attempts}
+    _UPDATE.run(tx, **which, attempts=attempts, due_at=due_at, error=error)
+
+
+def page(tx: Tx, scope: Scope, state: DeliveryState | None, limit: int) -> list[Delivery]:
+    return _page(scope is not None, state).all(tx, scope=scope, limit=limit)
+
+
+def retry(tx: Tx, scope: Scope, name: str | None) -> int:
+    count = _retry(scope is not None, name is not None).run(tx, scope=scope, name=name)
+    tx.woke |= count > 0
+    return count
+
+
+def _chosen(**by: bool) -> list[sa.ColumnElement[bool]]:
+    return [receivers.c[column] == param(column) for column, wanted in by.items() if wanted]
+
+
+@cache
+def _page(by_scope: bool, state: DeliveryState | None) -> Query[Delivery]:
+    columns = {
+        **{name: _c[name] for name in Delivery.model_fields if name in _c},
+        "receiver": receivers.c.name,
+        "receiver_scope": receivers.c.scope,
+        "due_at": _c.due_at,
+    }
+
+    def view(*values: Any) -> Delivery:
+        row = dict(zip(columns, values, strict=True))
+        row["at"], due_at = moment(row["at"]), row.pop("due_at")
+        state: DeliveryState = "failed" if due_at is None else "pending"
+        return Delivery(**row, state=state, next_attempt_at=moment(due_at or None))
+
+    listed = sa.select(*columns.values()).join_from(deliveries, receivers)
+    if state:
+        listed = listed.where(_c.due_at.is_(None) if state == "failed" else _c.due_at.is_not(None))
+    listed = listed.where(*_chosen(scope=by_scope))
+    return Query(listed.order_by(_c.num).limit(param("limit")), view)
+
+
+@cache
+def _retry(by_scope: bool, by_name: bool) -> Query[None]:
+    theirs = sa.select(receivers.c.id).where(*_chosen(scope=by_scope, name=by_name))
+    failing = deliveries.update().where(_c.error.is_not(None), _c.receiver_id.in_(theirs))
+    return Query(failing.values(attempts=0, due_at=0, error=sa.null()))

@@ -1,0 +1,46 @@
+"""Standing permissions."""
+
+from purra_interaction.base.ids import could_be_id, new_id
+from purra_interaction.base.times import moment
+from purra_interaction.domain.types.requests import Grant
+from purra_interaction.storage.engine.query import Query, Tx, insert, param
+from purra_interaction.storage.records.rows import Scope, not_found
+from purra_interaction.storage.tables import grants
+
+
+def _grant(id: str, scope: str, preset_id: str, tool: str, by: str | None, at: int) -> Grant:
+    return Grant(
+        id=id, scope=scope, preset_id=preset_id, tool=tool, granted_by=by, created_at=moment(at)
+    )
+
+
+_c = grants.c
+_listed = grants.select().order_by(_c.created_at, _c.id)
+_ADD = Query[None](insert(grants), suffix=" ON CONFLICT DO NOTHING")
+_ALL = Query(_listed, _grant)
+_IN_SCOPE = Query(_listed.where(_c.scope == param("scope")), _grant)
+_GET = Query(grants.select().where(_c.id == param("id")), _grant)
+_HOLD = Query(grants.select().where(_c.id == param("id")).with_for_update(read=True), _grant)
+_DELETE = Query[None](grants.delete().where(_c.id == param("id")))
+
+
+def add(tx: Tx, scope: str, preset_id: str, tool: str, by: str | None) -> None:
+    values = {"scope": scope, "preset_id": preset_id, "tool": tool, "granted_by": by}
+    _ADD.run(tx, id=new_id("grant"), created_at=tx.now, **values)
+
+
+def standing(tx: Tx, scope: Scope) -> list[Grant]:
+    return _ALL.all(tx) if scope is None else _IN_SCOPE.all(tx, scope=scope)
+
+
+def hold(tx: Tx, grant_id: str) -> bool:
+    """Whether the grant stands. If so, it does until the transaction ends."""
+    return bool(_HOLD.all(tx, id=grant_id))
+
+
+def revoke(tx: Tx, scope: Scope, grant_id: str) -> Grant:
+    grant = _GET.first(tx, id=grant_id) if could_be_id(grant_id) else None
+    if grant is None or scope not in (None, grant.scope):
+        raise not_found("grant", grant_id)
+    _DELETE.run(tx, id=grant_id)
+    return grant

@@ -1,0 +1,153 @@
+"""Reading a tree's journal, and appending to it together with the rows that follow from it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import sqlalchemy as sa
+
+from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.state import RunNode
+from purra_interaction.domain.journal.summary import summary
+from purra_interaction.domain.types.states import ENDED, EXECUTABLE, RUN, RunStatus, move
+from purra_interaction.storage.engine.query import Query, Tx, insert, param, update
+from purra_interaction.storage.records import outbox, requests, runs
+from purra_interaction.storage.records.rows import Root, intact
+from purra_interaction.storage.tables import journal
+from purra_interaction.storage.tables import runs as runs_table
+
+_c = journal.c
+_READ = Query[tuple[int, int, str, int, str]](
+    journal.select()
+    .with_only_columns(_c.seq, _c.at, _c.tag, _c.version, _c.body)
+    .where(_c.root == param("root"), _c.seq > param("after"))
+    .order_by(_c.seq)
+)
+_APPEND = Query[None](insert(journal))
+# Several statements, because SQLite rewrites the indexes of every column that an update names.
+_STEP = ("seq", "strikes", "summary")
+_MOVE = ("status", "fence", "owner", "runnable_at", "due_at", "ended_at", "blocked", "skipped_by")
+_r = runs_table.c
+_unchanged = (
+    _r.seq == param("last_seq"),
+    _r.fence == param("last_fence"),
+    sa.func.coalesce(_r.owner, "") == param("last_owner"),
+)
+_UPDATE = {
+    (has_summary, moved): Query[None](
+        update(runs_table, "id", *_STEP[: 3 if has_summary else 2], *_MOVE * moved).where(
+            *_unchanged
+        )
+    )
+    for has_summary in (False, True)
+    for moved in (False, True)
+}
+_PROGRESS = (e.Replied, e.Finished)
+_UPDATE_CHILD = Query[None](update(runs_table, "id", "status", "summary", "ended_at"))
+
+
+def read(tx: Tx, root: Root, after: int = 0) -> list[tuple[e.Entry, int]]:
+    """The entries after a number, each with its time."""
+    found = _READ.all(tx, root=root.num, after=after)
+    with intact(f"journal of run {root.id}"):
+        if [row[0] for row in found] != list(range(after + 1, root.seq + 1)):
+            raise ValueError("entries are missing")
+        return [(e.decode(tag, version, body), at) for _, at, tag, version, body in found]
+
+
+def load(tx: Tx, root: Root) -> Tree:
+    tree = Tree(root.id)
+    with intact(f"journal of run {root.id}"):
+        for entry, at in read(tx, root):
+            tree.apply(entry, at)
+    return tree
+
+
+def append(
+    tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | None, **changes: Any
+) -> Root:
+    """Append under the root's lock. `tree` has folded the entries; a settlement needs none."""
+    if not new:
+        return root
+    after = advance(tx, root, new, at, tree, **changes)
+    assert after
+    record(tx, after, new, at, tree)
+    return after
+
+
+def advance(
+    tx: Tx, last: Root, new: Sequence[e.Entry], at: int, tree: Tree | None, **changes: Any
+) -> Root | None:
+    """Lock the root's row and bring it up to the entries, unless it is no longer `last`.
+
+    `changes` are to its lease, and need a move among the entries.
+    """
+    status, moved, strikes = last.status, False, changes.get("strikes", last.strikes)
+    for entry in new:
+        if type(entry) is e.Moved and not entry.run:
+            status, moved = move(RUN, status, entry.status), True
+        elif type(entry) is e.Moved and entry.status == "cancelled" and status in EXECUTABLE:
+            moved = True  # the child may be why workers skipped the tree
+        elif type(entry) in _PROGRESS:
+            strikes = 0
+    changes.update(seq=last.seq + len(new), strikes=strikes if status in EXECUTABLE else 0)
+    if moved:
+        tx.woke |= status == "ready"
+        changes = _after_move(last, status, changes, tree, tx.now)
+    changed = _UPDATE[tree is not None, moved].run(
+        tx,
+        **changes,
+        summary=tree and dumps(summary(tree, tree.root)),
+        ended_at=at if status in ENDED else None,
+        blocked=None,
+        skipped_by=None,
+        which=last.id,
+        last_seq=last.seq,
+        last_fence=last.fence,
+        last_owner=last.owner or "",
+    )
+    return last._replace(**changes) if changed else None
+
+
+def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | None) -> None:
+    """Store the entries that the root has been advanced by, and the rows that follow from them."""
+    shared = {"root": root.num, "at": at, "version": e.VERSION}
+    numbered = enumerate(new, root.seq - len(new) + 1)
+    _APPEND.run_many(tx, [dict(shared, seq=n, tag=x.tag, body=e.encode(x)) for n, x in numbered])
+    failed = False
+    for entry in new:
+        if type(entry) in requests.PROJECTED:
+            requests.project(tx, root, entry, at)
+        elif type(entry) is e.Begun and entry.run and tree:
+            parent = tree.runs[entry.run].lineage[-2]
+            runs.insert_child(tx, root, entry, tree.run_id(parent), at)
+        elif type(entry) is e.Moved and not entry.run and entry.status == "failed":
+            failed = root.status == "failed"  # unless it proceeded in the same breath
+    if failed:
+        outbox.tell_of_failure(tx, root, at)
+    if tree and len(tree.runs) > 1:
+        for child in {run for entry in new for run in tree.runs[entry.run].lineage[1:]}:
+            _update_child(tx, tree, child, at)
+    tx.touched[root.id] = root.seq
+
+
+def _after_move(last: Root, status: RunStatus, changes: Json, tree: Tree | None, now: int) -> Json:
+    """Only a running tree has an owner, and only one that has not ended has a deadline."""
+    row = {"fence": last.fence, "owner": last.owner, "runnable_at": last.runnable_at, **changes}
+    if status != "running":
+        row.update(owner=None, runnable_at=now if status == "ready" else None)
+    deadline = tree.limits.get("deadline") if tree else last.due_at
+    row.update(status=status, due_at=None if status in ENDED else deadline)
+    return row
+
+
+def _update_child(tx: Tx, tree: Tree, child: RunNode, at: int) -> None:
+    ended = child.status in ENDED
+    _UPDATE_CHILD.run(
+        tx,
+        which=child.key,
+        status=child.status if ended else None,
+        summary=dumps(summary(tree, child)),
+        ended_at=at if ended else None,
+    )

@@ -1,0 +1,32 @@
+"""The keys by which a run is submitted, or a question asked, only once."""
+
+from typing import Literal
+
+import sqlalchemy as sa
+
+from purra_interaction.errors import IdempotencyConflict
+from purra_interaction.storage.engine.query import Query, Tx, insert, param
+from purra_interaction.storage.tables import keys
+
+Kind = Literal["run", "request"]
+
+_c = keys.c
+_KEEP = Query[None](insert(keys), suffix=" ON CONFLICT DO NOTHING")
+_USED = Query[tuple[str, str]](
+    sa.select(_c.digest, _c.id).where(
+        _c.scope == param("scope"), _c.kind == param("kind"), _c.key == param("key")
+    )
+)
+_DIFFERS = {"run": "another prompt", "request": "other questions or another checkpoint"}
+
+
+def use(tx: Tx, scope: str, kind: Kind, key: str, digest: str, id: str) -> str:
+    """The id that the key stands for: `id`, unless the key was used before."""
+    if _KEEP.run(tx, scope=scope, kind=kind, key=key, digest=digest, id=id):
+        return id
+    [(first_digest, first_id)] = _USED.all(tx, scope=scope, kind=kind, key=key)
+    if first_digest != digest:
+        raise IdempotencyConflict(
+            f"The key {key!r} already made {kind} {first_id}, with {_DIFFERS[kind]}. Use a new key."
+        )
+    return first_id

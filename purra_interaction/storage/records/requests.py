@@ -1,0 +1,116 @@
+"""Rows of `requests`: kept in step with the journal, and listed without reading it."""
+
+from collections.abc import Collection
+from functools import cache
+
+import sqlalchemy as sa
+
+from purra_interaction.base.jsontext import dumps
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.states import PENDING, REQUEST, RequestKind, RequestState
+from purra_interaction.storage.engine.query import Query, Tx, insert, param, select, update
+from purra_interaction.storage.records import outbox, rows
+from purra_interaction.storage.records.rows import RequestRow, Root, Scope
+from purra_interaction.storage.tables import requests
+
+PROJECTED = (e.Opened, e.Settled, e.Closed)
+
+_c = requests.c
+_INSERT = Query[None](insert(requests))
+_WAITING = Query(
+    select(requests, RequestRow).where(_c.root_id == param("root_id"), _c.state == "waiting"),
+    RequestRow,
+)
+
+
+def project(tx: Tx, root: Root, entry: e.Entry, at: int) -> None:
+    if isinstance(entry, e.Opened):
+        add(tx, root.scope, root.id, entry, at)
+    elif isinstance(entry, e.Settled):
+        settle(tx, entry, at)
+    elif isinstance(entry, e.Closed):
+        move(tx, entry.request, entry.state)
+
+
+def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> None:
+    _INSERT.run(
+        tx,
+        id=opened.request,
+        root_id=root_id,
+        run_id=opened.run or root_id,
+        scope=scope,
+        kind=opened.kind,
+        state="waiting",
+        revision=1,
+        body=dumps(opened.body),
+        settlement=None,
+        created_at=at,
+        settled_at=None,
+        changed_at=at,
+        expires_at=opened.expires_at,
+        due_at=opened.expires_at,
+    )
+    outbox.tell_of_request(tx, "request.opened", opened.request, at)
+
+
+def settle(tx: Tx, settled: e.Settled, at: int) -> None:
+    move(tx, settled.request, "ready", settlement=e.encode(settled), settled_at=at)
+    outbox.tell_of_request(tx, "request.settled", settled.request, at)
+
+
+def as_settled(row: RequestRow, settled: e.Settled, at: int) -> RequestRow:
+    """The row as `settle` leaves it."""
+    settlement, revision = e.encode(settled), row.revision + 1
+    return row._replace(state="ready", revision=revision, settlement=settlement, settled_at=at)
+
+
+def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None:
+    if not _move(state, *values).run(tx, which=request_id, changed_at=tx.now, **values):
+        raise RuntimeError(f"Request {request_id} cannot become {state}.")
+    if state == "expired":
+        outbox.tell_of_request(tx, "request.expired", request_id, tx.now)
+
+
+@cache
+def _move(state: RequestState, *columns: str) -> Query[None]:
+    sources = [_c.state == old for old, targets in REQUEST.items() if state in targets]
+    statement = update(requests, "id", "changed_at", *columns).where(sa.or_(*sources))
+    return Query(statement.values(state=state, revision=_c.revision + 1, due_at=sa.null()))
+
+
+def waiting(tx: Tx, root_id: str) -> list[RequestRow]:
+    return sorted(_WAITING.all(tx, root_id=root_id))
+
+
+def pending(
+    tx: Tx,
+    scope: Scope,
+    state: RequestState | None,
+    kind: RequestKind | None,
+    limit: int,
+    after: str | None,
+    among: Collection[str] | None = None,
+) -> list[Request]:
+    """`among` lists the scopes to read, where `scope` allows more than are wanted."""
+    # One ordered index range for each state, merged here: a single query would have to sort.
+    scopes = [scope] if among is None else among
+    query = _page(None not in scopes, kind is not None)
+    start = rows.request(tx, scope, after).num if after else 0
+    found = [
+        row
+        for each in ([state] if state else PENDING)
+        for name in scopes
+        for row in query.all(tx, scope=name, state=each, kind=kind, after=start, limit=limit)
+    ]
+    return [rows.request_view(row) for row in sorted(found)[:limit]]
+
+
+@cache
+def _page(by_scope: bool, by_kind: bool) -> Query[RequestRow]:
+    page = select(requests, RequestRow).where(_c.state == param("state"), _c.num > param("after"))
+    if by_scope:
+        page = page.where(_c.scope == param("scope"))
+    if by_kind:
+        page = page.where(_c.kind == param("kind"))
+    return Query(page.order_by(_c.num).limit(param("limit")), RequestRow)

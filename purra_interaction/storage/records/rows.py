@@ -1,0 +1,200 @@
+"""Rows of `runs` and `requests`: how they are found, and what users see of them."""
+
+from datetime import timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from purra_interaction.base.ids import could_be_id
+from purra_interaction.base.jsontext import loads
+from purra_interaction.base.times import moment
+from purra_interaction.domain.journal import entries
+from purra_interaction.domain.types.budgets import budgets_of
+from purra_interaction.domain.types.messages import Usage
+from purra_interaction.domain.types.requests import Request, request_from
+from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo
+from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
+from purra_interaction.errors import NotFound, StorageError
+from purra_interaction.storage.engine.query import Query, Tx, param, select
+from purra_interaction.storage.tables import requests, runs
+
+Scope = str | None  # None is every scope
+
+_UNREADABLE = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+
+
+class Damaged(StorageError):
+    """Something stored cannot be read, and trying again will not help."""
+
+
+class Root(NamedTuple):
+    """The part of a root's row that guards its tree. Every writer locks it first."""
+
+    num: int
+    id: str
+    scope: str
+    conversation: str | None
+    turn: int | None
+    status: RunStatus
+    seq: int
+    fence: int
+    owner: str | None
+    runnable_at: int | None
+    strikes: int
+    due_at: int | None
+
+    @property
+    def deaths(self) -> int:
+        """Executors in a row that died on the tree, if it is now taken from its owner."""
+        return self.strikes + (self.owner is not None)
+
+    def owner_is_dead(self, tx: Tx) -> bool:
+        """Whether it has an owner whose process is known to have exited."""
+        return self.owner is not None and tx.is_dead(self.owner)
+
+
+class RunRow(NamedTuple):
+    num: int
+    id: str
+    root: int | None
+    parent_id: str | None
+    scope: str
+    preset_id: str
+    preset_revision: str
+    definition: str
+    title: str
+    conversation: str | None
+    status: RunStatus | None
+    summary: str
+    blocked: str | None
+    created_at: int
+    ended_at: int | None
+
+
+class RequestRow(NamedTuple):
+    num: int
+    id: str
+    root_id: str | None
+    run_id: str | None
+    scope: str
+    kind: RequestKind
+    state: RequestState
+    revision: int
+    body: str
+    settlement: str | None
+    created_at: int
+    settled_at: int | None
+    expires_at: int | None
+
+    def settled(self) -> entries.Settled | None:
+        if not self.settlement:
+            return None
+        with intact(f"request {self.id}"):
+            return entries.Settled(**loads(self.settlement))
+
+
+_named = runs.alias("named")
+_root_num = sa.select(sa.func.coalesce(_named.c.root, _named.c.num)).where(
+    _named.c.id == param("id")
+)
+_root = select(runs, Root).where(runs.c.num == _root_num.scalar_subquery())
+_ROOT = {False: Query(_root, Root), True: Query(_root.with_for_update(), Root)}
+_request = select(requests, RequestRow).where(requests.c.id == param("id"))
+_REQUEST = {False: Query(_request, RequestRow), True: Query(_request.with_for_update(), RequestRow)}
+_RUN = Query(select(runs, RunRow).where(runs.c.id == param("id")), RunRow)
+_RUN_BY_NUM = Query(select(runs, RunRow).where(runs.c.num == param("num")), RunRow)
+
+
+def root(tx: Tx, scope: Scope, run_id: str, lock: bool = False) -> Root:
+    """The root of the tree that holds this run."""
+    row = _ROOT[lock].first(tx, id=run_id) if could_be_id(run_id) else None
+    if row is None or scope not in (None, row.scope):
+        raise not_found("run", run_id)
+    return row
+
+
+def run(tx: Tx, scope: Scope, run_id: str) -> RunRow:
+    row = _RUN.first(tx, id=run_id) if could_be_id(run_id) else None
+    if row is None or scope not in (None, row.scope):
+        raise not_found("run", run_id)
+    return row
+
+
+def request(tx: Tx, scope: Scope, request_id: str, lock: bool = False) -> RequestRow:
+    row = _REQUEST[lock].first(tx, id=request_id) if could_be_id(request_id) else None
+    if row is None or scope not in (None, row.scope):
+        raise not_found("request", request_id)
+    return row
+
+
+def not_found(what: str, id: object) -> NotFound:
+    if not isinstance(id, str):
+        return NotFound(f"A {what} is found by its id, a string, not by a {type(id).__name__}.")
+    return NotFound(
+        f"There is no {what} {id[:64]!r}. Check the id and the scope; it may have been pruned."
+    )
+
+
+class intact:
+    """Report stored data that cannot be read as damage, rather than as a bug in the caller."""
+
+    def __init__(self, what: str) -> None:
+        self._what = what
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, _UNREADABLE):
+            raise Damaged(f"The stored {self._what} is damaged. Restore a backup.") from error
+
+
+def request_view(row: RequestRow) -> Request:
+    settled = row.settled()
+    with intact(f"request {row.id}"):
+        return request_from(
+            loads(row.body),
+            id=row.id,
+            kind=row.kind,
+            state=row.state,
+            revision=row.revision,
+            scope=row.scope,
+            run_id=row.run_id,
+            root_run_id=row.root_id,
+            answers=settled.decision.get("answers") if settled else None,
+            decision=settled.decision if settled else None,
+            settled_by=settled.by if settled else None,
+            created_at=moment(row.created_at),
+            settled_at=moment(row.settled_at),
+            expires_at=moment(row.expires_at),
+        )
+
+
+def run_view(tx: Tx, row: RunRow) -> RunInfo:
+    top = row if row.root is None else _RUN_BY_NUM.all(tx, num=row.root)[0]
+    with intact(f"run {row.id}"):
+        own = loads(row.summary)
+        tree = own if top is row else loads(top.summary)
+        budgets, error = budgets_of(tree["limits"]), (own if row.status else tree).get("error", {})
+        status = row.status or top.status
+        assert status
+        return RunInfo(
+            id=row.id,
+            root_run_id=top.id,
+            parent_run_id=row.parent_id,
+            scope=row.scope,
+            preset=Preset(row.preset_id, row.preset_revision),
+            status=status,
+            title=row.title,
+            conversation=top.conversation,
+            usage=Usage(*own["usage"]),
+            active_time=timedelta(microseconds=tree["active_time"]),
+            budgets=budgets,
+            deadline=moment(tree["limits"].get("deadline")),
+            error_code=error.get("code"),
+            reason=error.get("message") or top.blocked,
+            uncertain_calls=own.get("uncertain", ()),
+            plan=tuple(PlanStep(text=text, done=done) for text, done in own.get("plan", ())),
+            created_at=moment(row.created_at),
+            ended_at=moment(row.ended_at if row.status else top.ended_at),
+        )

@@ -1,0 +1,171 @@
+"""Rows of `runs`, and the definitions that they began with."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from functools import cache
+from itertools import product
+
+import sqlalchemy as sa
+
+from purra_interaction.domain.journal.entries import Begun
+from purra_interaction.domain.types.runs import Definition, RunInfo
+from purra_interaction.domain.types.states import EXECUTABLE, RUN, RunStatus
+from purra_interaction.storage.engine.query import (
+    Query,
+    Tx,
+    insert,
+    param,
+    scalar,
+    select,
+    unindexed,
+)
+from purra_interaction.storage.records import rows
+from purra_interaction.storage.records.rows import Root, RunRow, Scope
+from purra_interaction.storage.tables import definitions, runs
+
+TITLE_LENGTH = 80
+
+_c = runs.c
+_BEGIN = ("id", "scope", "preset_id", "preset_revision", "definition", "title", "created_at")
+_blank = {"summary": "{}", "seq": 0, "fence": 0, "strikes": 0}
+_INSERT_ROOT = Query[int](
+    insert(runs, *_BEGIN, "conversation", "turn", "runnable_at", "due_at")
+    .values(status="ready", **_blank)
+    .returning(_c.num),
+    scalar,
+)
+_INSERT_CHILD = Query[None](insert(runs, *_BEGIN, "root", "parent_id").values(**_blank))
+_DEFINE = Query[None](insert(definitions), suffix=" ON CONFLICT DO NOTHING")
+_DEFINITION = Query[str](
+    sa.select(definitions.c.body).where(definitions.c.id == param("id")), scalar
+)
+_roots = select(runs, Root).where(_c.root.is_(None), _c.num > param("after"))
+_ROOTS = Query(_roots.order_by(_c.num).limit(100), Root)
+_COUNT = Query[int](sa.select(sa.func.count()).where(_c.root.is_(None)), scalar)
+_turns = select(runs, Root).where(_c.scope == param("scope"), _c.conversation == param("name"))
+_TURNS = Query(_turns.where(_c.turn < param("before")).order_by(_c.turn), Root)
+_last_turn = _turns.order_by(_c.turn.desc()).limit(1)
+_LAST_TURN = {False: Query(_last_turn, Root), True: Query(_last_turn.with_for_update(), Root)}
+
+
+def define(tx: Tx, definition: Definition) -> None:
+    _DEFINE.run(tx, id=definition.id, body=definition.text)
+
+
+def definition(tx: Tx, id: str) -> Definition:
+    with rows.intact(f"definition {id}"):
+        return Definition.load(_DEFINITION.all(tx, id=id)[0])
+
+
+def insert_root(
+    tx: Tx, id: str, scope: str, begun: Begun, at: int, conversation: str | None, turn: int | None
+) -> Root:
+    due_at = (begun.limits or {}).get("deadline")
+    values = {"conversation": conversation, "turn": turn, "runnable_at": tx.now, "due_at": due_at}
+    [num] = _INSERT_ROOT.all(tx, **_beginning(id, scope, begun, at), **values)
+    return Root(num, id, scope, conversation, turn, "ready", 0, 0, None, tx.now, 0, due_at)
+
+
+def insert_child(tx: Tx, root: Root, begun: Begun, parent_id: str, at: int) -> None:
+    values = _beginning(begun.run, root.scope, begun, at)
+    _INSERT_CHILD.run(tx, **values, root=root.num, parent_id=parent_id)
+
+
+def _beginning(id: str, scope: str, begun: Begun, at: int) -> dict[str, object]:
+    values = (id, scope, *begun.preset, begun.definition, begun.prompt[:TITLE_LENGTH], at)
+    return dict(zip(_BEGIN, values, strict=True))
+
+
+def earlier_turns(tx: Tx, root: Root) -> list[Root]:
+    if root.conversation is None:
+        return []
+    return _TURNS.all(tx, scope=root.scope, name=root.conversation, before=root.turn)
+
+
+def roots_after(tx: Tx, num: int) -> list[Root]:
+    return _ROOTS.all(tx, after=num)
+
+
+def count_roots(tx: Tx) -> int:
+    return _COUNT.all(tx)[0]
+
+
+def last_turn(tx: Tx, scope: str, conversation: str, lock: bool = False) -> Root | None:
+    """A new turn is added only under the lock of the one before it."""
+    return _LAST_TURN[lock].first(tx, scope=scope, name=conversation)
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    status: RunStatus | None = None
+    runnable: bool | None = None
+    conversation: str | None = None
+    parent: str | None = None
+    newest_first: bool = False
+    among: Collection[str] | None = None  # the scopes to read, if not all that are allowed
+
+
+def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
+    start = rows.run(tx, scope, after).num if after else 2**62 if only.newest_first else 0
+    if only.parent is not None:
+        return _children(tx, rows.root(tx, scope, only.parent), only, limit, start)
+    scopes = [scope] if only.among is None else only.among
+    statuses = [only.status] if only.status else EXECUTABLE if only.runnable else RUN
+    query = _page(None not in scopes, only.conversation is not None, only.newest_first)
+    found: list[RunRow] = []
+    # One ordered index range for each status, merged here: a single query would have to sort.
+    for each, status in product(scopes, statuses):
+        kept: list[RunRow] = []
+        values = {"scope": each, "status": status, "name": only.conversation, "limit": limit}
+        batch = query.all(tx, **values, after=start)
+        while batch:
+            kept += [row for row in batch if _fits(tx, row, only.runnable)]
+            full = len(kept) >= limit or len(batch) < limit
+            batch = [] if full else query.all(tx, **values, after=batch[-1].num)
+        found += kept
+    return [rows.run_view(tx, row) for row in sorted(found, reverse=only.newest_first)[:limit]]
+
+
+def _fits(tx: Tx, row: RunRow, runnable: bool | None) -> bool:
+    return runnable is None or runnable == is_free(tx, rows.root(tx, None, row.id))
+
+
+def is_free(tx: Tx, root: Root) -> bool:
+    """Whether the tree can be executed, and nobody holds it."""
+    if root.runnable_at is None:
+        return False
+    return root.owner is None or root.runnable_at <= tx.now or root.owner_is_dead(tx)
+
+
+@cache
+def _page(by_scope: bool, by_conversation: bool, newest_first: bool) -> Query[RunRow]:
+    by_turn = by_scope and by_conversation
+    status = unindexed(_c.status) if by_turn else _c.status
+    page = select(runs, RunRow).where(_c.root.is_(None), status == param("status"))
+    if by_scope:
+        page = page.where(_c.scope == param("scope"))
+    if by_conversation:
+        page = page.where(_c.conversation == param("name"))
+    page = page.where(_c.num < param("after") if newest_first else _c.num > param("after"))
+    column = _c.turn if by_turn else _c.num  # the same order
+    order = column.desc() if newest_first else column
+    return Query(page.order_by(order).limit(param("limit")), RunRow)
+
+
+_CHILDREN = Query(
+    select(runs, RunRow).where(_c.root == param("root"), _c.parent_id == param("parent")), RunRow
+)
+
+
+def _children(tx: Tx, root: Root, only: Filter, limit: int, start: int) -> list[RunInfo]:
+    found = sorted(_CHILDREN.all(tx, root=root.num, parent=only.parent), reverse=only.newest_first)
+    later = [row for row in found if (row.num < start if only.newest_first else row.num > start)]
+    free = is_free(tx, root)
+    kept = [
+        row
+        for row in later
+        if only.status in (None, row.status or root.status)
+        and only.runnable in (None, free and row.status is None)
+        and only.conversation in (None, root.conversation)
+    ]
+    return [rows.run_view(tx, row) for row in kept[:limit]]

@@ -1,0 +1,1 @@
+"""Checking, pruning and moving a whole database."""

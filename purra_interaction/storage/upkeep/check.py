@@ -1,0 +1,145 @@
+"""Checks that every row follows from its tree's journal or, if it has no tree, from itself."""
+
+import json
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+
+from purra_interaction.base.jsontext import dumps
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.summary import summary
+from purra_interaction.domain.types.states import ENDED, RequestState
+from purra_interaction.errors import NotFound
+from purra_interaction.storage import tables
+from purra_interaction.storage.engine.query import Query, Tx, param, select
+from purra_interaction.storage.records import journal, rows, runs
+from purra_interaction.storage.records.rows import RequestRow, Root, RunRow
+
+_runs, _requests = tables.runs, tables.requests
+_RUNS = Query(
+    select(_runs, RunRow).where((_runs.c.num == param("num")) | (_runs.c.root == param("num"))),
+    RunRow,
+)
+_of_root = _requests.c.root_id == param("id")
+_REQUESTS = Query(select(_requests, RequestRow).where(_of_root), RequestRow)
+_DUE = Query[tuple[str, int | None]](sa.select(_requests.c.id, _requests.c.due_at).where(_of_root))
+_asked = sa.select(_requests.c.num, _requests.c.id, _requests.c.scope).where(
+    _requests.c.root_id.is_(None), _requests.c.num > param("after")
+)
+_ASKS = Query[tuple[int, str, str]](_asked.order_by(_requests.c.num).limit(100))
+_ASK = Query[tuple[int | None, str | None]](
+    sa.select(_requests.c.due_at, tables.asks.c.checkpoint)
+    .select_from(_requests.outerjoin(tables.asks))
+    .where(_requests.c.id == param("id"))
+)
+
+
+def check_tree(tx: Tx, root_id: str) -> list[str]:
+    """What is wrong with a tree. Raises `StorageError` if it cannot be read at all."""
+    try:
+        root = rows.root(tx, None, root_id)
+    except NotFound:
+        return []  # pruned since it was listed
+    with rows.intact(f"run {root_id}"):
+        return list(_faults(tx, root))
+
+
+def _faults(tx: Tx, root: Root) -> Iterator[str]:
+    tree = journal.load(tx, root)
+    status = tree.root.status
+    if root.status != status:
+        yield f"its row says {root.status}, and its journal {status}"
+    if status == "waiting" and not tree.waiting:
+        yield "it waits for nothing"
+    if status in ENDED and tree.pending:
+        yield "it has ended with requests pending"
+    if status != "running" and tree.in_flight:
+        yield f"it is {status} with work in flight"
+    if root.due_at != (None if status in ENDED else tree.limits.get("deadline")):
+        yield "its row has the wrong deadline"
+    if root.turn and len(runs.earlier_turns(tx, root)) != root.turn - 1:
+        yield "earlier turns of its conversation are missing"
+    yield from _run_faults(tx, root, tree)
+    yield from _request_faults(tx, root)
+
+
+def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
+    found = {row.id: row for row in _RUNS.all(tx, num=root.num)}
+    for run in tree.runs.values():
+        if (row := found.pop(tree.run_id(run), None)) is None:
+            yield f"child {run.key} has no row"
+            continue
+        if runs.definition(tx, row.definition).id != run.begun.definition:
+            yield f"the definition of {row.id} is not the one that it began with"
+        if [row.preset_id, row.preset_revision] != list(run.begun.preset):
+            yield f"the preset of {row.id} differs from the journal"
+        if (row.ended_at is not None) != (run.status in ENDED):
+            yield f"the end time of {row.id} differs from the journal"
+        rows.run_view(tx, row)
+        # Active time is left out: an executor counts it between entries too.
+        timeless = {"active_time": 0}
+        as_stored = json.loads(dumps(summary(tree, run)))  # in which a tuple is a list
+        if json.loads(row.summary) | timeless != as_stored | timeless:
+            yield f"the summary of {row.id} differs from the journal"
+        if run.parent and row.status != (run.status if run.status in ENDED else None):
+            yield f"the status of {row.id} differs from the journal"
+    for run_id in found:
+        yield f"child {run_id} is not in the journal"
+
+
+def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
+    expected: dict[str, tuple[RequestState, int, e.Settled | None]] = {}
+    opened: dict[str, e.Opened] = {}
+    for entry, _ in journal.read(tx, root):
+        if isinstance(entry, e.Opened):
+            opened[entry.request] = entry
+            expected[entry.request] = "waiting", 1, None
+        elif isinstance(entry, e.Settled):
+            expected[entry.request] = "ready", 2, entry
+        elif isinstance(entry, e.Closed):
+            _, revision, settled = expected[entry.request]
+            expected[entry.request] = entry.state, revision + 1, settled
+    due = dict(_DUE.all(tx, id=root.id))
+    for row in _REQUESTS.all(tx, id=root.id):
+        rows.request_view(row)
+        if expected.pop(row.id, None) != (row.state, row.revision, row.settled()):
+            yield f"request {row.id} differs from the journal"
+            continue
+        asked = opened[row.id]
+        if (row.kind, json.loads(row.body), row.scope) != (asked.kind, asked.body, root.scope):
+            yield f"request {row.id} does not show what was asked"
+        due_at = asked.expires_at if row.state == "waiting" else None
+        if (row.expires_at, due[row.id]) != (asked.expires_at, due_at):
+            yield f"request {row.id} has the wrong expiry"
+    for request_id in expected:
+        yield f"request {request_id} has no row"
+
+
+def asks_after(tx: Tx, num: int) -> list[tuple[int, str, str]]:
+    """The number, id and scope of the next questions that have no run behind them."""
+    return _ASKS.all(tx, after=num)
+
+
+def check_ask(tx: Tx, id: str) -> list[str]:
+    """As `check_tree`, for a question with no run behind it."""
+    try:
+        row = rows.request(tx, None, id)
+    except NotFound:
+        return []
+    with rows.intact(f"request {id}"):
+        return list(_ask_faults(tx, row))
+
+
+def _ask_faults(tx: Tx, row: RequestRow) -> Iterator[str]:
+    if not rows.request_view(row).questions or row.kind != "question":
+        yield "it has no run, and is no question"
+    if (row.state == "resumed") != (row.run_id is not None):
+        yield f"it is {row.state}, with {'a' if row.run_id else 'no'} run's id"
+    [(due_at, checkpoint)] = _ASK.all(tx, id=row.id)
+    if due_at != (row.expires_at if row.state == "waiting" else None):
+        yield "it has the wrong expiry"
+    if checkpoint is None:
+        yield "its checkpoint is missing"
+    else:
+        json.loads(checkpoint)

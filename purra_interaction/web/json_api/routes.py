@@ -1,0 +1,203 @@
+"""The HTTP API. A handler's docstring is its description in the OpenAPI document."""
+
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, FastAPI, Header, Query
+from fastapi.security import HTTPBearer
+from starlette.requests import Request as Http
+from starlette.responses import Response
+
+from purra_interaction.admin.access import Desk, Filter
+from purra_interaction.base.jsontext import Json, dumps, loads_strict
+from purra_interaction.domain.types.requests import Grant, Request
+from purra_interaction.domain.types.runs import RunInfo
+from purra_interaction.domain.types.states import Verb
+from purra_interaction.domain.types.views import public
+from purra_interaction.errors import InvalidArgument
+from purra_interaction.web.guard import TheDesk
+from purra_interaction.web.json_api import inputs, sse
+from purra_interaction.web.problems import MEDIA_TYPE, Problem
+
+Key = Annotated[
+    str | None,
+    Header(alias="Idempotency-Key", description="Without one, the payload is its own key."),
+]
+
+_PROBLEM = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+
+
+async def _drop_nothing(http: Http) -> None:
+    """FastAPI would ignore a query, and the first of two equal keys, and act on the rest."""
+    if http.method == "GET":
+        return
+    if http.url.query:
+        raise InvalidArgument(f"A {http.method} takes no query. Put arguments in the JSON body.")
+    try:
+        loads_strict(await http.body() or "{}")
+    except ValueError as error:
+        raise InvalidArgument(f"The body must be one JSON object, but {error}.") from None
+
+
+health = APIRouter()
+router = APIRouter(
+    prefix="/api",
+    # The bearer is for the document: the guard checks.
+    dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(_drop_nothing)],
+    responses=dict.fromkeys((401, 403, 404, 409, 413, 422, 503), _PROBLEM),
+)
+
+
+@health.get("/healthz")
+@health.head("/healthz", include_in_schema=False)
+async def healthz() -> dict[str, str]:
+    """Whether the process serves. It needs no token, and does not touch the database."""
+    return {"status": "ok"}
+
+
+@router.get("/requests", response_model=list[Request])
+async def list_requests(desk: TheDesk, query: Annotated[inputs.Requests, Query()]) -> Response:
+    """Requests not yet resumed, expired or cancelled, oldest first."""
+    desk = desk.narrowed(query.scope)
+    return _json(await desk.pending(query.state, query.kind, query.limit, query.after))
+
+
+@router.get("/requests/{id}", response_model=Request)
+async def get_request(desk: TheDesk, id: str) -> Response:
+    """A request, in any state."""
+    return _json(await desk.request(id))
+
+
+@router.post("/requests/{id}/answer", response_model=Request)
+async def answer(desk: TheDesk, id: str, body: inputs.Answer, key: Key = None) -> Response:
+    """Answer a request's questions."""
+    return await _settle(desk, id, "answer", body, key)
+
+
+@router.post("/requests/{id}/approve", response_model=Request)
+async def approve(
+    desk: TheDesk, id: str, body: inputs.Approve | None = None, key: Key = None
+) -> Response:
+    """Allow a call, or extend a budget."""
+    return await _settle(desk, id, "approve", body, key)
+
+
+@router.post("/requests/{id}/deny", response_model=Request)
+async def deny(
+    desk: TheDesk, id: str, body: inputs.Deny | None = None, key: Key = None
+) -> Response:
+    """Refuse a call or an extension, or decline a question."""
+    return await _settle(desk, id, "deny", body, key)
+
+
+@router.post("/requests/{id}/reconcile", response_model=Request)
+async def reconcile(desk: TheDesk, id: str, body: inputs.Reconcile, key: Key = None) -> Response:
+    """Say what became of a call that was cut short."""
+    return await _settle(desk, id, "reconcile", body, key)
+
+
+@router.post("/requests/{id}/cancel", response_model=Request)
+async def cancel_request(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
+    """Cancel a pending request and its whole run tree. Harmless to repeat."""
+    store = await desk.store_of(id)
+    return _json(await store.cancel(id, by=desk.person.name))
+
+
+@router.get("/runs", response_model=list[RunInfo])
+async def list_runs(desk: TheDesk, query: Annotated[inputs.Runs, Query()]) -> Response:
+    """Root runs, oldest first."""
+    only = Filter(
+        query.status, None, query.conversation or None, query.parent or None, query.newest_first
+    )
+    return _json(await desk.narrowed(query.scope).runs(only, query.limit, query.after))
+
+
+@router.get("/runs/{id}", response_model=RunInfo)
+async def get_run(desk: TheDesk, id: str) -> Response:
+    """A run's status, usage and budgets."""
+    _, info = await desk.run(id)
+    return _json(info)
+
+
+@router.post("/runs/{id}/stop", response_model=RunInfo)
+async def stop_run(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
+    """Interrupt the whole tree until it is continued."""
+    run, _ = await desk.run(id)
+    return _json(await run.stop(by=desk.person.name))
+
+
+@router.post("/runs/{id}/continue", response_model=RunInfo)
+async def continue_run(desk: TheDesk, id: str, body: inputs.Continue | None = None) -> Response:
+    """Make a stopped or failed tree ready again, for a worker to execute."""
+    run, _ = await desk.run(id)
+    await run.proceed(**dict(body or {}), by=desk.person.name)
+    return _json(await run.info())
+
+
+@router.post("/runs/{id}/cancel", response_model=RunInfo)
+async def cancel_run(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
+    """End the run and the runs under it, for good."""
+    run, _ = await desk.run(id)
+    return _json(await run.cancel(by=desk.person.name))
+
+
+@router.get(
+    "/runs/{id}/events",
+    response_class=Response,
+    responses={
+        200: {"content": {sse.MEDIA_TYPE: {}}},
+        204: {"description": "The run has ended, and no event is left."},
+    },
+)
+async def events(
+    http: Http,
+    desk: TheDesk,
+    id: str,
+    after: Annotated[int, Query(ge=0, description="The last `seq` seen.")] = 0,
+    last: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,
+) -> Response:
+    """The tree's events as server-sent events, through every wait, until the run ends."""
+    return await sse.events(http, desk, id, after if last is None else last)
+
+
+@router.get("/grants", response_model=list[Grant])
+async def list_grants(desk: TheDesk, query: Annotated[inputs.Listing, Query()]) -> Response:
+    """The standing permissions, oldest first."""
+    return _json(await desk.narrowed(query.scope).grants())
+
+
+@router.delete("/grants/{id}", response_model=Grant)
+async def revoke_grant(desk: TheDesk, id: str) -> Response:
+    """Remove a grant. Calls that have not started need approval again."""
+    return _json(await desk.revoke(id))
+
+
+def correct_schema(app: FastAPI) -> None:
+    """Pydantic would write a duration as ISO 8601 text. We write seconds, as the CLI does."""
+    generate = app.openapi
+
+    def corrected() -> Json:
+        if app.openapi_schema is None:
+            _as_seconds(generate())
+        return generate()
+
+    app.openapi = corrected  # type: ignore[method-assign]
+
+
+def _as_seconds(schema: Any) -> None:
+    if isinstance(schema, dict) and schema.get("format") == "duration":
+        del schema["format"]
+        schema.update(type="number", description="Seconds.")
+    elif isinstance(schema, dict | list):
+        for part in schema.values() if isinstance(schema, dict) else schema:
+            _as_seconds(part)
+
+
+async def _settle(
+    desk: Desk, id: str, verb: Verb, body: inputs.Body | None, key: str | None
+) -> Response:
+    settle = getattr(await desk.store_of(id), verb)
+    return _json(await settle(id, **dict(body or {}), key=key, by=desk.person.name))
+
+
+def _json(value: object) -> Response:
+    return Response(dumps(public(value)), media_type="application/json")

@@ -1,0 +1,165 @@
+"""The pages, and what their forms do. A form that is refused comes back with its input."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends
+from starlette.requests import Request as Http
+from starlette.responses import PlainTextResponse, Response
+
+from purra_interaction.admin.access import Desk, Filter
+from purra_interaction.base.jsontext import encodable
+from purra_interaction.base.limits import PAYLOAD_BYTES
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.states import RequestKind, RunStatus, Verb
+from purra_interaction.errors import (
+    Conflict,
+    InvalidAnswer,
+    InvalidArgument,
+    LimitExceeded,
+    NotFound,
+    PurraError,
+)
+from purra_interaction.presentation import parsing
+from purra_interaction.web import forms, problems
+from purra_interaction.web.forms import Filled, Form
+from purra_interaction.web.guard import TheDesk
+from purra_interaction.web.pages import run as run_page
+from purra_interaction.web.pages.timeline import Timeline
+from purra_interaction.web.paths import redirect
+from purra_interaction.web.rendering import page
+
+PAGE = 50
+_PATIENCE = 2.0  # seconds for which a page's look waits; a server that shuts down waits for it
+_MOST_FIELDS = 10_000
+_REFUSALS = (Conflict, InvalidAnswer, InvalidArgument, LimitExceeded)
+
+router = APIRouter()
+
+
+async def _form(http: Http) -> Form:
+    data = await http.form(max_files=0, max_fields=_MOST_FIELDS, max_part_size=PAYLOAD_BYTES)
+    return forms.form_of(data)
+
+
+TheForm = Annotated[Form, Depends(_form)]
+
+
+@router.get("/")
+async def inbox(
+    http: Http, desk: TheDesk, kind: RequestKind | None = None, scope: str = "", after: str = ""
+) -> Response:
+    found = await desk.narrowed(scope).pending("waiting", kind, PAGE + 1, after)
+    return _listing(http, desk, "inbox.html", found, kind=kind, scope=scope, after=after)
+
+
+@router.get("/runs")
+async def runs(
+    http: Http, desk: TheDesk, status: RunStatus | None = None, scope: str = "", after: str = ""
+) -> Response:
+    found = await desk.narrowed(scope).runs(Filter(status, newest_first=True), PAGE + 1, after)
+    return _listing(http, desk, "runs.html", found, status=status, scope=scope, after=after)
+
+
+@router.get("/requests/{id}")
+async def request(http: Http, desk: TheDesk, id: str) -> Response:
+    found = await desk.request(id)
+    if found.root_run_id:
+        return redirect(http, _place(found))
+    return page(http, "ask.html", request=found, refusal=None)
+
+
+@router.post("/requests/{id}/{verb}")
+async def settle(http: Http, desk: TheDesk, id: str, verb: Verb, form: TheForm) -> Response:
+    """It passes no key, so the payload is the key: a double click repeats, and is harmless."""
+    found, store = await desk.request(id), await desk.store_of(id)
+    try:
+        arguments = forms.arguments_for(verb, found, form)
+        await getattr(store, verb)(id, **arguments, by=desk.person.name)
+    except _REFUSALS as error:
+        refusal = _refusal(id, verb, form, error)
+        if found.root_run_id:
+            return await run_page.render(http, desk, found.root_run_id, refusal)
+        found = await desk.request(id)
+        return page(http, "ask.html", refusal.status, request=found, refusal=refusal)
+    return redirect(http, _place(found))
+
+
+@router.get("/runs/{id}")
+async def run(http: Http, desk: TheDesk, id: str, seen: int | None = None) -> Response:
+    """With `seen`, the `seq` that the page has, it waits a little for a later one."""
+    _, info = await desk.run(id)
+    if info.parent_run_id:
+        return redirect(http, f"/runs/{info.root_run_id}#{id}")
+    if seen is not None and not await desk.changes(info, seen, _PATIENCE):
+        return Response(status_code=204)
+    return await run_page.render(http, desk, id)
+
+
+@router.get("/runs/{id}/calls/{call_id}")
+async def output(desk: TheDesk, id: str, call_id: str) -> Response:
+    handle, _ = await desk.run(id)
+    call = Timeline(await handle.events()).calls.get(call_id)
+    if call is None or call.output is None:
+        raise NotFound(f"Run {id} has no result for the call {call_id!r}.")
+    return PlainTextResponse(encodable(call.output))
+
+
+@router.post("/runs/{id}/{action}")
+async def steer(
+    http: Http, desk: TheDesk, id: str, action: Literal["stop", "continue", "cancel"], form: TheForm
+) -> Response:
+    handle, _ = await desk.run(id)
+    try:
+        if action == "continue":
+            await handle.proceed(_extension(form), by=desk.person.name)
+        else:
+            await getattr(handle, action)(by=desk.person.name)
+    except _REFUSALS as error:
+        return await run_page.render(http, desk, id, _refusal(id, action, form, error))
+    return redirect(http, f"/runs/{id}")
+
+
+@router.get("/grants")
+async def grants(http: Http, desk: TheDesk) -> Response:
+    return page(http, "grants.html", grants=await desk.grants())
+
+
+@router.post("/grants/{id}/revoke")
+async def revoke(http: Http, desk: TheDesk, id: str) -> Response:
+    await desk.revoke(id)
+    return redirect(http, "/grants")
+
+
+def _listing(
+    http: Http, desk: Desk, template: str, found: Sequence[object], **query: str | None
+) -> Response:
+    def link(**changes: str | None) -> str:
+        """This list, from its start, with some of its filters changed."""
+        kept = query | {"after": None} | changes
+        return "?" + urlencode({name: value for name, value in kept.items() if value})
+
+    rows, more = found[:PAGE], len(found) > PAGE
+    return page(http, template, rows=rows, more=more, link=link, scopes=desk.scopes, query=query)
+
+
+def _place(request: Request) -> str:
+    if request.root_run_id:
+        return f"/runs/{request.root_run_id}#{request.id}"
+    return f"/requests/{request.id}"
+
+
+def _extension(form: Form) -> dict[str, object] | None:
+    if not (budget := form.get("budget")):
+        return None
+    if budget == "deadline":
+        return {budget: parsing.deadline("The deadline", form.get("extend", ""))}
+    if (amount := forms.extension(budget, form)) is None:
+        raise InvalidAnswer({"extend": "say how much to add"})
+    return {budget: amount}
+
+
+def _refusal(id: str, verb: str, form: Form, error: PurraError) -> Filled:
+    problem = problems.describe(error)
+    return Filled(id, verb, form, problem.status, problem.detail, problem.problems)

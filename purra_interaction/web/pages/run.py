@@ -1,0 +1,61 @@
+"""A run's page: its timeline, and what it has spent."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+from starlette.requests import Request
+from starlette.responses import Response
+
+from purra_interaction.admin.access import Desk
+from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.rules import spending
+from purra_interaction.domain.types.messages import Usage
+from purra_interaction.web.forms import Filled
+from purra_interaction.web.pages.timeline import Timeline
+from purra_interaction.web.rendering import page
+
+
+@dataclass(frozen=True, slots=True)
+class Meter:
+    """How much of one budget is spent."""
+
+    budget: str
+    used: float
+    limit: float
+
+    @property
+    def is_low(self) -> bool:
+        return self.used >= spending.WARN_AT * self.limit
+
+
+async def render(http: Request, desk: Desk, id: str, refusal: Filled | None = None) -> Response:
+    run, _ = await desk.run(id)
+    feed = run._feed(0)
+    timeline = Timeline(await feed.read())
+    # After the events, so that the page is never older than the `seq` which it claims.
+    _, info = await desk.run(feed.tree.id)
+    turns = await desk.turns(info)
+    drawn = partial(
+        page,
+        http,
+        "run.html",
+        refusal.status if refusal else 200,
+        run=info,
+        seq=feed.tree.seq,
+        timeline=timeline,
+        requests=await desk.requests_of(info, timeline.request_ids),
+        turns=[turn.id for turn in turns],
+        conversation_usage=sum((turn.usage for turn in turns), Usage()),
+        meters=_meters(feed.tree),
+        spent=(feed.tree.root.moved.error or {}).get("budget"),
+        refusal=refusal,
+    )
+    return await anyio.to_thread.run_sync(drawn)  # a long timeline would hold up the event loop
+
+
+def _meters(tree: Tree) -> list[Meter]:
+    """Every run has a limit on model calls, which is news only when it is near."""
+    limited = (name for name in spending.USED if name in tree.limits)
+    meters = [Meter(name, spending.USED[name](tree), tree.limits[name]) for name in limited]
+    return [meter for meter in meters if meter.is_low or meter.budget != "max_model_calls"]
