@@ -52,12 +52,14 @@ class Sampler:
 
     async def claim(self) -> None:
         """A worker's claim, which has no public call of its own."""
-        hub = self.store._hub
+        backend = self.store._backend
         worker = claims.Claimant("worker_bench", "default", (self.agent.preset.id,))
-        owner = hub.database.new_owner()
-        claiming = hub.write(lambda tx: claims.claim(tx, worker, frozenset(), 16, owner, hub.lease))
+        owner = backend.database.new_owner()
+        claiming = backend.write(
+            lambda tx: claims.claim(tx, worker, frozenset(), 16, owner, backend.lease)
+        )
         [lease] = await self.timed("A claim", claiming)
-        await hub.write(partial(leases.release, lease=lease))
+        await backend.write(partial(leases.release, lease=lease))
 
 
 async def operations(plan: Plan, databases: dict[int, Path]) -> list[Row]:

@@ -78,7 +78,7 @@ class Purra(Peer):
         self.store = SqliteClarification(self.db)
         self.agent = make_agent(self.store)
         self.asked: dict[str, str] = {}  # the harness's run id -> our request's
-        return await self.store._hub.write(lambda tx: pragmas(tx.cursor))
+        return await self.store._backend.write(lambda tx: pragmas(tx.cursor))
 
     async def start(self, run_id: str) -> str:
         waiting = await pause(self.agent, UNLIMITED if self.options.scenario == "long" else None)

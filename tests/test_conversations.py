@@ -52,7 +52,7 @@ async def test_what_a_turn_stores_does_not_grow_with_the_turns_before_it(store):
         entries = [entry for entry, _ in journal.read(tx, rows.root(tx, None, id))]
         return len(repr(entries)) + len(repr(rows.run(tx, None, id)))
 
-    sizes = await store._hub.read(lambda tx: [stored(tx, id) for id in ids])
+    sizes = await store._backend.read(lambda tx: [stored(tx, id) for id in ids])
     assert min(sizes) > 2000 and max(sizes) - min(sizes) < 50
 
 

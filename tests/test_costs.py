@@ -35,7 +35,7 @@ async def test_a_waiting_run_holds_nothing(store):
     assert trees_in_memory() <= trees + 1  # the event loop may still refer to the last
     assert threading.active_count() <= threads + 10  # the store's own, however many runs wait
     held = "SELECT count(*) FROM purra_runs WHERE owner IS NOT NULL OR runnable_at IS NOT NULL"
-    assert await store._hub.read(lambda tx: tx.cursor.execute(held).fetchall()) == [(0,)]
+    assert await store._backend.read(lambda tx: tx.cursor.execute(held).fetchall()) == [(0,)]
 
 
 async def test_a_model_call_lets_go_of_its_copy_of_the_history_at_once(store):

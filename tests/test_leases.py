@@ -10,7 +10,7 @@ import anyio
 import pytest
 
 from purra_interaction import Budgets, DeadlineExceeded, RunCancelled, RunStopped, Worker, tool
-from purra_interaction.domain.journal.entries import Moved
+from purra_interaction.domain.journal.entries import StatusMoved
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage.operations import claims, leases
@@ -51,8 +51,8 @@ async def die(store, times):
     """Claim what is ready, as a worker that is never heard of again. The lease is of no length."""
     doomed = claims.Claimant("doomed", None, ("assistant",))
     for _ in range(times):
-        owner = store._hub.database.new_owner()
-        await store._hub.write(lambda tx, o=owner: claims.claim(tx, doomed, set(), 9, o, 0))
+        owner = store._backend.database.new_owner()
+        await store._backend.write(lambda tx, o=owner: claims.claim(tx, doomed, set(), 9, o, 0))
 
 
 async def test_a_tool_that_blocks_the_loop_for_several_leases_starts_once(reopen, clock):
@@ -103,29 +103,31 @@ async def test_a_former_owners_writes_are_refused(reopen, clock, monkeypatch):
 @pytest.mark.parametrize("change", ["released", "claimed", "claimed and released", "renewed"])
 async def test_a_commit_is_refused_when_only_the_lease_has_changed(store, clock, change):
     """None of these writes to the journal, so its length cannot show them."""
-    run, hub = await make_agent(store, Script()).submit("Go"), store._hub
+    run, backend = await make_agent(store, Script()).submit("Go"), store._backend
     worker = claims.Claimant("worker", None, ("assistant",))
 
     async def claim():
-        owner = hub.database.new_owner()
-        [lease] = await hub.write(lambda tx: claims.claim(tx, worker, set(), 1, owner, hub.lease))
+        owner = backend.database.new_owner()
+        [lease] = await backend.write(
+            lambda tx: claims.claim(tx, worker, set(), 1, owner, backend.lease)
+        )
         return lease
 
     first = None if change == "claimed and released" else await claim()
     clock.advance(31)
-    seen = await hub.read(lambda tx: leases.snapshot(tx, None, run.id))
-    fresh = leases.Lease.on(seen.root, hub.database.new_owner(), hub.lease, True)
+    seen = await backend.read(lambda tx: leases.snapshot(tx, None, run.id))
+    fresh = leases.Lease.on(seen.root, backend.database.new_owner(), backend.lease, True)
     ours = first if change in ("released", "claimed") else fresh
     other = await claim() if "claimed" in change else first
     if change != "claimed":
-        await hub.write(
+        await backend.write(
             partial(leases.renew if change == "renewed" else leases.release, lease=other)
         )
 
-    draft = Draft(seen.tree, hub.database.now())
-    draft.add(Moved("running", fence=ours.fence))
+    draft = Draft(seen.tree, backend.database.now())
+    draft.add(StatusMoved("running", fence=ours.fence))
     with pytest.raises(leases.Outdated):
-        await hub.write(lambda tx: leases.commit(tx, ours, draft, seen.root, (), ()))
+        await backend.write(lambda tx: leases.commit(tx, ours, draft, seen.root, (), ()))
     assert len(await run.events()) == 1
 
 

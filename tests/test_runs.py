@@ -136,14 +136,14 @@ async def test_cancelling_during_any_commit_loses_and_repeats_nothing(store, mon
     async def act(n: int):
         effects.append(n)
 
-    def write_then_cancel(operation, write=store._hub.database.write):
+    def write_then_cancel(operation, write=store._backend.database.write):
         writes.append(write(operation))
         if len(writes) == nth:
             scope.cancel()
         return writes[-1]
 
     agent = make_agent(store, Script(call("act", n=1), call("act", n=2), "Done"), act)
-    monkeypatch.setattr(store._hub.database, "write", write_then_cancel)
+    monkeypatch.setattr(store._backend.database, "write", write_then_cancel)
     for nth in range(2, 8):  # noqa: B007
         effects.clear()
         writes.clear()
@@ -270,13 +270,13 @@ async def test_an_answer_that_lands_as_a_wait_times_out_does_not_prolong_it(stor
     run = await make_agent(store, Script(ask())).submit("Go")
     pause = await paused(run.result())
 
-    async def read_then_answer(*arguments, read=store._hub.current):
+    async def read_then_answer(*arguments, read=store._backend.read_after_timers):
         await anyio.lowlevel.checkpoint()
         found = await read(*arguments)
         await store.answer(pause.request_id, answers={"env": "x"})
         return found
 
-    monkeypatch.setattr(store._hub, "current", read_then_answer)
+    monkeypatch.setattr(store._backend, "read_after_timers", read_then_answer)
     with anyio.fail_after(10):
         assert (await paused(run.wait(timeout=0))).requests == pause.requests
 

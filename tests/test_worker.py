@@ -252,7 +252,7 @@ async def test_a_run_is_tried_again_after_its_commits_fail(store, monkeypatch, c
 
 
 async def test_a_claim_that_was_stored_but_reported_as_failed_is_undone(store, monkeypatch):
-    agent, database = make_agent(store, Script("done")), store._hub.database
+    agent, database = make_agent(store, Script("done")), store._backend.database
     run = await agent.submit("Go")
 
     def lose_the_reply(operation):

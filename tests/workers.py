@@ -42,7 +42,7 @@ async def stored(store, statement):
         cursor = tx.cursor.execute(statement)
         return [tuple(row) for row in cursor.fetchall()] if cursor.description else None
 
-    return await store._hub.write(run)
+    return await store._backend.write(run)
 
 
 class Gate:

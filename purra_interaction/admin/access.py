@@ -17,7 +17,7 @@ from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.records import requests, rows, runs
 from purra_interaction.storage.records.runs import Filter
 
-__all__ = ["Desk", "Filter", "Person"]
+__all__ = ["Filter", "Person", "PersonView"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +42,7 @@ class Person:
         object.__setattr__(self, "scopes", names)
 
 
-class Desk:
+class PersonView:
     """Whatever lies outside the person's scopes is not found, in the same words as a wrong id."""
 
     def __init__(self, store: ClarificationStore, person: Person) -> None:
@@ -51,11 +51,13 @@ class Desk:
         if person.scopes is not ALL_SCOPES:
             self.scopes = sorted(filter(self._sees, person.scopes))
 
-    def narrowed(self, scope: str | None) -> "Desk":
+    def narrowed(self, scope: str | None) -> "PersonView":
         """For a list that is filtered by scope. One that the person lacks is simply empty."""
         if not scope:
             return self
-        return Desk(self._store, replace(self.person, scopes=[scope] if self._sees(scope) else []))
+        return PersonView(
+            self._store, replace(self.person, scopes=[scope] if self._sees(scope) else [])
+        )
 
     async def request(self, id: str) -> Request:
         request = await self._store.get(id)
@@ -77,7 +79,7 @@ class Desk:
     ) -> list[Request]:
         if after:
             await self.request(after)
-        return await self._store._current(
+        return await self._store._read(
             lambda tx: requests.pending(tx, None, state, kind, limit, after, self.scopes)
         )
 
@@ -85,13 +87,13 @@ class Desk:
         for id in filter(None, (after, only.parent)):
             await self.run(id)
         only = replace(only, among=self.scopes)
-        return await self._store._current(lambda tx: runs.page(tx, None, only, limit, after))
+        return await self._store._read(lambda tx: runs.page(tx, None, only, limit, after))
 
     async def requests_of(self, run: RunInfo, ids: Sequence[str]) -> dict[str, Request]:
         def read(tx: Tx) -> dict[str, Request]:
             return {id: rows.request_view(rows.request(tx, run.scope, id)) for id in ids}
 
-        return await self._store._hub.read(read)
+        return await self._store._backend.read(read)
 
     async def turns(self, run: RunInfo) -> list[RunInfo]:
         """Every run of this one's conversation, in order."""
@@ -102,7 +104,7 @@ class Desk:
 
     async def changes(self, run: RunInfo, seq: int, within: float) -> bool:
         """Wait for the run's tree to have an event after `seq`, for so many seconds at most."""
-        watcher = self._store._hub.watcher
+        watcher = self._store._backend.watcher
         with watcher.watching(Watch(run.root_run_id, seq)) as watch, anyio.move_on_after(within):
             await watch.signal.wait()
         return watch.changed

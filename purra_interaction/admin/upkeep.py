@@ -24,12 +24,14 @@ def _silent(done: int, total: int) -> None:
 
 async def check(store: ClarificationStore, progress: Progress = _silent) -> list[str]:
     """What is wrong with the database, a line each."""
-    hub = store._hub
-    problems = await anyio.to_thread.run_sync(hub.database.read_at_length, hub.database.integrity)
+    backend = store._backend
+    problems = await anyio.to_thread.run_sync(
+        backend.database.read_long, backend.database.integrity
+    )
     if problems:
         return problems
-    total, done, after = await hub.read(runs.count_roots), 0, 0
-    while roots := await hub.read(partial(runs.roots_after, num=after)):
+    total, done, after = await backend.read(runs.count_roots), 0, 0
+    while roots := await backend.read(partial(runs.roots_after, num=after)):
         for root in roots:
             if store._scope in (None, root.scope):
                 problems += await _problems(store, "Run", root.id, check_tree)
@@ -40,7 +42,7 @@ async def check(store: ClarificationStore, progress: Progress = _silent) -> list
 
 async def _check_asks(store: ClarificationStore) -> list[str]:
     problems, after = [], 0
-    while page := await store._hub.read(partial(asks_after, num=after)):
+    while page := await store._backend.read(partial(asks_after, num=after)):
         for _, id, scope in page:
             if store._scope in (None, scope):
                 problems += await _problems(store, "Request", id, check_ask)
@@ -52,7 +54,7 @@ async def _problems(
     store: ClarificationStore, what: str, id: str, find: Callable[[Tx, str], list[str]]
 ) -> list[str]:
     try:  # each in a read of its own, so that one the driver cannot decode hides no other
-        faults = await store._hub.read(lambda tx: find(tx, id))
+        faults = await store._backend.read(lambda tx: find(tx, id))
     except StorageError as error:
         return [f"{what} {id}: {error}"]
     return [f"{what} {id}: {fault}." for fault in faults]
@@ -68,12 +70,12 @@ async def prune(
 
     A question with no run behind it counts as a tree.
     """
-    hub = store._hub
-    total, done, after, pruned = await hub.read(runs.count_roots), 0, 0, 0
-    before = hub.database.now() - span("older_than", older_than)
+    backend = store._backend
+    total, done, after, pruned = await backend.read(runs.count_roots), 0, 0, 0
+    before = backend.database.now() - span("older_than", older_than)
     page = partial(prune_page, scope=store._scope, before=before, dry_run=dry_run)
     while True:
-        roots, count = await hub.write(partial(page, after=after))
+        roots, count = await backend.write(partial(page, after=after))
         if not roots:
             return pruned + await _prune_asks(store, before, dry_run)
         done, after, pruned = done + len(roots), roots[-1].num, pruned + count
@@ -84,7 +86,7 @@ async def _prune_asks(store: ClarificationStore, before: int, dry_run: bool) -> 
     page = partial(asks.prune_page, scope=store._scope, before=before, dry_run=dry_run)
     after, pruned = 0, 0
     while True:
-        after, count = await store._hub.write(partial(page, after=after))
+        after, count = await store._backend.write(partial(page, after=after))
         pruned += count
         if not after:
             return pruned
@@ -94,8 +96,8 @@ async def backup(store: ClarificationStore, target: Path) -> None:
     """Write a consistent copy of the whole database to a new file."""
     if store._scope is not None:
         raise InvalidArgument("A backup holds every scope, so it cannot be made from one of them.")
-    await store._hub.read(lambda tx: None)
-    await anyio.to_thread.run_sync(store._hub.database.backup, target)
+    await store._backend.read(lambda tx: None)
+    await anyio.to_thread.run_sync(store._backend.database.backup, target)
 
 
 async def copy(
@@ -104,7 +106,7 @@ async def copy(
     """Move a database that nothing is using into an empty one, and return how many rows."""
     if source._scope is not None:
         raise InvalidArgument("A copy holds every scope. Open the source with scope=ALL_SCOPES.")
-    databases = source._hub.database, target._hub.database
+    databases = source._backend.database, target._backend.database
     if databases[0].location == databases[1].location:
         raise InvalidArgument("The source and the target are the same database. Name another.")
     return await anyio.to_thread.run_sync(relocate.move, *databases, progress)

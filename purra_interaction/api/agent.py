@@ -15,7 +15,7 @@ from purra_interaction.domain.types.runs import Mode, Preset, RunResult
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.prices import list_price
 from purra_interaction.providers import adapted, model_from_name
-from purra_interaction.runtime.agents.spec import AgentTool, Role
+from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.runtime.tracing import Tracer
@@ -72,7 +72,7 @@ class Agent:
         if not isinstance(telemetry, Tracer | None):
             raise InvalidArgument(f"`telemetry` must be like Telemetry(), not {telemetry!r}.")
         self.store, model = _store(store), _model(model)
-        self._role = Role(
+        self._spec = AgentSpec(
             model=model,
             preset=preset,
             instructions=limits.check_text("instructions", instructions),
@@ -95,7 +95,7 @@ class Agent:
     @property
     def preset(self) -> Preset:
         """The preset that its runs begin under."""
-        return self._role.preset
+        return self._spec.preset
 
     @property
     def sync(self) -> "SyncAgent":
@@ -104,7 +104,7 @@ class Agent:
 
     def as_tool(self, name: str, description: str) -> Tool:
         """A tool that takes `{"task": str}` and runs this agent as a durable child run."""
-        return AgentTool(self._role, name, description)
+        return AgentTool(self._spec, name, description)
 
     async def submit(
         self,
@@ -138,21 +138,21 @@ class Agent:
             raise InvalidArgument(
                 f"`budgets` must be like Budgets(max_model_calls=10), not {budgets!r}."
             )
-        hub, scope = store._hub, store._one_scope()
+        backend, scope = store._backend, store._one_scope()
         if key is not None:
             key = limits.check_name("key", key)
         if conversation is not None:
             conversation = limits.check_name("conversation id", conversation)
-        mode = _mode(mode or self._role.mode)
-        begun = self._role.begin(prompt, mode)
+        mode = _mode(mode or self._spec.mode)
+        begun = self._spec.begin(prompt, mode)
         begun.context = limits.check_json("context", context)
-        begun.trace = self._role.tracer.mark()
-        budgets, definition = budgets or Budgets(), self._role.definition(mode)
-        if budgets.max_cost_usd is not None and (fault := self._role.price_fault()):
+        begun.trace = self._spec.tracer.mark()
+        budgets, definition = budgets or Budgets(), self._spec.definition(mode)
+        if budgets.max_cost_usd is not None and (fault := self._spec.price_fault()):
             raise InvalidArgument(fault)
         new = Submission(new_id("run"), scope, begun, budgets, definition, key, conversation)
-        run_id, snapshot = await hub.write(lambda tx: submit(tx, new))
-        return Run(hub, scope, run_id, self._role, snapshot)
+        run_id, snapshot = await backend.write(lambda tx: submit(tx, new))
+        return Run(backend, scope, run_id, self._spec, snapshot)
 
     async def run(
         self,

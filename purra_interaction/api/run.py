@@ -14,10 +14,10 @@ from purra_interaction.domain.types.events import Event
 from purra_interaction.domain.types.runs import RunInfo, RunResult
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE
 from purra_interaction.errors import InvalidArgument, WaitTimeout
-from purra_interaction.runtime.agents.spec import Role
-from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.agents.spec import AgentSpec
+from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.follow.feed import Feed
-from purra_interaction.runtime.follow.outcome import come_to_rest, conclude
+from purra_interaction.runtime.follow.outcome import conclude, wait_for_rest
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import control, leases
 from purra_interaction.storage.operations.leases import Snapshot
@@ -32,10 +32,15 @@ class Run:
     """
 
     def __init__(
-        self, hub: Hub, scope: Scope, id: str, role: Role | None, seen: Snapshot | None = None
+        self,
+        backend: Backend,
+        scope: Scope,
+        id: str,
+        spec: AgentSpec | None,
+        seen: Snapshot | None = None,
     ) -> None:
         self.id = id
-        self._hub, self._scope, self._role = hub, scope, role
+        self._backend, self._scope, self._spec = backend, scope, spec
         self._seen = [seen] if seen and seen.free else []  # spares the first execution a read
 
     def __repr__(self) -> str:
@@ -61,15 +66,15 @@ class Run:
 
     async def wait(self, timeout: Duration | None = None) -> RunResult:
         """Like `result`, but never executes the run. Raises `WaitTimeout` after `timeout`."""
-        patience = seconds("timeout", timeout)
-        with anyio.move_on_after(patience):
-            snapshot, _ = await come_to_rest(self._hub, self._scope, self.id, None)
+        allowed = seconds("timeout", timeout)
+        with anyio.move_on_after(allowed):
+            snapshot, _ = await wait_for_rest(self._backend, self._scope, self.id, None)
             return conclude(snapshot, self.id, None)
         # One read decides: an answer between two would make the run ready, with no timeout left.
-        snapshot = await self._hub.current(self._scope, self._snapshot)
+        snapshot = await self._backend.read_after_timers(self._scope, self._snapshot)
         run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
         if snapshot.root.status in EXECUTABLE and run.status not in ENDED:
-            raise WaitTimeout(f"Run {self.id} is not done after {patience} s. Is a worker running?")
+            raise WaitTimeout(f"Run {self.id} is not done after {allowed} s. Is a worker running?")
         return conclude(snapshot, self.id, None)
 
     @asynccontextmanager
@@ -96,18 +101,18 @@ class Run:
 
     async def info(self) -> RunInfo:
         """Its status, usage and budgets, and why it cannot go on, if it cannot."""
-        return await self._hub.current(self._scope, self._info)
+        return await self._backend.read_after_timers(self._scope, self._info)
 
     async def cancel(self, *, by: str | None = None) -> RunInfo:
         """End the run and the runs under it, for good. A completed run is left as it is."""
         check_by(by)
-        await self._hub.write(lambda tx: control.cancel(tx, self._scope, self.id, by))
+        await self._backend.write(lambda tx: control.cancel(tx, self._scope, self.id, by))
         return await self.info()
 
     async def stop(self, *, by: str | None = None) -> RunInfo:
         """Interrupt the whole tree until `proceed`. A run that has ended is left as it is."""
         check_by(by)
-        await self._hub.write(lambda tx: control.stop(tx, self._scope, self.id, by))
+        await self._backend.write(lambda tx: control.stop(tx, self._scope, self.id, by))
         return await self.info()
 
     async def proceed(self, extend: Extension | None = None, *, by: str | None = None) -> Self:
@@ -118,17 +123,17 @@ class Run:
                 the old one. A bare amount goes to the budget that the run failed on.
         """
         check_by(by)
-        await self._hub.write(lambda tx: control.proceed(tx, self._scope, self.id, extend, by))
+        await self._backend.write(lambda tx: control.proceed(tx, self._scope, self.id, extend, by))
         return self
 
     async def _execute(self) -> tuple[Snapshot, BaseException | None]:
         seen = self._seen.pop() if self._seen else None
-        return await come_to_rest(self._hub, self._scope, self.id, self._role, seen)
+        return await wait_for_rest(self._backend, self._scope, self.id, self._spec, seen)
 
     def _feed(self, after: int) -> Feed:
         if type(after) is not int or after < 0:
             raise InvalidArgument(f"`after` must be 0 or an event's `seq`, an int, not {after!r}.")
-        return Feed(self._hub, self._scope, self.id, after)
+        return Feed(self._backend, self._scope, self.id, after)
 
     def _snapshot(self, tx: Tx) -> Snapshot:
         return leases.snapshot(tx, self._scope, self.id)

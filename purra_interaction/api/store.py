@@ -24,11 +24,11 @@ from purra_interaction.domain.types.states import (
     RequestState,
     RunStatus,
 )
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
-from purra_interaction.runtime.agents.spec import Role
-from purra_interaction.runtime.agents.tree_agents import Cast
-from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.agents.spec import AgentSpec
+from purra_interaction.runtime.agents.tree_agents import TreeAgents
+from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.storage.engine.database import Database, Operation
@@ -80,11 +80,11 @@ class ClarificationStore:
         self._scope = _scope(scope)
         if span("lease", lease) < SECOND // 2:
             raise InvalidArgument(f"`lease` must be at least half a second, not {lease!r}.")
-        self._hub = Hub(database, span("lease", lease))
+        self._backend = Backend(database, span("lease", lease))
         self._is_view = False
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} {self._hub.database.name}, scope {self.scope!r}>"
+        return f"<{type(self).__name__} {self._backend.database.name}, scope {self.scope!r}>"
 
     @property
     def scope(self) -> str | AllScopes:
@@ -114,10 +114,10 @@ class ClarificationStore:
     async def aclose(self) -> None:
         """Wait for the runs that this store is executing, then close it."""
         if not self._is_view:
-            await self._hub.close()
+            await self._backend.close()
 
     async def __aenter__(self) -> Self:
-        await self._hub.read(lambda tx: None)
+        await self._backend.read(lambda tx: None)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -127,7 +127,7 @@ class ClarificationStore:
 
     async def get(self, id: str) -> Request:
         """The request, in any state."""
-        return rows.request_view(await self._current(lambda tx: rows.request(tx, self._scope, id)))
+        return rows.request_view(await self._read(lambda tx: rows.request(tx, self._scope, id)))
 
     async def list_pending(
         self,
@@ -143,14 +143,14 @@ class ClarificationStore:
         limits.check_one_of("state", state, (None, *PENDING))
         limits.check_one_of("kind", kind, (None, *VERBS))
         limits.check_count("limit", limit)
-        return await self._current(
+        return await self._read(
             lambda tx: requests.pending(tx, self._scope, state, kind, limit, after)
         )
 
     @staticmethod
     def public_view(request: Request) -> Json:
         """The request as a JSON-safe dict. It holds no checkpoint, key or tool state."""
-        view: Json = public(request)
+        view: Json = to_json(request)
         return view
 
     async def ask(
@@ -174,7 +174,7 @@ class ClarificationStore:
         kept = limits.check_json("checkpoint", checkpoint)
         if key is not None:
             key = limits.check_name("key", key)
-        return await self._hub.write(lambda tx: asks.ask(tx, scope, asked, kept, key, wait))
+        return await self._backend.write(lambda tx: asks.ask(tx, scope, asked, kept, key, wait))
 
     async def answer(
         self,
@@ -248,7 +248,7 @@ class ClarificationStore:
     async def cancel(self, id: str, *, by: str | None = None) -> Request:
         """Cancel a pending request and its whole run tree. Harmless to repeat."""
         limits.check_by(by)
-        return await self._hub.write(lambda tx: settle.cancel(tx, self._scope, id, by))
+        return await self._backend.write(lambda tx: settle.cancel(tx, self._scope, id, by))
 
     # Runs
 
@@ -259,7 +259,7 @@ class ClarificationStore:
             AgentMismatch: This agent cannot continue that run. Nothing is used up.
             WrongRequestKind: The request came from `ask`, and has no run.
         """
-        role = _role_of(agent)
+        spec = _spec_of(agent)
 
         def load(tx: Tx) -> leases.Snapshot:
             root_id = rows.request(tx, self._scope, id).root_id
@@ -269,14 +269,14 @@ class ClarificationStore:
                 )
             return leases.snapshot(tx, self._scope, root_id)
 
-        snapshot = await self._current(load)
-        Cast(role).check(snapshot)
-        return Run(self._hub, self._scope, snapshot.root.id, role, snapshot)
+        snapshot = await self._read(load)
+        TreeAgents(spec).check(snapshot)
+        return Run(self._backend, self._scope, snapshot.root.id, spec, snapshot)
 
     async def get_run(self, run_id: str, agent: "Agent | None" = None) -> Run:
         """A handle on a run. With the root's `agent`, it can execute the run too."""
-        await self._hub.read(lambda tx: rows.run(tx, self._scope, run_id))
-        return Run(self._hub, self._scope, run_id, None if agent is None else _role_of(agent))
+        await self._backend.read(lambda tx: rows.run(tx, self._scope, run_id))
+        return Run(self._backend, self._scope, run_id, None if agent is None else _spec_of(agent))
 
     async def list_runs(
         self,
@@ -298,17 +298,17 @@ class ClarificationStore:
         limits.check_one_of("status", status, (None, *RUN))
         limits.check_count("limit", limit)
         only = runs.Filter(status, runnable, conversation, parent, newest_first)
-        return await self._current(lambda tx: runs.page(tx, self._scope, only, limit, after))
+        return await self._read(lambda tx: runs.page(tx, self._scope, only, limit, after))
 
     # Grants
 
     async def grants(self) -> list[Grant]:
         """The standing permissions, oldest first."""
-        return await self._hub.read(lambda tx: grants.standing(tx, self._scope))
+        return await self._backend.read(lambda tx: grants.standing(tx, self._scope))
 
     async def revoke(self, grant_id: str) -> Grant:
         """Remove a grant. Calls that have not started need approval again."""
-        return await self._hub.write(lambda tx: grants.revoke(tx, self._scope, grant_id))
+        return await self._backend.write(lambda tx: grants.revoke(tx, self._scope, grant_id))
 
     # Notifications
 
@@ -318,35 +318,37 @@ class ClarificationStore:
         """What the receivers of this scope's workers have not yet accepted, oldest first."""
         limits.check_one_of("state", state, (None, "pending", "failed"))
         limits.check_count("limit", limit)
-        return await self._current(lambda tx: deliveries.page(tx, self._scope, state, limit))
+        return await self._read(lambda tx: deliveries.page(tx, self._scope, state, limit))
 
     async def retry_deliveries(self, receiver: str | None = None) -> int:
         """Start afresh on each delivery whose last attempt failed, and return how many."""
         if receiver is not None:
             limits.check_name("receiver's name", receiver)
-        return await self._hub.write(lambda tx: deliveries.retry(tx, self._scope, receiver))
+        return await self._backend.write(lambda tx: deliveries.retry(tx, self._scope, receiver))
 
     async def forget_receiver(self, name: str) -> None:
         """Drop a receiver and its deliveries. On `ALL_SCOPES`, the one that serves every scope."""
         limits.check_name("receiver's name", name)
-        await self._hub.write(lambda tx: outbox.forget(tx, self._scope, name))
+        await self._backend.write(lambda tx: outbox.forget(tx, self._scope, name))
 
     # For the rest of the library
 
     async def _resolve(self, typed: str, *things: id_lookup.Thing) -> str:
         """The one id that starts as typed."""
-        return await self._hub.read(lambda tx: id_lookup.resolve(tx, self._scope, typed, things))
+        return await self._backend.read(
+            lambda tx: id_lookup.resolve(tx, self._scope, typed, things)
+        )
 
     async def _check_edit(self, id: str, arguments: Mapping[str, object]) -> None:
         """Raise what approving with these arguments would, and store nothing."""
         edit = Settlement("approve", {"arguments": arguments}, None, None, None)
-        await self._hub.read(lambda tx: settle.rehearse(tx, self._scope, id, edit))
+        await self._backend.read(lambda tx: settle.rehearse(tx, self._scope, id, edit))
 
     async def _settle(self, id: str, settlement: Settlement) -> Request:
-        return await self._hub.write(lambda tx: settle.settle(tx, self._scope, id, settlement))
+        return await self._backend.write(lambda tx: settle.settle(tx, self._scope, id, settlement))
 
-    async def _current(self, operation: Operation[T]) -> T:
-        return await self._hub.current(self._scope, operation)
+    async def _read(self, operation: Operation[T]) -> T:
+        return await self._backend.read_after_timers(self._scope, operation)
 
     def _one_scope(self) -> str:
         if self._scope is None:
@@ -386,10 +388,10 @@ class SyncStore(Blocking):
         self.close()
 
 
-def _role_of(agent: "Agent") -> Role:
-    if not isinstance(getattr(agent, "_role", None), Role):
+def _spec_of(agent: "Agent") -> AgentSpec:
+    if not isinstance(getattr(agent, "_role", None), AgentSpec):
         raise InvalidArgument(f"`agent` must be an Agent, not {type(agent).__name__}.")
-    return agent._role
+    return agent._spec
 
 
 def _scope(scope: str | AllScopes) -> str | None:

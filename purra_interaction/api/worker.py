@@ -15,12 +15,12 @@ from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import Conflict, InvalidArgument
-from purra_interaction.runtime.agents.spec import Role
+from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.worker.dispatcher import Dispatcher
 from purra_interaction.runtime.worker.notifier import Receiver, notifying
 
 
-class _Shift(NamedTuple):
+class _Running(NamedTuple):
     dispatcher: Dispatcher
     thread: int
     done: Future[None]
@@ -49,16 +49,16 @@ class Worker:
         notify: Receiver | Iterable[Receiver] | Mapping[str, Receiver] = (),
     ) -> None:
         agents = list(agents) if isinstance(agents, Iterable) else [agents]
-        self._roles = _roles(agents)
+        self._specs = _specs(agents)
         self._receivers = _receivers(notify)
-        if not (self._roles or self._receivers):
+        if not (self._specs or self._receivers):
             raise InvalidArgument("A worker needs at least one agent, or a receiver to notify.")
         if not isinstance(store, ClarificationStore | None):
             raise InvalidArgument("`store` must be a store. Open one with open_store(...).")
         self._store = store or _common_store(agents)
         self._concurrency = check_count("concurrency", concurrency)
         self._stop_by: float | None = None
-        self._running: _Shift | None = None
+        self._running: _Running | None = None
 
     @property
     def sync(self) -> "SyncWorker":
@@ -85,7 +85,7 @@ class Worker:
         if running := self._begin_to_stop(grace):
             await finished(running.done)
 
-    def _begin_to_stop(self, grace: Duration | None) -> _Shift | None:
+    def _begin_to_stop(self, grace: Duration | None) -> _Running | None:
         allowed = seconds("grace", grace)
         stop_by = math.inf if allowed is None else time.monotonic() + allowed
         self._stop_by = stop_by if self._stop_by is None else min(stop_by, self._stop_by)
@@ -98,15 +98,15 @@ class Worker:
             raise Conflict(
                 "This worker is already running. Make another, or raise its concurrency."
             )
-        hub, scope = self._store._hub, self._store._scope
-        room = self._concurrency if self._roles else 0
-        dispatcher = Dispatcher(hub, scope, self._roles, room, lambda: self._stop_by)
+        backend, scope = self._store._backend, self._store._scope
+        room = self._concurrency if self._specs else 0
+        dispatcher = Dispatcher(backend, scope, self._specs, room, lambda: self._stop_by)
         done: Future[None] = Future()
-        self._running = _Shift(dispatcher, threading.get_ident(), done)
+        self._running = _Running(dispatcher, threading.get_ident(), done)
         try:
             if self._receivers:
                 wake = dispatcher.watch.signal.set
-                async with notifying(hub, scope, self._receivers, wake) as notifier:
+                async with notifying(backend, scope, self._receivers, wake) as notifier:
                     await dispatcher.run(until_idle, notifier.caught_up)
             else:
                 await dispatcher.run(until_idle, None)
@@ -126,14 +126,14 @@ class SyncWorker(Blocking):
             running.done.result()
 
 
-def _roles(agents: list[Agent]) -> dict[Preset, Role]:
-    roles: dict[Preset, Role] = {}
+def _specs(agents: list[Agent]) -> dict[Preset, AgentSpec]:
+    specs: dict[Preset, AgentSpec] = {}
     for agent in agents:
         if not isinstance(agent, Agent):
             raise InvalidArgument(f"A worker takes agents, not a {type(agent).__name__}.")
-        if roles.setdefault(agent.preset, agent._role) is not agent._role:
+        if specs.setdefault(agent.preset, agent._spec) is not agent._spec:
             raise InvalidArgument(f"Two agents have the preset {agent.preset}. Give each its own.")
-    return roles
+    return specs
 
 
 def _receivers(notify: object) -> dict[str, Receiver]:
@@ -156,7 +156,7 @@ def _receivers(notify: object) -> dict[str, Receiver]:
 
 
 def _common_store(agents: list[Agent]) -> ClarificationStore:
-    stores = {(s._hub.database.name, s.scope): s for agent in agents if (s := agent.store)}
+    stores = {(s._backend.database.name, s.scope): s for agent in agents if (s := agent.store)}
     if len(stores) != 1:
         fault = "use different stores" if stores else "have no store"
         raise InvalidArgument(f"The worker's agents {fault}. Pass store= to the worker.")

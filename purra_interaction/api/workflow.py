@@ -67,26 +67,26 @@ class ClarificationWorkflow:
             SubmitUncertain: `find` is needed.
         """
         _check(submit, find, revision)
-        hub, scope = self._store._hub, self._store._scope
-        owner, watch = hub.database.new_owner(), Watch()
-        renew = partial(asks.renew, id=id, owner=owner, length=hub.lease)
-        watch.keep_alive(renew, hub.lease, hub.database.now())
-        with hub.executing(), hub.watcher.watching(watch):
+        backend, scope = self._store._backend, self._store._scope
+        owner, watch = backend.database.new_owner(), Watch()
+        renew = partial(asks.renew, id=id, owner=owner, length=backend.lease)
+        watch.keep_alive(renew, backend.lease, backend.database.now())
+        with backend.executing(), backend.watcher.watching(watch):
             with anyio.CancelScope(shield=True):
-                claim = await hub.write(
-                    lambda tx: asks.claim(tx, scope, id, revision, owner, hub.lease, bool(find))
+                claim = await backend.write(
+                    lambda tx: asks.claim(tx, scope, id, revision, owner, backend.lease, bool(find))
                 )
             if isinstance(claim, str):
                 return claim
             try:
                 run_id = await _start(claim, submit, find)
                 with anyio.CancelScope(shield=True):
-                    run_id = await hub.write(lambda tx: asks.finish(tx, id, run_id))
+                    run_id = await backend.write(lambda tx: asks.finish(tx, id, run_id))
             except BaseException as error:
                 # A sync `submit` runs on when we are cancelled, so its claim is left to lapse.
                 if isinstance(error, Exception) or is_async(submit):
                     with anyio.CancelScope(shield=True), suppress(StorageError):
-                        await hub.write(partial(asks.release, id=id, owner=owner))
+                        await backend.write(partial(asks.release, id=id, owner=owner))
                 raise
         return run_id
 

@@ -63,11 +63,11 @@ class Invocation:
             store = open_store(
                 self._location_of(like) if location is None or own else location,
                 scope if self.scope is None else self.scope,
-                like._hub.lease / SECOND if like else 30,
+                like._backend.lease / SECOND if like else 30,
                 create=create,
             )
         self.cleanup.callback(store.sync.close)
-        secret = has_password(store._hub.database.location)
+        secret = has_password(store._backend.database.location)
         if secret and self.db is None and location is not None:
             return store  # a pasted hint finds all of it in PURRA_DB
         if location is not None or name_of(store) != DEFAULT_DB:
@@ -98,13 +98,13 @@ class Invocation:
     def _location_of(self, store: ClarificationStore | None) -> str:
         if store is None:
             return DEFAULT_DB
-        location = store._hub.database.location
+        location = store._backend.database.location
         inside = not is_postgres(location) and Path(location).is_relative_to(self.cwd)
         return str(Path(location).relative_to(self.cwd)) if inside else location
 
 
 def name_of(store: ClarificationStore) -> str:
-    return store._hub.database.name
+    return store._backend.database.name
 
 
 def resolve(store: ClarificationStore, typed: str, *things: "Thing") -> str:

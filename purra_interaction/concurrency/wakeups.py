@@ -18,7 +18,7 @@ T = TypeVar("T")
 _this_thread = threading.local()
 
 
-class _Door:
+class _LoopWaker:
     """The way into an event loop from other threads. Calls that come together wake it once.
 
     anyio's own way in blocks the calling thread until the loop has answered.
@@ -29,29 +29,29 @@ class _Door:
         self.is_asyncio = isinstance(loop, asyncio.AbstractEventLoop)
         self._soon = loop.call_soon_threadsafe if self.is_asyncio else loop.run_sync_soon
         self._calls: deque[Callable[[], None]] = deque()
-        self._rung = False
+        self._scheduled = False
 
     @staticmethod
-    def here() -> "_Door":
+    def here() -> "_LoopWaker":
         try:
             task = asyncio.current_task()
         except RuntimeError:
             task = None
         loop = task.get_loop() if task else anyio.lowlevel.current_token().native_token
-        door: _Door | None = getattr(_this_thread, "door", None)
-        if door is None or door.loop is not loop:
-            door = _this_thread.door = _Door(loop)
-        return door
+        waker: _LoopWaker | None = getattr(_this_thread, "waker", None)
+        if waker is None or waker.loop is not loop:
+            waker = _this_thread.waker = _LoopWaker(loop)
+        return waker
 
     def send(self, call: Callable[[], None]) -> None:
         self._calls.append(call)
-        if not self._rung:
-            self._rung = True
+        if not self._scheduled:
+            self._scheduled = True
             with suppress(RuntimeError):  # the loop has closed, so nobody waits
-                self._soon(self._let_in)
+                self._soon(self._run_calls)
 
-    def _let_in(self) -> None:
-        self._rung = False
+    def _run_calls(self) -> None:
+        self._scheduled = False
         while self._calls:
             self._calls.popleft()()
 
@@ -60,7 +60,7 @@ class Signal:
     """Wakes one task. It stays set until that task has waited for it."""
 
     def __init__(self) -> None:
-        self._door = _Door.here()
+        self._waker = _LoopWaker.here()
         self._is_set = False
         # On asyncio a bare future, which costs a fraction of an event.
         self._sleep: asyncio.Future[None] | anyio.Event | None = None
@@ -74,16 +74,16 @@ class Signal:
             sleep.set()
 
     def set_from_thread(self, *_: object) -> None:
-        self._door.send(self.set)
+        self._waker.send(self.set)
 
     async def wait(self) -> None:
-        if not self._door.is_asyncio:
+        if not self._waker.is_asyncio:
             self._sleep = event = anyio.Event()
             if self._is_set:
                 event.set()
             await event.wait()
         elif not self._is_set:
-            self._sleep = future = self._door.loop.create_future()
+            self._sleep = future = self._waker.loop.create_future()
             await future
         self._is_set = False
 

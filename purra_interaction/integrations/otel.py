@@ -101,7 +101,7 @@ class _Execution(Trace):
         }
 
         def note(outcome: e.Entry) -> None:
-            if isinstance(outcome, e.Cut):
+            if isinstance(outcome, e.ToolInterrupted):
                 self.fail(span, "outcome_unknown", outcome.message or outcome.cause)
             elif isinstance(outcome, e.Finished) and outcome.is_error:
                 self.fail(span, "tool_error", outcome.content)
@@ -117,7 +117,7 @@ class _Execution(Trace):
             if isinstance(entry, e.Opened):
                 about = {"purra.request.id": entry.request, "purra.request.kind": entry.kind}
                 self._agent(run).add_event("purra.request.opened", about)
-            elif isinstance(entry, e.Moved) and entry.status != "running":
+            elif isinstance(entry, e.StatusMoved) and entry.status != "running":
                 span = self._agent(run)
                 span.set_attribute("purra.run.status", entry.status)
                 if entry.error:

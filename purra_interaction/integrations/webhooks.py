@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.domain.types.notifications import Notification
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.extras import needing
 from purra_interaction.integrations import slack
@@ -44,7 +44,7 @@ class Webhook:
         self._signer = standardwebhooks.Webhook(_key(secret))
 
     async def __call__(self, notification: Notification) -> None:
-        data: Json = public(notification)
+        data: Json = to_json(notification)
         body = dumps({"type": data.pop("type"), "timestamp": data.pop("at"), "data": data})
         now = datetime.now(UTC)
         headers = {

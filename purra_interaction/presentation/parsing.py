@@ -6,7 +6,7 @@ from datetime import datetime
 
 from purra_interaction.domain.questions.answers import normalise_answers
 from purra_interaction.domain.questions.question import Question
-from purra_interaction.domain.questions.text import shown
+from purra_interaction.domain.questions.text import quoted
 from purra_interaction.errors import InvalidAnswer, InvalidArgument
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
@@ -21,7 +21,7 @@ def seconds(option: str, text: str, otherwise: str = "") -> float:
     if re.fullmatch(f"(?:{_PART})+", plain):
         return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, plain))
     raise InvalidArgument(
-        f"{option} cannot be {shown(text)}. Give a duration such as 90s, 1h30m or 2d{otherwise}."
+        f"{option} cannot be {quoted(text)}. Give a duration such as 90s, 1h30m or 2d{otherwise}."
     )
 
 

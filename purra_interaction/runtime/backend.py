@@ -23,7 +23,7 @@ from purra_interaction.storage.records.rows import Damaged, Scope
 T = TypeVar("T")
 
 
-class Hub:
+class Backend:
     def __init__(self, database: Database, lease: int) -> None:
         self.database = database
         self.lease = lease
@@ -31,8 +31,8 @@ class Hub:
         self._damaged: set[tuple[str | None, str]] = set()  # due, and not worth another try
         self.watcher = database.listener = Watcher(database)
         self._forget()
-        _HUBS.add(self)
-        weakref.finalize(self, database.dismiss).atexit = False
+        _BACKENDS.add(self)
+        weakref.finalize(self, database.close_nowait).atexit = False
 
     def _forget(self) -> None:
         self._executions: set[Future[None]] = set()
@@ -45,7 +45,7 @@ class Hub:
     async def read(self, operation: Operation[T]) -> T:
         return await finished(self.database.read(operation))
 
-    async def current(self, scope: Scope, operation: Operation[T]) -> T:
+    async def read_after_timers(self, scope: Scope, operation: Operation[T]) -> T:
         """Read, after storing the expiries and deadlines that have come. So they need no worker."""
         tried = set(self._damaged)
         due: list[tuple[str | None, str]] = []
@@ -56,7 +56,9 @@ class Hub:
 
         while not (found := await self.read(attempt)):
             tried.update(due)
-            writes = [self.database.write(partial(timers.lapse, root_id=r, id=i)) for r, i in due]
+            writes = [
+                self.database.write(partial(timers.apply_timers, root_id=r, id=i)) for r, i in due
+            ]
             for item, write in zip(due, writes, strict=True):
                 try:
                     await finished(write)
@@ -90,12 +92,12 @@ class Hub:
             return next(iter(self._executions), None)
 
 
-_HUBS: "weakref.WeakSet[Hub]" = weakref.WeakSet()
+_BACKENDS: "weakref.WeakSet[Backend]" = weakref.WeakSet()
 
 
 def _after_fork() -> None:
-    for hub in _HUBS:
-        hub._forget()
+    for backend in _BACKENDS:
+        backend._forget()
 
 
 os.register_at_fork(after_in_child=_after_fork)

@@ -85,7 +85,8 @@ runs = sa.Table(
     _required("fence", sa.Integer),
     sa.Column("owner", sa.Text),
     sa.Column("runnable_at", sa.BigInteger),  # when it became ready, or when its lease lapses
-    _required("strikes", sa.Integer),  # executors that died on it since it last made progress
+    # Executors that died on it since it last made progress.
+    sa.Column("strikes", sa.Integer, key="deaths", nullable=False),
     sa.Column("blocked", AnyText),  # why a worker could not continue it
     sa.Column("skipped_by", sa.Text),  # the workers that could not
     sa.Column("due_at", sa.BigInteger),  # the deadline, until the run ends

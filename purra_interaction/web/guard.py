@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from purra_interaction.admin.access import Desk, Person
+from purra_interaction.admin.access import Person, PersonView
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.limits import PAYLOAD_BYTES
 from purra_interaction.concurrency.tasks import call
@@ -58,7 +58,7 @@ class Guard:
                 self._check_host(request)
             if not _OPEN.fullmatch(path):
                 scope["purra.admit"] = lambda: self._admit(request)
-                scope["purra.desk"] = await self._admit(request)
+                scope["purra.view"] = await self._admit(request)
             _check_origin(request)
         except HTTPException as refusal:
             app = await problems.respond(request, refusal)
@@ -75,7 +75,7 @@ class Guard:
                 400, f"The host {host!r} is not served. Add it to allowed_hosts, or --allow-host."
             )
 
-    async def _admit(self, request: Request) -> Desk:
+    async def _admit(self, request: Request) -> PersonView:
         person = await call(self._authenticate, request)
         if person is None:
             message = "Nobody is signed in, or the token is wrong."
@@ -83,7 +83,7 @@ class Guard:
         if not isinstance(person, Person):
             kind = type(person).__name__
             raise TypeError(f"`authenticate` must return a Person or None, not a {kind}.")
-        return Desk(self._store, person)
+        return PersonView(self._store, person)
 
 
 def host_name(given: str) -> str:
@@ -96,21 +96,21 @@ def host_name(given: str) -> str:
     return given.lower()
 
 
-async def _desk(request: Request) -> Desk:
-    desk: Desk = request.scope["purra.desk"]
-    return desk
+async def _view(request: Request) -> PersonView:
+    view: PersonView = request.scope["purra.view"]
+    return view
 
 
-TheDesk = Annotated[Desk, Depends(_desk)]
+TheView = Annotated[PersonView, Depends(_view)]
 
 
 async def still_sees(request: Request, scope: str) -> bool:
     """Ask the hook again, for a response that may outlast the person's access."""
     try:
-        desk: Desk = await request.scope["purra.admit"]()
+        view: PersonView = await request.scope["purra.admit"]()
     except HTTPException:
         return False
-    return bool(desk.narrowed(scope).scopes)
+    return bool(view.narrowed(scope).scopes)
 
 
 def _check_origin(request: Request) -> None:

@@ -11,7 +11,7 @@ from starlette.responses import Response
 from purra_interaction import errors
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.base.log import log
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.web.paths import is_api, route_path
 from purra_interaction.web.rendering import page
 
@@ -48,7 +48,7 @@ class Problem(BaseModel):
 async def respond(request: Request, error: Exception) -> Response:
     problem = describe(error)
     if is_api(request):
-        response = Response(dumps(public(problem)), problem.status, media_type=MEDIA_TYPE)
+        response = Response(dumps(to_json(problem)), problem.status, media_type=MEDIA_TYPE)
     elif problem.status == 401 and request.app.state.signs_in:
         back = route_path(request) if request.method == "GET" else "/"
         response = page(request, "sign_in.html", 401, path=back)

@@ -14,11 +14,11 @@ from purra_interaction.web import forms, labels, paths
 
 
 def page(http: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
-    desk = http.scope.get("purra.desk")
+    view = http.scope.get("purra.view")
     shared = {
         "base": paths.base(http),
         "path": paths.route_path(http),
-        "person": desk and desk.person,
+        "person": view and view.person,
         "signs_in": http.app.state.signs_in,
     }
     return HTMLResponse(_templates.get_template(template).render(shared | values), status)

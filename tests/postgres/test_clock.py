@@ -59,7 +59,9 @@ def test_a_lease_lapses_by_the_server(db, askew):
     with store.sync:
         run = agent.sync.submit("Ship it")
         other = claims.Claimant("other", None, ("assistant",))
-        store._hub.database.write(lambda tx: claims.claim(tx, other, set(), 1, "it", 1)).result()
+        store._backend.database.write(
+            lambda tx: claims.claim(tx, other, set(), 1, "it", 1)
+        ).result()
         for seconds, status in ((3600, "ready"), (-1, "completed")):
             lapse = int((server_time(db).timestamp() + seconds) * 10**6)
             sql(db, "UPDATE purra_runs SET runnable_at = %s", lapse)

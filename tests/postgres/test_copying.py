@@ -125,7 +125,7 @@ def test_one_scope_cannot_copy_the_others(source, db, store):
 
 
 def test_a_source_with_a_run_executing_is_refused(source, db, store):
-    database, worker = source._hub.database, claims.Claimant("me", None, ("assistant",))
+    database, worker = source._backend.database, claims.Claimant("me", None, ("assistant",))
     lease = {"owner": database.new_owner(), "length": 10**9}
     database.write(partial(claims.claim, claimant=worker, busy=set(), limit=1, **lease)).result()
 
@@ -138,7 +138,7 @@ def test_a_source_that_changes_meanwhile_is_not_copied(source, db, store):
     [request] = source.scoped("default").sync.list_pending()
 
     def answer(done, total):
-        source._hub.database.write(lambda tx: tx.cursor.execute(change) and None).result()
+        source._backend.database.write(lambda tx: tx.cursor.execute(change) and None).result()
 
     change = f"UPDATE purra_requests SET revision = revision + 1 WHERE id = '{request.id}'"
     with pytest.raises(Conflict, match="changed meanwhile"):

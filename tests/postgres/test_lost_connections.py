@@ -90,7 +90,7 @@ def test_an_operation_that_always_ends_its_connection_is_given_up(store, monkeyp
         tx.cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
 
     with refused("terminating connection"):
-        store._hub.database.write(fatal).result()
+        store._backend.database.write(fatal).result()
     assert store.sync.list_pending() == []
 
 
@@ -102,7 +102,7 @@ def test_an_outage_that_ended_unseen_does_not_use_up_the_wait_for_the_next():
 
 def test_a_connection_to_a_server_that_has_become_read_only_is_dropped(db, store):
     demote = "SET default_transaction_read_only = on"
-    store._hub.database.write(lambda tx: tx.cursor.execute(demote) and None).result()
+    store._backend.database.write(lambda tx: tx.cursor.execute(demote) and None).result()
 
     with refused("Connect to the primary"):
         asker(store).sync.submit("Ship it")
@@ -112,7 +112,7 @@ def test_a_connection_to_a_server_that_has_become_read_only_is_dropped(db, store
 
 def test_closing_leaves_no_connection_and_no_receipt(db, store):
     asker(store).sync.submit("Ship it")
-    store._hub.database.listen()
+    store._backend.database.listen()
     until(lambda: backends(db, "query LIKE 'LISTEN%%'"))
 
     store.sync.close()

@@ -136,7 +136,7 @@ def test_a_newer_schema_is_refused_and_left_untouched(db, waiting, store):
 
     with refused("newer than this release"):
         asker(store).sync.submit("Ship it")
-    with refused("newer than this release"), store._hub.database.migration():
+    with refused("newer than this release"), store._backend.database.migration():
         pass
 
     assert dump(db) == before
@@ -163,4 +163,4 @@ def test_a_frozen_reader_does_not_hold_up_a_migration(db, store, monkeypatch):
     monkeypatch.setattr(connections, "FROZEN_WAIT", 0.2)
     store.sync.list_pending()
 
-    assert store._hub.database.read(migrate_meanwhile).result() == "migrated"
+    assert store._backend.database.read(migrate_meanwhile).result() == "migrated"

@@ -81,7 +81,7 @@ def fork_amid_writes(line, db):
     pause(store)
     with ThreadPoolExecutor(2) as threads:
         pauses = [threads.submit(pause, store) for _ in range(20)]
-        database = store._hub.database
+        database = store._backend.database
         pids = [fork(lambda: database.write(lambda tx: None).result(10)) for _ in range(5)]
     return [os.waitpid(pid, 0)[1] for pid in pids], {done.result().run_id for done in pauses}
 

@@ -8,7 +8,7 @@ from purra_interaction.cli import hints, lookups
 from purra_interaction.cli.input.arguments import extensions_of
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import AnyId, By, person
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import BudgetExceeded, Conflict
 
 
@@ -22,7 +22,7 @@ def stop(cli: Invocation, id: AnyId, by: By = None) -> None:
     info = run.sync.stop(by=person(by))
     if info.status != "stopped":
         raise Conflict(f"Run {run.id} has ended ({info.status}), so there is nothing to stop.")
-    cli.show(public(info), lambda: [f"{run.id} stopped"])
+    cli.show(to_json(info), lambda: [f"{run.id} stopped"])
     cli.advise(*hints.to_go_on(cli, store, run.id))
 
 
@@ -48,7 +48,7 @@ def proceed(
     run.sync.proceed(extensions_of(before, extend) if extend else None, by=person(by))
     info = run.sync.info()
     already = "" if before.status in ("stopped", "failed") else "already "
-    cli.show(public(info), lambda: [f"{run.id} is {already}{info.status}"])
+    cli.show(to_json(info), lambda: [f"{run.id} is {already}{info.status}"])
     if before.error_code == BudgetExceeded.code and not extend:
         cli.advise("Its budget is still spent. Without --extend, it will not get further.")
     cli.advise(*hints.to_go_on(cli, store, run.id))

@@ -105,7 +105,7 @@ def prune(
     """
     age = parsing.age("--older-than", older_than)
     store = cli.open()
-    before = moment(store._hub.database.now() - span("--older-than", age))
+    before = moment(store._backend.database.now() - span("--older-than", age))
     runs = anyio.run(upkeep.prune, store, age, dry_run, _progress())
     what = f"{count(runs, 'run')} that ended before {before:%Y-%m-%d %H:%M:%S} UTC"
     cli.show(

@@ -19,7 +19,7 @@ from purra_interaction.cli.process.load_agent import load_agent
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import Mode, RunInfo
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, RunError, UserInputRequired
 from purra_interaction.presentation import parsing
 from purra_interaction.presentation.formatting import path_text, usage_text
@@ -175,4 +175,4 @@ def _show(
         "error": error and {"code": error.code, "message": info.reason or str(error)},
         "usage": info.usage,
     }
-    cli.show(public(outcome), lambda: lines)
+    cli.show(to_json(outcome), lambda: lines)

@@ -7,7 +7,7 @@ import typer
 from purra_interaction.cli.invocation import Invocation, name_of, resolve
 from purra_interaction.cli.output.tables import hanging, table
 from purra_interaction.domain.types.requests import Grant
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.presentation import formatting
 
@@ -31,10 +31,10 @@ def grants(
     if id is not None:
         grant = store.sync.revoke(resolve(store, id, "grant"))
         what = f"{grant.tool} of {grant.preset_id} needs approval again in the scope {grant.scope}"
-        cli.show(public(grant), lambda: hanging(f"{grant.id} ", f"revoked: {what}"))
+        cli.show(to_json(grant), lambda: hanging(f"{grant.id} ", f"revoked: {what}"))
         return
     found = store.sync.grants()
-    cli.show(public(found), lambda: _table(found) if found else [])
+    cli.show(to_json(found), lambda: _table(found) if found else [])
     if not found:
         cli.advise(f"No {'matching ' if cli.scope else ''}grants in {name_of(store)}.")
 

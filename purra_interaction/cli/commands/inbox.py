@@ -18,7 +18,7 @@ from purra_interaction.cli.output.requests import request_page, settlement_text
 from purra_interaction.cli.output.tables import hanging
 from purra_interaction.cli.output.terminal import Heading, is_terminal, tell
 from purra_interaction.domain.types.requests import Request
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import (
     InvalidAnswer,
     InvalidArgument,
@@ -61,7 +61,7 @@ def inbox(
     left = len(_waiting_ids(store))
     rest = f"{left:,} still waiting" if left else "Nothing waits"
     summary = f"{len(settled):,} settled. " if settled else ""
-    cli.show(public(settled), lambda: [f"{summary}{rest} in {name_of(store)}."])
+    cli.show(to_json(settled), lambda: [f"{summary}{rest} in {name_of(store)}."])
     runs = dict.fromkeys(request.root_run_id for request in settled if request.root_run_id)
     if ready := [run for run in runs if lookups.run_info(store, run).status == "ready"]:
         go_on = ("resume", "APP", ready[0]) if len(ready) == 1 else ("worker", "APP")

@@ -7,7 +7,7 @@ import typer
 from purra_interaction.cli.invocation import Invocation, name_of
 from purra_interaction.cli.output.tables import table
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.presentation import formatting
 
@@ -50,7 +50,7 @@ def notifications(
 def _list(cli: Invocation, state: DeliveryState | None, limit: int) -> None:
     store = cli.open()
     found = store.sync.list_deliveries(state, limit)
-    cli.show(public(found), lambda: _table(found) if found else [])
+    cli.show(to_json(found), lambda: _table(found) if found else [])
     if not found:
         cli.advise(f"No {state or 'undelivered'} notifications in {name_of(store)}.")
     if len(found) == limit:

@@ -13,7 +13,7 @@ from purra_interaction.cli.output.requests import request_page, request_table
 from purra_interaction.cli.output.runs import run_page
 from purra_interaction.cli.output.terminal import tell
 from purra_interaction.domain.types.states import RequestKind
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 
 _RESUMING = (
     "The application that asked is starting its run, or was cut short doing so. "
@@ -33,7 +33,7 @@ def list_requests(
     """List pending requests, oldest first."""
     store = cli.open()
     requests, more = lookups.collect(partial(store.sync.list_pending, state, kind), limit)
-    cli.show(public(requests), lambda: request_table(requests) if requests else [])
+    cli.show(to_json(requests), lambda: request_table(requests) if requests else [])
     if more:
         tell("There are more. Leave out --limit to see them all.")
     if not requests:
@@ -50,7 +50,7 @@ def show(cli: Invocation, id: AnyId) -> None:
 
 def _show_request(cli: Invocation, store: ClarificationStore, id: str) -> None:
     request = store.sync.get(id)
-    cli.show(public(request), lambda: request_page(request, lookups.events_behind(store, request)))
+    cli.show(to_json(request), lambda: request_page(request, lookups.events_behind(store, request)))
     if request.state == "waiting":
         cli.advise("", *hints.to_settle(cli, [request]))
     elif request.state == "ready" and (steps := hints.to_go_on(cli, store, request.root_run_id)):
@@ -63,6 +63,6 @@ def _show_run(cli: Invocation, store: ClarificationStore, id: str) -> None:
     info = lookups.run_info(store, id)
     events = lookups.run_events(store, id) if info.parent_run_id else []
     path = next((event.agent_path for event in events if event.run_id == id), ())
-    cli.show(public(info), lambda: run_page(info, path))
+    cli.show(to_json(info), lambda: run_page(info, path))
     if steps := hints.to_go_on(cli, store, info.root_run_id):
         cli.advise("", *steps)

@@ -18,7 +18,7 @@ from purra_interaction.cli.output.runs import run_table
 from purra_interaction.cli.output.terminal import say, tell
 from purra_interaction.domain.types.events import Event, StatusChanged
 from purra_interaction.domain.types.states import ENDED, RunStatus
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
 
 _LOOK_EVERY = 0.1  # seconds
@@ -45,7 +45,7 @@ def list_runs(
     )
     runs, more = lookups.collect(page, limit)
     runs.reverse()
-    cli.show(public(runs), lambda: run_table(runs) if runs else [])
+    cli.show(to_json(runs), lambda: run_table(runs) if runs else [])
     if more:
         tell("There are older runs. Leave out --limit to see them all.")
     if not runs:

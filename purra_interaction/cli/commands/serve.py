@@ -11,7 +11,13 @@ from purra_interaction.cli.options import Concurrency, Grace, person
 from purra_interaction.cli.process.load_agent import load_agent
 from purra_interaction.cli.process.receivers import InboxUrl, SlackUrl, WebhookUrl, receivers_of
 from purra_interaction.cli.process.web_server import HOST, check_extra, listening, wait_for_signal
-from purra_interaction.cli.process.worker import CONCURRENCY, GRACE, Shift, grace_of, open_for
+from purra_interaction.cli.process.worker import (
+    CONCURRENCY,
+    GRACE,
+    WorkerProcess,
+    grace_of,
+    open_for,
+)
 
 
 def serve(
@@ -44,7 +50,7 @@ def serve(
     or somewhere to notify, it also does what `worker` does. With no APP it executes nothing, and
     the runs wait for a worker.
     """
-    patience = grace_of(grace)
+    allowed = grace_of(grace)
     agents = [load_agent(app) for app in apps or ()]
     receivers = receivers_of(webhook, slack, inbox_url)
     check_extra()
@@ -53,6 +59,6 @@ def serve(
     worker = Worker(agents, store, concurrency, notify=receivers) if agents or receivers else None
     with listening(cli, store, host, port, allow_host or (), person(by)):
         if worker:
-            Shift(worker, False, patience).work(store)
+            WorkerProcess(worker, False, allowed).work(store)
         else:
             wait_for_signal()

@@ -18,7 +18,7 @@ from purra_interaction.cli.output.requests import context, settlement_text
 from purra_interaction.cli.output.tables import fields, hanging
 from purra_interaction.cli.output.terminal import is_terminal, one_line, tell
 from purra_interaction.domain.types.requests import Outcome, Remember, Request
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import Conflict, InvalidArgument, RequestClosed
 from purra_interaction.presentation.formatting import call_text, clipped, decision_text
 
@@ -177,7 +177,7 @@ def _settle(
             f"Request {now.id} no longer waits, so nothing was changed. It was {clipped(how, 400)}."
         ) from None
     already = "already " if before.decision else ""
-    cli.show(public(after), lambda: hanging(f"{after.id} ", already + settlement_text(after)))
+    cli.show(to_json(after), lambda: hanging(f"{after.id} ", already + settlement_text(after)))
     if after.root_run_id is None and after.state == "ready":
         cli.advise("It has no run. The application that asked takes it from here.")
     elif not cli.json:
@@ -202,7 +202,7 @@ def _cancel_run(cli: Invocation, store: ClarificationStore, id: str, by: str) ->
     info = store.sync.get_run(id).sync.cancel(by=by)
     if info.status != "cancelled":
         raise Conflict(f"Run {id} has already {info.status}, so there is nothing to cancel.")
-    cli.show(public(info), lambda: [f"{id} cancelled"])
+    cli.show(to_json(info), lambda: [f"{id} cancelled"])
     return id
 
 
@@ -217,5 +217,5 @@ def _cancel_request(cli: Invocation, store: ClarificationStore, id: str, by: str
     run_id = request.root_run_id
     ended = run_id and lookups.run_info(store, run_id).status == "cancelled"
     lines = [f"{id} {request.state}", *([f"{run_id} cancelled"] if ended else [])]
-    cli.show(public(request), lambda: lines)
+    cli.show(to_json(request), lambda: lines)
     return run_id

@@ -10,7 +10,13 @@ from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import Concurrency, Grace
 from purra_interaction.cli.process.load_agent import load_agent
 from purra_interaction.cli.process.receivers import InboxUrl, SlackUrl, WebhookUrl, receivers_of
-from purra_interaction.cli.process.worker import CONCURRENCY, GRACE, Shift, grace_of, open_for
+from purra_interaction.cli.process.worker import (
+    CONCURRENCY,
+    GRACE,
+    WorkerProcess,
+    grace_of,
+    open_for,
+)
 from purra_interaction.errors import InvalidArgument
 
 _ENDINGS = {
@@ -39,13 +45,15 @@ def worker(
     It serves every scope unless --scope is given. SIGTERM or Ctrl-C lets running calls finish,
     and a second one hands the runs back at once. With no APP, it only sends notifications.
     """
-    patience = grace_of(grace)
+    allowed = grace_of(grace)
     agents = [load_agent(app) for app in apps or ()]
     receivers = receivers_of(webhook, slack, inbox_url)
     if not (agents or receivers):
         raise InvalidArgument("Name an APP to execute, or give --webhook or --slack to notify.")
     store = open_for(cli, agents)
-    shift = Shift(Worker(agents, store, concurrency, notify=receivers), until_idle, patience)
+    process = WorkerProcess(
+        Worker(agents, store, concurrency, notify=receivers), until_idle, allowed
+    )
     anyio.run(store.__aenter__)  # a bad database is one line of error, before any of the log
-    ending = shift.work(store)
+    ending = process.work(store)
     cli.show({"ended": ending}, lambda: [_ENDINGS[ending]])

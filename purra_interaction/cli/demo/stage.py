@@ -44,7 +44,7 @@ class Stage:
         self.store.sync.list_runs(limit=1)  # a bad --db fails here, before the first scene
 
         # A URL goes by the environment, so that its password is in no command that is shown.
-        location = self.store._hub.database.location
+        location = self.store._backend.database.location
         self._url = {"PURRA_DB": location} if is_postgres(location) else {}
         self._options = ["--db", location] if self.kept and not self._url else []
         self._options += ["--scope", scope] if scope else []

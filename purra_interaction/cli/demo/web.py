@@ -14,7 +14,7 @@ from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import person
 from purra_interaction.cli.output.terminal import is_terminal
 from purra_interaction.cli.process import web_server
-from purra_interaction.cli.process.worker import GRACE, Shift, grace_of
+from purra_interaction.cli.process.worker import GRACE, WorkerProcess, grace_of
 
 AGENTS = [release.agent, office.support, office.accounts, office.research]
 _DAY = 86400
@@ -30,7 +30,7 @@ def open_inbox(cli: Invocation, port: int) -> None:
         if is_terminal(sys.stdout):
             threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
         office.Pace.seconds = 0.05  # from here on, someone is watching
-        Shift(Worker(AGENTS, store), False, grace_of(GRACE)).work(store)
+        WorkerProcess(Worker(AGENTS, store), False, grace_of(GRACE)).work(store)
 
 
 async def _populate(store: ClarificationStore, run_ids: list[str]) -> None:

@@ -8,7 +8,7 @@ from itertools import islice
 from purra_interaction.base.jsontext import Json
 from purra_interaction.cli.input.files import parse_object, read_object, typed_text
 from purra_interaction.domain.questions.question import Question
-from purra_interaction.domain.questions.text import shown
+from purra_interaction.domain.questions.text import quoted
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
@@ -32,7 +32,7 @@ def gather(
         name, value = _split(typed_text("an answer", pair), ids)
         if name in answers:
             raise InvalidArgument(
-                f"{shown(name)} is answered twice. Answer it once, with commas between choices."
+                f"{quoted(name)} is answered twice. Answer it once, with commas between choices."
             )
         answers[name] = value
     return answers
@@ -46,7 +46,7 @@ def _split(pair: str, ids: Sequence[str]) -> tuple[str, str]:
     name, equals, value = pair.partition("=")
     if not equals:
         raise InvalidArgument(
-            f"{shown(pair)} is not name=value. Quote a value that has spaces, "
+            f"{quoted(pair)} is not name=value. Quote a value that has spaces, "
             f"and start it with its question's id: {', '.join(f'{id}=' for id in ids)}"
         )
     return name.strip(), value

@@ -53,7 +53,7 @@ def grace_of(typed: str) -> float:
     return seconds("--grace", parsing.seconds("--grace", typed)) or 0
 
 
-class Shift:
+class WorkerProcess:
     """One worker's work, from its start until it is idle or is told to stop."""
 
     def __init__(self, worker: Worker, until_idle: bool, grace: float) -> None:

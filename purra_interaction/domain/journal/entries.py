@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from typing import Any, ClassVar, Literal
 
 from purra_interaction.base.jsontext import Json, dumps, loads
-from purra_interaction.domain.types.budgets import Limits
+from purra_interaction.domain.types.budgets import StoredBudgets
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
 
@@ -30,7 +30,7 @@ class Entry:
 
 
 @dataclass(slots=True)
-class Begun(Entry):
+class RunBegun(Entry):
     """A run began. A root has limits and a context; a child has the parent's call."""
 
     tag = "begun"
@@ -38,20 +38,20 @@ class Begun(Entry):
     definition: str
     prompt: str
     mode: str = "reactive"
-    limits: Limits | None = None
+    limits: StoredBudgets | None = None
     context: Any = None
     call: str = ""
     trace: str = ""  # the W3C traceparent of whoever submitted it
 
 
 @dataclass(slots=True)
-class Moved(Entry):
+class StatusMoved(Entry):
     """A run changed status. `error` holds a code, a message and perhaps the spent budget."""
 
     tag = "moved"
     status: RunStatus
     error: Json | None = None
-    extend: Limits | None = None
+    extend: StoredBudgets | None = None
     by: str | None = None
     fence: int = 0  # of the lease under which it became `running`
     trace: str = ""  # the W3C traceparent of that execution
@@ -71,7 +71,7 @@ class Reserved(Entry):
 
 
 @dataclass(slots=True)
-class Wrote(Entry):
+class TextWritten(Entry):
     """More of the reply's text. With `restart` it replaces what came before."""
 
     tag = "wrote"
@@ -105,7 +105,7 @@ class Replied(Spent):
 
 
 @dataclass(slots=True)
-class Lost(Spent):
+class ModelFailed(Spent):
     """The model call ended with no reply. Only a stop keeps its text."""
 
     tag = "lost"
@@ -137,7 +137,7 @@ class Asked(Entry):
 
 
 @dataclass(slots=True)
-class Cut(Entry):
+class ToolInterrupted(Entry):
     """The tool was cut short, so whether it had its effect is unknown."""
 
     tag = "cut"
@@ -216,7 +216,18 @@ class Warned(Entry):
 
 
 _KINDS: list[type[Entry]] = [
-    *(Begun, Moved, Reserved, Wrote, Replied, Lost, Started, Asked, Cut, Finished),
+    *(
+        RunBegun,
+        StatusMoved,
+        Reserved,
+        TextWritten,
+        Replied,
+        ModelFailed,
+        Started,
+        Asked,
+        ToolInterrupted,
+        Finished,
+    ),
     *(Opened, Settled, Closed, Planned, Stepped, Warned),
 ]
 BY_TAG = {kind.tag: kind for kind in _KINDS}

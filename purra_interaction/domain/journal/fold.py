@@ -11,7 +11,7 @@ from dataclasses import replace
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
-from purra_interaction.domain.types.budgets import Limits, extended
+from purra_interaction.domain.types.budgets import StoredBudgets, extended
 from purra_interaction.domain.types.messages import (
     Reply,
     ToolCall,
@@ -34,7 +34,7 @@ class Tree:
         self.id = root_id
         self.seq = 0
         self.at = 0
-        self.limits: Limits = {}
+        self.limits: StoredBudgets = {}
         self.runs: dict[str, RunNode] = {}
         self.calls: dict[str, CallNode] = {}  # that have no result yet
         self.in_flight: dict[int, RunNode | CallNode] = {}
@@ -58,7 +58,7 @@ class Tree:
         # Anyone may settle or close a request, so those entries do not show an executor at work.
         # Nor does the silence before a take-over.
         if at != self.at:
-            if isinstance(entry, e.Moved) and entry.status == "running":
+            if isinstance(entry, e.StatusMoved) and entry.status == "running":
                 self.at = at
             elif not isinstance(entry, (e.Settled, e.Closed)):
                 self.pass_time(at)
@@ -71,21 +71,21 @@ class Tree:
 
     # Runs
 
-    def _begun(self, entry: e.Begun) -> None:
+    def _begun(self, entry: e.RunBegun) -> None:
         parent = self.calls[entry.call] if entry.call else None
         run = RunNode(entry.run, entry, parent, [UserMessage(entry.prompt)], len(entry.prompt))
         self.runs[entry.run] = run
         if parent:
-            self._land(parent)
-            parent.child, run.moved = run, e.Moved("running")
+            self._clear_in_flight(parent)
+            parent.child, run.moved = run, e.StatusMoved("running")
         else:
             self.root, self.limits, self.trace = run, entry.limits or {}, entry.trace
 
-    def _moved(self, entry: e.Moved) -> None:
+    def _moved(self, entry: e.StatusMoved) -> None:
         run = self.runs[entry.run]
         move(RUN, run.status, entry.status)
         if run.status == "failed":
-            self.budget_request, run.lost, run.setbacks = None, None, 0
+            self.budget_request, run.lost, run.failed_attempts = None, None, 0
         if entry.extend:
             self.limits = extended(self.limits, entry.extend)
             if self.budget_request not in self.waiting:  # the extension overrules a denial
@@ -115,10 +115,10 @@ class Tree:
         if isinstance(run.messages[-1], Reply):
             run.messages.append(UserMessage(wording.CARRY_ON))
         run.cap, run.rates, run.text, run.lost = entry.cap, entry.rates, [], None
-        self._launch(run)
+        self._set_in_flight(run)
         self._spend(run, _MODEL_CALL)
 
-    def _wrote(self, entry: e.Wrote) -> None:
+    def _wrote(self, entry: e.TextWritten) -> None:
         run = self.runs[entry.run]
         if entry.restart:
             run.text.clear()
@@ -140,14 +140,14 @@ class Tree:
         run.last_input, run.last_size = (
             (0, 0) if entry.estimated else (usage.input_tokens, run.size)
         )
-        run.setbacks = run.setbacks + 1 if entry.incomplete else 0
+        run.failed_attempts = run.failed_attempts + 1 if entry.incomplete else 0
         if not calls and not entry.incomplete:
             run.output = text
 
-    def _lost(self, entry: e.Lost) -> None:
+    def _lost(self, entry: e.ModelFailed) -> None:
         run, text, usage = self._end_model_call(entry)
         run.lost = entry
-        run.setbacks += entry.cause == "dropped"
+        run.failed_attempts += entry.cause == "dropped"
         if entry.cause == "stop" and text:
             run.messages.append(Reply(text, usage=usage, incomplete=True))
             run.size += len(text)
@@ -155,7 +155,7 @@ class Tree:
     def _end_model_call(self, entry: e.Spent) -> tuple[RunNode, str, Usage]:
         run = self.runs[entry.run]
         usage = entry.usage()
-        self._land(run)
+        self._clear_in_flight(run)
         self._spend(run, usage)
         self.cost = dollars(self.cost + entry.cost) if entry.cost else self.cost
         return run, "".join(run.text), usage
@@ -170,25 +170,25 @@ class Tree:
         call.arguments = call.message.parsed() if entry.arguments is None else entry.arguments
         call.attempts, call.earlier_cut = call.attempts + 1, call.cut
         call.started, call.request, call.cut = entry, None, None
-        self._launch(call)
+        self._set_in_flight(call)
 
     def _asked(self, entry: e.Asked) -> None:
         call = self.calls[entry.call]
         call.ask, call.state, call.failures = entry, entry.state, 0
-        self._land(call)
+        self._clear_in_flight(call)
 
-    def _cut(self, entry: e.Cut) -> None:
+    def _cut(self, entry: e.ToolInterrupted) -> None:
         call = self.calls[entry.call]
         call.cut = call.earlier_cut if entry.cause == "unstarted" else entry
         call.attempts -= entry.cause == "unstarted"
         call.failures += entry.cause in ("timeout", "unknown")
-        self._land(call)
+        self._clear_in_flight(call)
 
     def _finished(self, entry: e.Finished) -> None:
         call = self.calls.pop(entry.call)
         call.request = None
         call.result = ToolResult(call.message.id, call.name, entry.content, entry.is_error)
-        self._land(call)
+        self._clear_in_flight(call)
         run = call.run
         run.size += len(entry.content)
         if all(sibling.result for sibling in run.calls):
@@ -205,7 +205,7 @@ class Tree:
             self.budget_request = request
             return
         call.request = request
-        self._land(call)
+        self._clear_in_flight(call)
         if entry.kind == "approval":
             call.arguments = entry.body["call"]["arguments"]
         elif entry.kind == "reconcile" and call.started:  # it may have been idempotent until today
@@ -241,13 +241,13 @@ class Tree:
             call.request = None  # so that it opens again if a failed run proceeds,
             self.requests_made -= request.opened.kind in _CHARGED  # and is charged only once
 
-    def _launch(self, work: RunNode | CallNode) -> None:
-        work.ticket = self.seq
+    def _set_in_flight(self, work: RunNode | CallNode) -> None:
+        work.start_seq = self.seq
         self.in_flight[self.seq] = work
 
-    def _land(self, work: RunNode | CallNode) -> None:
-        self.in_flight.pop(work.ticket, None)
-        work.ticket = 0
+    def _clear_in_flight(self, work: RunNode | CallNode) -> None:
+        self.in_flight.pop(work.start_seq, None)
+        work.start_seq = 0
 
     def _spend(self, run: RunNode, usage: Usage) -> None:
         for payer in run.lineage:

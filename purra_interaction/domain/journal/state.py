@@ -31,12 +31,12 @@ class CallNode:
     started: e.Started | None = None  # the latest attempt
     started_at: int = 0  # of the first attempt
     attempts: int = 0  # leaving out those that were put off before the tool began
-    ticket: int = 0
+    start_seq: int = 0
     request: RequestNode | None = None  # until the call has acted on it
     approved: bool = False
     edited: bool = False
-    cut: e.Cut | None = None  # while its outcome is unknown
-    earlier_cut: e.Cut | None = None  # what the latest attempt was to make good
+    cut: e.ToolInterrupted | None = None  # while its outcome is unknown
+    earlier_cut: e.ToolInterrupted | None = None  # what the latest attempt was to make good
     failures: int = 0  # attempts in a row that timed out or could not tell their outcome
     ask: e.Asked | None = None  # until its questions are settled
     outcome: AskOutcome | None = None
@@ -63,22 +63,22 @@ class CallNode:
 @dataclass(slots=True, eq=False)
 class RunNode:
     key: str  # as in `Entry.run`
-    begun: e.Begun
+    begun: e.RunBegun
     parent: CallNode | None
     messages: list[Message]
     size: int  # characters of history, for estimates
-    moved: e.Moved = field(default_factory=lambda: e.Moved("ready"))
+    moved: e.StatusMoved = field(default_factory=lambda: e.StatusMoved("ready"))
     usage: Usage = field(default_factory=Usage)
     calls: list[CallNode] = field(default_factory=list)  # of the open round
     call_ids: set[str] = field(default_factory=set)  # as the provider knows them
-    ticket: int = 0
+    start_seq: int = 0
     cap: int | None = None
     rates: list[float] | None = None
     text: list[str] = field(default_factory=list)  # of the model call in flight
     last_input: int = 0  # tokens, as the provider counted them
     last_size: int = 0  # `size`, as of that count
-    setbacks: int = 0  # model calls in a row that were dropped or cut off
-    lost: e.Lost | None = None  # how the last model call ended, if with no reply
+    failed_attempts: int = 0  # model calls in a row that were dropped or cut off
+    lost: e.ModelFailed | None = None  # how the last model call ended, if with no reply
     output: str | None = None
     opaque_from: dict[int, str] = field(default_factory=dict)  # message index -> model
     allowed: set[str] = field(default_factory=set)  # tools approved for the whole run

@@ -34,7 +34,7 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
     """Apply the entry to the tree, and describe it."""
     # Applying forgets a finished call and a landed ticket, so take them first.
     call = tree.calls.get(getattr(entry, "call", ""))
-    attempt = tree.runs[entry.run].ticket if entry.run in tree.runs else 0
+    attempt = tree.runs[entry.run].start_seq if entry.run in tree.runs else 0
     tree.apply(entry, at)
     run = tree.runs[entry.run]
     base: dict[str, Any] = {
@@ -44,24 +44,24 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
         "agent_path": tuple(run.path),
     }
     match entry:
-        case e.Begun():
+        case e.RunBegun():
             return RunStarted(entry.prompt, entry.mode, entry.call or None, **base)
-        case e.Moved():
+        case e.StatusMoved():
             return StatusChanged(entry.status, (entry.error or {}).get("message"), entry.by, **base)
         case e.Reserved():
             return ModelStarted(tree.seq, **base)
-        case e.Wrote():
+        case e.TextWritten():
             return TextDelta(attempt, entry.text, entry.restart, **base)
-        case e.Replied() | e.Lost():
+        case e.Replied() | e.ModelFailed():
             return _model_finished(tree, entry, attempt, base)
         case e.Started() if call:
             arguments, allowed_by = call.arguments or {}, entry.allowed_by or None
             return ToolStarted(call.id, call.name, arguments, entry.risk, allowed_by, **base)
         case e.Asked() if call:
             return ToolSuspended(call.id, call.name, False, "It has a question.", **base)
-        case e.Cut(cause="unstarted") if call:
+        case e.ToolInterrupted(cause="unstarted") if call:
             return ToolSuspended(call.id, call.name, False, "It was put off before it ran.", **base)
-        case e.Cut() if call:
+        case e.ToolInterrupted() if call:
             detail = wording.cut_short(call.name, entry)
             return ToolSuspended(call.id, call.name, True, detail, **base)
         case e.Finished() if call:
@@ -81,7 +81,9 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
     raise ValueError(f"entry {tree.seq} belongs to no call")
 
 
-def _model_finished(tree: Tree, entry: e.Replied | e.Lost, attempt: int, base: Json) -> Event:
+def _model_finished(
+    tree: Tree, entry: e.Replied | e.ModelFailed, attempt: int, base: Json
+) -> Event:
     usage = entry.usage(model_calls=1)
     if isinstance(entry, e.Replied):
         return ModelFinished(attempt, usage, tree.root.usage, entry.incomplete, False, None, **base)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from purra_interaction.base.jsontext import Json, dumps
-from purra_interaction.domain.journal.entries import Cause, Cut, Moved
+from purra_interaction.domain.journal.entries import Cause, StatusMoved, ToolInterrupted
 
 CARRY_ON = (
     "[System note: your last reply was cut off before it was finished. "
@@ -64,7 +64,7 @@ def reconciled(outcome: str, result: str | None) -> str:
     )
 
 
-def cut_short(name: str, cut: Cut) -> str:
+def cut_short(name: str, cut: ToolInterrupted) -> str:
     return (
         f"The call to {name} was cut short because {_CAUSES[cut.cause]}"
         + (f" ({cut.message})" if cut.message else "")
@@ -92,7 +92,7 @@ def plan(steps: Sequence[str], done: set[int]) -> str:
     return f"{len(done)} of {len(steps)} steps are done. Next is {left[0]}: {steps[left[0] - 1]}"
 
 
-def child_ended(moved: Moved, uncertain: Sequence[str]) -> str:
+def child_ended(moved: StatusMoved, uncertain: Sequence[str]) -> str:
     text = (
         f"The agent failed: {moved.error['message']}" if moved.error else "The agent was cancelled."
     )

@@ -7,7 +7,7 @@ from purra_interaction.base import limits
 from purra_interaction.domain.questions.choices import Choices
 from purra_interaction.domain.questions.dates import read_date
 from purra_interaction.domain.questions.numbers import read_integer, read_number
-from purra_interaction.domain.questions.text import Unreadable, fold, shown, tidy, trim
+from purra_interaction.domain.questions.text import Unreadable, fold, quoted, tidy, trim
 from purra_interaction.errors import InvalidAnswer
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ def normalise_answers(
     One `InvalidAnswer` names every faulty question and every unknown id.
     """
     if not isinstance(answers, Mapping):
-        fault = f"must map question ids to answers, not be {shown(answers)}"
+        fault = f"must map question ids to answers, not be {quoted(answers)}"
         raise InvalidAnswer({"answers": fault})
 
     values: dict[str, Any] = {}
@@ -93,13 +93,13 @@ def read_answer(question: "Question", value: object) -> Any:
 
 def explain(question: "Question", value: object, fault: Unreadable) -> str:
     """Say what was sent, what is wrong with it and what would do."""
-    return f"{shown(value)} {fault} (allowed: {describe_allowed(question)})"
+    return f"{quoted(value)} {fault} (allowed: {describe_allowed(question)})"
 
 
 def _check_size(question: "Question", value: object) -> None:
     items = value if isinstance(value, list | tuple | set | frozenset) else [value]
     text = "".join(item for item in items if isinstance(item, str))
-    limits.check_text(f"answer to {shown(question.id)}", text, limits.ANSWER_BYTES)
+    limits.check_text(f"answer to {quoted(question.id)}", text, limits.ANSWER_BYTES)
 
 
 def _read_text(value: object) -> str:
@@ -121,4 +121,4 @@ def _label(name: object) -> str:
     """A name for use in a list: bare unless that would mislead."""
     if isinstance(name, str) and 0 < len(name) <= 200 and name.isprintable() and "," not in name:
         return name
-    return shown(name, 200)
+    return quoted(name, 200)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from purra_interaction.base.jsontext import loads_strict
-from purra_interaction.domain.questions.text import Unreadable, fold, shown, tidy, trim
+from purra_interaction.domain.questions.text import Unreadable, fold, quoted, tidy, trim
 
 _SEPARATOR = re.compile(r"([,;，；、\n])")
 _NUMBER_WITH_COMMA = re.compile(r"\d[,，]\d")
@@ -43,7 +43,7 @@ class Choices:
         exact = [choice for choice in alike if tidy(choice) == tidy(value)]
         matches = exact or alike
         if len(matches) > 1:
-            raise Unreadable(f"is ambiguous: write {' or '.join(map(shown, matches))}")
+            raise Unreadable(f"is ambiguous: write {' or '.join(map(quoted, matches))}")
         if matches:
             return matches[0]
         if self._allow_other:
@@ -66,7 +66,7 @@ class Choices:
             except Unreadable as fault:
                 if len(items) == 1:
                     raise
-                faults.append(f"{shown(item)}, which {fault}")
+                faults.append(f"{quoted(item)}, which {fault}")
         if faults:
             more = f", and {len(faults) - 3} more faults" if len(faults) > 3 else ""
             raise Unreadable(f"holds {', and '.join(faults[:3])}{more}")

@@ -11,7 +11,7 @@ from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import span
 from purra_interaction.domain.questions.answers import explain, read_answer
-from purra_interaction.domain.questions.text import Unreadable, shown, tidy, trim
+from purra_interaction.domain.questions.text import Unreadable, quoted, tidy, trim
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
 QuestionType = Literal["text", "choice", "multi", "boolean", "integer", "number", "date"]
@@ -163,7 +163,7 @@ def parse_questions(items: object) -> tuple[Question, ...]:
     """Check a list of questions or dicts. Errors are one line that a model can act on."""
     if isinstance(items, str | bytes) or not isinstance(items, Sequence):
         raise InvalidArgument(
-            f"The questions must be a list of objects with an id and a prompt, not {shown(items)}."
+            f"The questions must be a list of objects with an id and a prompt, not {quoted(items)}."
         )
     if not items:
         raise InvalidArgument("The list of questions is empty. Ask at least one.")
@@ -176,7 +176,7 @@ def parse_questions(items: object) -> tuple[Question, ...]:
     for item in items:
         question = _parse_question(item)
         if question.id in questions:
-            raise InvalidArgument(f"Two questions have the id {shown(question.id)}. Rename one.")
+            raise InvalidArgument(f"Two questions have the id {quoted(question.id)}. Rename one.")
         questions[question.id] = question
     return tuple(questions.values())
 
@@ -186,7 +186,7 @@ def _parse_question(item: object) -> Question:
         return item
     if not isinstance(item, Mapping) or not all(isinstance(name, str) for name in item):
         raise InvalidArgument(
-            f"Each question must be an object with an id and a prompt, not {shown(item)}."
+            f"Each question must be an object with an id and a prompt, not {quoted(item)}."
         )
     return Question(**item)
 
@@ -197,17 +197,17 @@ def _implied_type(choices: Sequence[str]) -> QuestionType:
 
 def _checked_fields(id: object, prompt: object, fields: Mapping[str, object]) -> Json:
     if not isinstance(id, str) or not trim(id):
-        which = f"The question {shown(prompt)}" if prompt else "Each question"
-        raise InvalidArgument(f"{which} needs an id: a string that is not blank, not {shown(id)}.")
-    label = shown(id)
+        which = f"The question {quoted(prompt)}" if prompt else "Each question"
+        raise InvalidArgument(f"{which} needs an id: a string that is not blank, not {quoted(id)}.")
+    label = quoted(id)
     which = f"Question {label}"
     for name in fields:
         if name not in Question.model_fields:
             known = ", ".join(Question.model_fields)
-            raise InvalidArgument(f"{which} has the unknown field {shown(name)}. Use: {known}.")
+            raise InvalidArgument(f"{which} has the unknown field {quoted(name)}. Use: {known}.")
     if not isinstance(prompt, str) or not trim(prompt):
         raise InvalidArgument(
-            f"{which} needs a prompt: a string that is not blank, not {shown(prompt)}."
+            f"{which} needs a prompt: a string that is not blank, not {quoted(prompt)}."
         )
     limits.check_text(f"prompt of question {label}", prompt)
 
@@ -215,13 +215,13 @@ def _checked_fields(id: object, prompt: object, fields: Mapping[str, object]) ->
     given = {name: value for name, value in fields.items() if value is not None}
     for name in ("allow_other", "required"):
         if not isinstance(flag := given.get(name, False), bool):
-            raise InvalidArgument(f"{which} must have true or false as {name}, not {shown(flag)}.")
+            raise InvalidArgument(f"{which} must have true or false as {name}, not {quoted(flag)}.")
 
     choices = _checked_choices(which, given["choices"]) if "choices" in given else ()
     kind = given.get("type", _implied_type(choices))
     if kind not in _TYPES:
         known = ", ".join(_TYPES)
-        raise InvalidArgument(f"{which} has the unknown type {shown(kind)}. Use one of: {known}.")
+        raise InvalidArgument(f"{which} has the unknown type {quoted(kind)}. Use one of: {known}.")
     if kind in ("choice", "multi") and not choices:
         raise InvalidArgument(f"{which} is of type {kind}, so it needs choices.")
     if choices and kind not in ("choice", "multi"):
@@ -235,7 +235,7 @@ def _checked_fields(id: object, prompt: object, fields: Mapping[str, object]) ->
 
 def _checked_choices(which: str, choices: object) -> tuple[str, ...]:
     if isinstance(choices, str | bytes) or not isinstance(choices, Sequence):
-        raise InvalidArgument(f"{which} must have a list as its choices, not {shown(choices)}.")
+        raise InvalidArgument(f"{which} must have a list as its choices, not {quoted(choices)}.")
     if len(choices) > limits.CHOICES:
         raise LimitExceeded(
             f"{which} has {len(choices):,} choices; the limit is {limits.CHOICES}. "
@@ -245,12 +245,12 @@ def _checked_choices(which: str, choices: object) -> tuple[str, ...]:
     for choice in choices:
         if not isinstance(choice, str) or not trim(choice):
             raise InvalidArgument(
-                f"{which} has the choice {shown(choice)}. Each must be a string that is not blank."
+                f"{which} has the choice {quoted(choice)}. Each must be a string that is not blank."
             )
         # A longer one could be offered but never picked.
-        limits.check_text(f"choice {shown(choice)}", choice, limits.ANSWER_BYTES)
+        limits.check_text(f"choice {quoted(choice)}", choice, limits.ANSWER_BYTES)
         if tidy(choice) in seen:
-            raise InvalidArgument(f"{which} has the choice {shown(choice)} twice. Drop one.")
+            raise InvalidArgument(f"{which} has the choice {quoted(choice)} twice. Drop one.")
         seen.add(tidy(choice))
     return tuple(choices)
 
@@ -261,5 +261,5 @@ def _checked_default(question: Question) -> Any:
     except Unreadable as fault:
         reason = explain(question, question.default, fault)
         raise InvalidArgument(
-            f"Question {shown(question.id)} has a default that is not a valid answer: {reason}."
+            f"Question {quoted(question.id)} has a default that is not a valid answer: {reason}."
         ) from None

@@ -36,7 +36,7 @@ def fold(text: str) -> str:
     return " ".join(plain.split())
 
 
-def shown(value: object, width: int = 60) -> str:
+def quoted(value: object, width: int = 60) -> str:
     """Quote a value from outside on one short line, with no control characters."""
     try:
         text = repr(value[: width + 1] if isinstance(value, str) else value)

@@ -23,7 +23,7 @@ def take(draft: Draft, fence: int, dead_fence: int | None, deaths: int, trace: s
     nothing but its claim stored, and then the work is that of an earlier holder, who may live.
     """
     owner_may_live = draft.tree.root.moved.fence != dead_fence
-    draft.add(e.Moved("running", fence=fence, trace=trace))
+    draft.add(e.StatusMoved("running", fence=fence, trace=trace))
     interrupt(draft, draft.tree.root, "crash", owner_may_live)
     if deaths >= MOST_DEATHS:
         message = f"{deaths} executors in a row died on this run without making progress."
@@ -34,7 +34,7 @@ def hand_back(draft: Draft) -> None:
     """Stop executing. Work that was launched has reported its end, so the rest never began."""
     interrupt(draft, draft.tree.root, "unstarted", may_be_running=False)
     open_reconciles(draft)
-    draft.add(e.Moved("ready"))
+    draft.add(e.StatusMoved("ready"))
 
 
 def pause(draft: Draft) -> None:
@@ -43,19 +43,19 @@ def pause(draft: Draft) -> None:
         held = request.call.request if request.call else tree.budget_request
         if request.decision and held is not request:
             draft.add(e.Closed(request.opened.request, "resumed", run=request.opened.run))
-    draft.add(e.Moved("waiting"))
+    draft.add(e.StatusMoved("waiting"))
 
 
 def wake(draft: Draft) -> None:
     if draft.tree.root.status == "waiting" and not draft.tree.waiting:
-        draft.add(e.Moved("ready"))
+        draft.add(e.StatusMoved("ready"))
 
 
 def stop(draft: Draft, by: str | None) -> None:
     if draft.tree.root.status not in (*ENDED, "stopped"):
         interrupt(draft, draft.tree.root, "stop")
         open_reconciles(draft)
-        draft.add(e.Moved("stopped", by=by))
+        draft.add(e.StatusMoved("stopped", by=by))
 
 
 def cancel(draft: Draft, run_id: str, by: str | None) -> None:
@@ -82,10 +82,10 @@ def proceed(draft: Draft, extend: Extension | None, by: str | None) -> None:
     deadline = (extension or {}).get("deadline", tree.limits.get("deadline"))
     if deadline is not None and deadline <= draft.now:
         raise Conflict(f"Run {tree.id} is past its deadline. Extend the deadline to proceed.")
-    draft.add(e.Moved("waiting" if tree.waiting else "ready", extend=extension, by=by))
+    draft.add(e.StatusMoved("waiting" if tree.waiting else "ready", extend=extension, by=by))
 
 
-def lapse(draft: Draft) -> None:
+def apply_timers(draft: Draft) -> None:
     """Apply what the passing of time has decided: the deadline, or else expiries."""
     tree = draft.tree
     if tree.root.status in ENDED:
@@ -114,7 +114,7 @@ def end(
         if run in tree.runs[opened.run].lineage and (status != "completed" or not run.parent):
             used = request.decision and status != "cancelled"
             draft.add(e.Closed(opened.request, "resumed" if used else "cancelled", run=opened.run))
-    draft.add(e.Moved(status, error, by=by, run=run.key))
+    draft.add(e.StatusMoved(status, error, by=by, run=run.key))
 
 
 def interrupt(draft: Draft, under: RunNode, cause: e.Cause, may_be_running: bool = True) -> None:
@@ -123,7 +123,7 @@ def interrupt(draft: Draft, under: RunNode, cause: e.Cause, may_be_running: bool
             if under in work.lineage:
                 draft.add(spending.lost_call(work, cause))
         elif under in work.run.lineage:
-            draft.add(e.Cut(work.id, cause, may_be_running, run=work.run.key))
+            draft.add(e.ToolInterrupted(work.id, cause, may_be_running, run=work.run.key))
 
 
 def open_reconciles(draft: Draft) -> None:

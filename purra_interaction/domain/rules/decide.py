@@ -12,7 +12,7 @@ from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
 from purra_interaction.domain.rules import control, spending
-from purra_interaction.domain.rules.review import Review, World, refusal
+from purra_interaction.domain.rules.review import DecisionContext, Review, refusal
 from purra_interaction.domain.types import prices
 from purra_interaction.domain.types.messages import Reply
 from purra_interaction.domain.types.states import ENDED
@@ -22,18 +22,18 @@ ATTEMPTS = 3  # for a dropped or cut-off reply, and for an idempotent call that 
 _REASON_LENGTH = 2_000
 
 
-def decide(draft: Draft, world: World, draining: bool = False) -> None:
+def decide(draft: Draft, context: DecisionContext, draining: bool = False) -> None:
     """While `draining`, start nothing, and hand the tree back once nothing is in flight."""
     draft.tree.pass_time(draft.now)
-    control.lapse(draft)
+    control.apply_timers(draft)
     if draft.tree.root.status == "running":
-        _Pass(draft, world, draining).decide()
+        _Pass(draft, context, draining).decide()
 
 
 class _Pass:
-    def __init__(self, draft: Draft, world: World, draining: bool) -> None:
+    def __init__(self, draft: Draft, context: DecisionContext, draining: bool) -> None:
         self.draft, self.tree, self.add = draft, draft.tree, draft.add
-        self.world = world
+        self.context = context
         self.draining = draining
         self.unblocked = not self.tree.waiting  # no settled call goes on while another waits
         self.held_back = False  # by draining
@@ -68,27 +68,29 @@ class _Pass:
     # Runs
 
     def advance(self, run: RunNode) -> None:
-        in_order = not self.world.role(run).parallel_tools
+        in_order = not self.context.spec(run).parallel_tools
         for call in run.calls:
-            if call.result is None and not call.ticket:
+            if call.result is None and not call.start_seq:
                 self.advance_call(call)
             if call.result is None and in_order:
                 break
-        if run.calls or run.ticket:
+        if run.calls or run.start_seq:
             return
         if run.output is not None:
             control.end(self.draft, run, "completed")
-        elif run.lost and (run.lost.cause == "error" or run.setbacks >= ATTEMPTS):
+        elif run.lost and (run.lost.cause == "error" or run.failed_attempts >= ATTEMPTS):
             self.fail_on_model(run, run.lost.message)
-        elif run.setbacks >= ATTEMPTS:
+        elif run.failed_attempts >= ATTEMPTS:
             self.fail_on_model(run, f"{ATTEMPTS} replies in a row were cut off by a token limit.")
         elif self.may("max_model_calls", "max_active_time"):
             self.reserve(run)
 
     def reserve(self, run: RunNode) -> None:
-        role = self.world.role(run)
-        cap = role.max_reply_tokens
-        rates = prices.rates(role.pricing, spending.least_input(run)) if role.pricing else None
+        settings = self.context.spec(run)
+        cap = settings.max_reply_tokens
+        rates = (
+            prices.rates(settings.pricing, spending.least_input(run)) if settings.pricing else None
+        )
         if left := spending.tokens_left(self.tree, run, rates):
             (tokens, budget), share = left, cap or spending.REPLY_TOKENS
             if tokens < share and spending.calling(self.tree):
@@ -125,7 +127,7 @@ class _Pass:
     def ask_for_budget(self, budget: str) -> None:
         standing = self.standing(budget)
         body = {"budget": standing, "detail": wording.spent(**standing)}
-        timeout = self.world.role(self.tree.root).request_timeout
+        timeout = self.context.spec(self.tree.root).request_timeout
         control.open_request(self.draft, "budget", body, expires_in=timeout)
 
     # Calls
@@ -171,8 +173,8 @@ class _Pass:
             message = wording.reconciled(decision["outcome"], decision.get("result"))
             self.finish(call, message, is_error=decision["outcome"] == "fail")
 
-    def recover(self, call: CallNode, cut: e.Cut) -> None:
-        review = self.world.review(call)
+    def recover(self, call: CallNode, cut: e.ToolInterrupted) -> None:
+        review = self.context.review(call)
         repeatable = isinstance(review, Review) and review.idempotent
         if not (repeatable and call.started and call.started.idempotent):
             control.open_reconcile(self.draft, call)
@@ -183,7 +185,7 @@ class _Pass:
 
     def admit(self, call: CallNode) -> None:
         """Refuse the call, ask for its approval, or start it."""
-        review = self.world.review(call)
+        review = self.context.review(call)
         if isinstance(review, str):
             self.finish(call, (wording.RAN_BEFORE if call.attempts else "") + review, is_error=True)
         elif review.kind == "question" and call.started:
@@ -207,7 +209,7 @@ class _Pass:
             return ""
         if "run" in review.can_remember and call.name in call.run.allowed:
             return "run"
-        return self.world.grant(call) if "always" in review.can_remember else None
+        return self.context.grant(call) if "always" in review.can_remember else None
 
     def ask_for_approval(self, call: CallNode, review: Review) -> None:
         if self.may("max_requests"):
@@ -219,7 +221,7 @@ class _Pass:
                 "can_remember": list(review.can_remember),
                 "idempotency_key": calls.idempotency_key(self.tree, call),
             }
-            timeout = self.world.role(call.run).request_timeout
+            timeout = self.context.spec(call.run).request_timeout
             control.open_request(self.draft, "approval", {"call": shown}, call, timeout)
 
     def start(self, call: CallNode, review: Review, allowed_by: str) -> None:
@@ -248,7 +250,7 @@ class _Pass:
             self.finish(call, wording.expired(questions))
         elif call.request and call.request.decision:
             self.finish(call, wording.declined(call.request.decision.get("reason")))
-        elif not self.ask(call, questions, None) and call.ticket:
+        elif not self.ask(call, questions, None) and call.start_seq:
             self.add(e.Asked(call.id, questions, run=call.run.key))  # held until it may open
 
     def ask(self, call: CallNode, questions: list[Json], expires_in: int | None) -> bool:
@@ -256,7 +258,7 @@ class _Pass:
             self.spent = spent
             return False
         if expires_in is None:
-            expires_in = self.world.role(call.run).request_timeout
+            expires_in = self.context.spec(call.run).request_timeout
         control.open_request(self.draft, "question", {"questions": questions}, call, expires_in)
         return True
 

@@ -30,20 +30,20 @@ class Review:
     idempotent: bool = False
     needs_plan: bool = False
     questions: list[Json] | None = None
-    child: e.Begun | None = None
+    child: e.RunBegun | None = None
 
 
-class Role(Protocol):
+class AgentSettings(Protocol):
     parallel_tools: bool
     request_timeout: int | None
     max_reply_tokens: int | None
     pricing: Pricing | None
 
 
-class World(Protocol):
+class DecisionContext(Protocol):
     """What deciding needs to know that the journal does not hold."""
 
-    def role(self, run: RunNode) -> Role: ...
+    def spec(self, run: RunNode) -> AgentSettings: ...
 
     def review(self, call: CallNode) -> Review | str:
         """A review, or the error that the model should get instead."""

@@ -78,16 +78,16 @@ def estimate(characters: int) -> int:
     return -(-characters // CHARACTERS_PER_TOKEN)
 
 
-def lost_call(run: RunNode, cause: e.Cause, message: str = "") -> e.Lost:
+def lost_call(run: RunNode, cause: e.Cause, message: str = "") -> e.ModelFailed:
     """End a model call that gave no reply, with a modest guess at what it cost."""
     output = estimate(sum(map(len, run.text)))
     if cause in ("error", "unstarted") and not output:
-        return e.Lost([0, 0], cause, message, run=run.key)
+        return e.ModelFailed([0, 0], cause, message, run=run.key)
     if cause == "crash":
         output = max(output, min(_LOST_OUTPUT_TOKENS, (run.cap or REPLY_TOKENS) // 10))
     tokens = [run.last_input or estimate(run.size), output]
     cost = _cost(run.rates, *tokens) if run.rates else None
-    return e.Lost(tokens, cause, message, estimated=True, cost=cost, run=run.key)
+    return e.ModelFailed(tokens, cause, message, estimated=True, cost=cost, run=run.key)
 
 
 def warn(draft: Draft) -> None:

@@ -13,7 +13,7 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationErro
 from purra_interaction.base.times import LONGEST, Duration, instant, moment, seconds, span
 from purra_interaction.errors import InvalidArgument
 
-Limits = dict[str, Any]
+StoredBudgets = dict[str, Any]
 
 _LARGEST = 2**63 - 1
 _TIMESTAMP = 1e9  # as a duration, 31 years; as a Unix time, any day since 2001
@@ -69,13 +69,13 @@ class Budgets(BaseModel):
                 fault = error.errors()[-1]
                 cause = fault["msg"].removeprefix("Value error, ")
                 raise InvalidArgument(f"The budget {fault['loc'][0]}: {cause}.") from None
-            limits_of(self, now=0)
+            to_stored(self, now=0)
 
 
 Extension = Budgets | Mapping[str, Any] | Duration
 
 
-def limits_of(budgets: Budgets, now: int) -> Limits:
+def to_stored(budgets: Budgets, now: int) -> StoredBudgets:
     limits = {name: value for name, value in budgets.__dict__.items() if value is not None}
     if budgets.max_active_time is not None:
         limits["max_active_time"] = seconds("max_active_time", budgets.max_active_time)
@@ -92,7 +92,7 @@ def limits_of(budgets: Budgets, now: int) -> Limits:
     return limits
 
 
-def budgets_of(limits: Limits) -> Budgets:
+def from_stored(limits: StoredBudgets) -> Budgets:
     """The limits as users see them, with the deadline as a datetime."""
     shown = {"max_model_calls": None, **limits, "deadline": moment(limits.get("deadline"))}
     if "max_active_time" in limits:
@@ -100,7 +100,7 @@ def budgets_of(limits: Limits) -> Budgets:
     return Budgets(**shown)
 
 
-def extension_of(extend: Extension, spent: str | None, now: int) -> Limits:
+def extension_of(extend: Extension, spent: str | None, now: int) -> StoredBudgets:
     """Amounts to add, by budget. A bare amount goes to the budget that is `spent`."""
     if not isinstance(extend, Budgets | Mapping):
         if spent is None:
@@ -110,10 +110,10 @@ def extension_of(extend: Extension, spent: str | None, now: int) -> Limits:
         extend = {spent: extend}
     budgets = extend if isinstance(extend, Budgets) else Budgets(**extend)
     given = budgets.model_fields_set - {"on_exhausted"}
-    return {name: value for name, value in limits_of(budgets, now).items() if name in given}
+    return {name: value for name, value in to_stored(budgets, now).items() if name in given}
 
 
-def extended(limits: Limits, extension: Limits) -> Limits:
+def extended(limits: StoredBudgets, extension: StoredBudgets) -> StoredBudgets:
     """A deadline is replaced. Any other budget grows, unless it had no limit."""
     grown = {}
     for name in extension.keys() & limits.keys():

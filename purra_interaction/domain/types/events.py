@@ -10,7 +10,7 @@ from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
 from purra_interaction.domain.types.runs import PlanStep
 from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -25,7 +25,7 @@ class Event:
 
     def to_json(self) -> Json:
         """The event as a JSON-safe dict, with its `type`."""
-        return {"type": self.type, **public(self)}
+        return {"type": self.type, **to_json(self)}
 
 
 @dataclass(frozen=True, slots=True)

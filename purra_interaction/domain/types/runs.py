@@ -11,7 +11,7 @@ from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.messages import Message, ToolSpec, Usage
 from purra_interaction.domain.types.requests import Call
 from purra_interaction.domain.types.states import RunStatus
-from purra_interaction.domain.types.views import View, public
+from purra_interaction.domain.types.views import View, to_json
 
 Mode = Literal["reactive", "planned", "auto"]
 
@@ -40,11 +40,11 @@ class Definition:
 
     @cached_property
     def text(self) -> str:
-        return dumps(public(self))
+        return dumps(to_json(self))
 
     @cached_property
     def id(self) -> str:
-        return digest(public(self))[:20]
+        return digest(to_json(self))[:20]
 
     @staticmethod
     @lru_cache(maxsize=32)

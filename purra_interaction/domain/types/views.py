@@ -12,16 +12,16 @@ class View(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-def public(value: Any) -> Any:
+def to_json(value: Any) -> Any:
     """A view as plain JSON values. Pydantic's own dump refuses lone surrogates."""
     if isinstance(value, BaseModel):
         value = value.__dict__
     elif hasattr(value, "__dataclass_fields__"):
         value = {name: getattr(value, name) for name in value.__dataclass_fields__}
     if isinstance(value, dict):
-        return {name: public(item) for name, item in value.items()}
+        return {name: to_json(item) for name, item in value.items()}
     if isinstance(value, list | tuple):
-        return [public(item) for item in value]
+        return [to_json(item) for item in value]
     if isinstance(value, datetime):
         return value.isoformat()
     return value.total_seconds() if hasattr(value, "total_seconds") else value

@@ -8,7 +8,7 @@ from typing import Any
 
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.journal.entries import Begun
+from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.prices import Pricing
 from purra_interaction.domain.types.runs import Definition, Mode, Preset
@@ -26,7 +26,7 @@ from purra_interaction.runtime.tracing import Tracer
 
 
 @dataclass(eq=False)
-class Role:
+class AgentSpec:
     model: Model
     preset: Preset
     instructions: str
@@ -44,17 +44,17 @@ class Role:
 
     def __post_init__(self) -> None:
         self.tools_in(self.mode)
-        if any(role.preset == self.preset for role in self.descendants()):
+        if any(spec.preset == self.preset for spec in self.descendants()):
             raise InvalidArgument(
                 f"Agent {self.preset} has itself among its children. Give each its own preset."
             )
 
-    def descendants(self) -> Iterator["Role"]:
-        seen: set[Role] = set()
+    def descendants(self) -> Iterator["AgentSpec"]:
+        seen: set[AgentSpec] = set()
         todo = [self]
         while todo:
             children = {
-                tool.role for tool in todo.pop().tools if isinstance(tool, AgentTool)
+                tool.child for tool in todo.pop().tools if isinstance(tool, AgentTool)
             } - seen
             yield from children
             seen |= children
@@ -62,11 +62,11 @@ class Role:
 
     def price_fault(self) -> str | None:
         """Why a tree under this agent could not keep to a cost budget."""
-        for role in (self, *self.descendants()):
-            if role.pricing is None:
+        for spec in (self, *self.descendants()):
+            if spec.pricing is None:
                 return (
-                    f"`max_cost_usd` needs a price for {role.model.name}, the model of agent "
-                    f"{role.preset}. Give that agent prices=Prices(input=..., output=...). "
+                    f"`max_cost_usd` needs a price for {spec.model.name}, the model of agent "
+                    f"{spec.preset}. Give that agent prices=Prices(input=..., output=...). "
                     "The extra 'prices' knows those of most hosted models."
                 )
         return None
@@ -92,9 +92,9 @@ class Role:
             self._definitions[mode] = Definition(instructions, specs)
         return self._definitions[mode]
 
-    def begin(self, prompt: str, mode: str) -> Begun:
+    def begin(self, prompt: str, mode: str) -> RunBegun:
         preset = [self.preset.id, self.preset.revision]
-        return Begun(preset, self.definition(mode).id, limits.check_text("prompt", prompt), mode)
+        return RunBegun(preset, self.definition(mode).id, limits.check_text("prompt", prompt), mode)
 
     @property
     def makes_deps(self) -> bool:
@@ -103,13 +103,13 @@ class Role:
 
 
 class AgentTool(Tool):
-    def __init__(self, role: Role, name: str, description: str) -> None:
+    def __init__(self, child: AgentSpec, name: str, description: str) -> None:
         task = {"type": "string", "description": "The whole task: the agent sees nothing else."}
         super().__init__(name, description, one_parameter("task", task))
-        self.role = role
+        self.child = child
 
     def _review(self, arguments: Json) -> Review:
         task = sole_argument(arguments, "task")
         if not isinstance(task, str) or not task.strip():
             raise ValueError("task must be a string that is not blank")
-        return Review("agent", arguments, child=self.role.begin(task, self.role.mode))
+        return Review("agent", arguments, child=self.child.begin(task, self.child.mode))

@@ -5,34 +5,34 @@ from collections.abc import Container, Sequence
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json
 from purra_interaction.concurrency.interruptions import pass_on_exit
-from purra_interaction.domain.journal.entries import Begun
+from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.requests import Grant
 from purra_interaction.domain.types.runs import Definition, Preset
 from purra_interaction.errors import AgentMismatch, ToolNotFound
-from purra_interaction.runtime.agents.spec import AgentTool, Role
+from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.tools.tool import ActingTool, Tool
 from purra_interaction.storage.operations.leases import Snapshot
 
 
-class Cast:
+class TreeAgents:
     """Today's agents and grants, as `decide` asks about them."""
 
-    def __init__(self, lead: Role) -> None:
-        self.lead = lead
+    def __init__(self, root: AgentSpec) -> None:
+        self.root = root
         self.grants: Sequence[Grant] = ()
 
-    def role(self, run: RunNode) -> Role:
+    def spec(self, run: RunNode) -> AgentSpec:
         if run.parent is None:
-            return self.lead
+            return self.root
         tool = self.tool(run.parent)
         assert isinstance(tool, AgentTool)
-        return tool.role
+        return tool.child
 
     def tool(self, call: CallNode) -> Tool | None:
-        return self.role(call.run).tools_in(call.run.begun.mode).get(call.name)
+        return self.spec(call.run).tools_in(call.run.begun.mode).get(call.name)
 
     def review(self, call: CallNode) -> Review | str:
         return self._review_with(call, call.arguments)
@@ -62,8 +62,10 @@ class Cast:
         return any(isinstance(t, ActingTool) and t.policy.grantable for t in map(self.tool, fresh))
 
     def new_definitions(self, draft: Draft) -> list[Definition]:
-        begun = [draft.tree.runs[entry.run] for entry in draft.entries if isinstance(entry, Begun)]
-        return [self.role(run).definition(run.begun.mode) for run in begun]
+        begun = [
+            draft.tree.runs[entry.run] for entry in draft.entries if isinstance(entry, RunBegun)
+        ]
+        return [self.spec(run).definition(run.begun.mode) for run in begun]
 
     def check(self, snapshot: Snapshot, running: Container[int] = ()) -> None:
         """Raise unless these agents can continue the tree. Parents come before their children.
@@ -71,12 +73,12 @@ class Cast:
         `running` holds the tickets of the calls that they are executing already.
         """
         tree = snapshot.tree
-        if "max_cost_usd" in tree.limits and (fault := self.lead.price_fault()):
+        if "max_cost_usd" in tree.limits and (fault := self.root.price_fault()):
             raise AgentMismatch(f"Run {tree.id} has a cost budget. {fault}")
         for run in tree.runs.values():
             if not run.live:
                 continue
-            began, offered = Preset(*run.begun.preset), self.role(run).preset
+            began, offered = Preset(*run.begun.preset), self.spec(run).preset
             if began != offered:
                 waits = ", ".join(call.name for call in run.calls if call.result is None)
                 raise AgentMismatch(
@@ -85,7 +87,7 @@ class Cast:
                     + f" Resume it with an agent of preset {began}, or cancel it."
                 )
             for call in run.calls:
-                if _needs_its_tool(call) and call.ticket not in running:
+                if _needs_its_tool(call) and call.start_seq not in running:
                     self._check_call(tree, call, snapshot.definitions[run.begun.definition])
 
     def _check_call(self, tree: Tree, call: CallNode, began_with: Definition) -> None:
@@ -125,7 +127,7 @@ class Cast:
 
     def _offer(self, run: RunNode) -> str:
         return (
-            f"The tools on offer: {', '.join(self.role(run).tools_in(run.begun.mode)) or 'none'}."
+            f"The tools on offer: {', '.join(self.spec(run).tools_in(run.begun.mode)) or 'none'}."
         )
 
 

@@ -10,50 +10,50 @@ from purra_interaction.concurrency import tasks
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.types.runs import Definition
-from purra_interaction.runtime.agents.spec import Role
-from purra_interaction.runtime.agents.tree_agents import Cast
+from purra_interaction.runtime.agents.spec import AgentSpec
+from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.tracing import Trace
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.operations.leases import Snapshot
 
 
-class Stage:
+class ExecutionContext:
     """What the work of one execution shares."""
 
-    def __init__(self, cast: Cast, watch: Watch, snapshot: Snapshot) -> None:
-        self.cast, self.watch = cast, watch
+    def __init__(self, agents: TreeAgents, watch: Watch, snapshot: Snapshot) -> None:
+        self.agents, self.watch = agents, watch
         self.trace = Trace()
         self.scope, self.earlier = snapshot.root.scope, snapshot.earlier
         self.context = snapshot.tree.root.begun.context
         self.model_error: BaseException | None = None  # the last that a model raised
         self._definitions = snapshot.definitions
-        self._deps: dict[Role, Any] = {}
+        self._deps: dict[AgentSpec, Any] = {}
         self._making_deps: anyio.Lock | None = None
 
     def definition(self, run: RunNode) -> Definition:
-        today = self.cast.role(run).definition(run.begun.mode)
+        today = self.agents.spec(run).definition(run.begun.mode)
         return (
             today if today.id == run.begun.definition else self._definitions[run.begun.definition]
         )
 
-    async def deps(self, role: Role) -> Any:
-        if not role.makes_deps:
-            return role.deps
+    async def deps(self, spec: AgentSpec) -> Any:
+        if not spec.makes_deps:
+            return spec.deps
         self._making_deps = self._making_deps or anyio.Lock()
         async with self._making_deps:
-            if role not in self._deps:
-                self._deps[role] = await tasks.call(role.deps, self.scope, deepcopy(self.context))
-        return self._deps[role]
+            if spec not in self._deps:
+                self._deps[spec] = await tasks.call(spec.deps, self.scope, deepcopy(self.context))
+        return self._deps[spec]
 
 
-class Work(ABC):
+class Activity(ABC):
     """One ticket in flight. It keeps what came of it until the journal has that."""
 
     task: anyio.TaskHandle[None]  # that runs it, from its launch
 
-    def __init__(self, stage: Stage, ticket: int) -> None:
-        self.stage = stage
-        self.ticket = ticket
+    def __init__(self, execution: ExecutionContext, start_seq: int) -> None:
+        self.execution = execution
+        self.start_seq = start_seq
         self.ended = False
 
     async def run(self) -> None:
@@ -61,7 +61,7 @@ class Work(ABC):
             await self.perform()
         finally:
             self.ended = True
-            self.stage.watch.signal.set()
+            self.execution.watch.signal.set()
 
     @abstractmethod
     async def perform(self) -> None:

@@ -20,7 +20,7 @@ from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.rules import spending
 from purra_interaction.domain.types.messages import Reply, ToolCall, Usage, dollars
 from purra_interaction.errors import InvalidArgument, LimitExceeded, ModelError
-from purra_interaction.runtime.executor.activity import Stage, Work
+from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
 from purra_interaction.runtime.model import ModelRequest
 from purra_interaction.runtime.watcher import Watch
 
@@ -28,27 +28,29 @@ _BACK_OFF = 0.25  # seconds before a dropped call is made again, for each drop i
 _NOTHING = Usage()
 
 
-class ModelWork(Work):
-    def __init__(self, stage: Stage, run: RunNode) -> None:
-        super().__init__(stage, run.ticket)
-        role = stage.cast.role(run)
-        self._run, self._model, self._pricing = run, role.model, role.pricing
-        self._pause = _BACK_OFF * run.setbacks
+class ModelActivity(Activity):
+    def __init__(self, execution: ExecutionContext, run: RunNode) -> None:
+        super().__init__(execution, run.start_seq)
+        spec = execution.agents.spec(run)
+        self._run, self._model, self._pricing = run, spec.model, spec.pricing
+        self._pause = _BACK_OFF * run.failed_attempts
         self._pieces: list[str] = []
         self.reply: Reply | None = None
         self._usage = _NOTHING
         self.error: BaseException | None = None
-        definition = stage.definition(run)
-        messages = history(run, () if run.parent else stage.earlier.turns, self._model.name)
+        definition = execution.definition(run)
+        messages = history(run, () if run.parent else execution.earlier.turns, self._model.name)
         # Not a method: in a cycle, each call's copy of the history would wait for the collector.
-        on_text = partial(_keep_text, self._pieces, stage.watch)
+        on_text = partial(_keep_text, self._pieces, execution.watch)
         self._request = ModelRequest(
             messages, definition.instructions, definition.tools, run.cap, on_text
         )
 
     async def perform(self) -> None:
         try:
-            with self.stage.trace.model_call(self._run, self._model.name, self._request) as note:
+            with self.execution.trace.model_call(
+                self._run, self._model.name, self._request
+            ) as note:
                 reply = _storable(await self._model.reply(self._request))
                 usage = self._spent(reply)
                 self.reply, self._usage = reply, usage
@@ -56,18 +58,18 @@ class ModelWork(Work):
         except BaseException as error:
             await pass_on_interruption(error)
             log.warning("The model %s raised", self._model.name, exc_info=True)
-            self.error = self.stage.model_error = error
+            self.error = self.execution.model_error = error
             if _retryable(error):
                 await anyio.sleep(_BACK_OFF + self._pause)
 
     def report(self, draft: Draft) -> None:
-        run = draft.tree.in_flight[self.ticket]
+        run = draft.tree.in_flight[self.start_seq]
         assert isinstance(run, RunNode)
         text, stored = self.reply.text if self.reply else "".join(self._pieces), "".join(run.text)
         if not text.startswith(stored):
-            draft.add(e.Wrote(text, restart=True, run=run.key))
+            draft.add(e.TextWritten(text, restart=True, run=run.key))
         elif text != stored:
-            draft.add(e.Wrote(text[len(stored) :], run=run.key))
+            draft.add(e.TextWritten(text[len(stored) :], run=run.key))
         if self.reply:
             draft.add(self._replied(run, self.reply))
         elif self.ended and self.error:
@@ -81,7 +83,7 @@ class ModelWork(Work):
         for call in reply.calls:
             calls.append([new_call_id(), call.name, call.arguments])
             used = call.id in taken or call.id in run.call_ids
-            if call.id and not used and not self.stage.earlier.uses_call_id(call.id):
+            if call.id and not used and not self.execution.earlier.uses_call_id(call.id):
                 calls[-1].append(call.id)
                 taken.add(call.id)
         usage = self._usage
@@ -103,7 +105,7 @@ class ModelWork(Work):
         if usage is None:
             written = len(reply.text) + sum(len(str(call.arguments)) for call in reply.calls)
             read = run.size + len(self._request.instructions)
-            read += sum(turn.size for turn in self.stage.earlier.turns if not run.parent)
+            read += sum(turn.size for turn in self.execution.earlier.turns if not run.parent)
             usage = Usage(spending.estimate(read), spending.estimate(written), estimated=True)
         if usage.cost_usd is None and self._pricing:
             return replace(usage, cost_usd=dollars(self._pricing(usage)))

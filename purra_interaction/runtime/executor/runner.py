@@ -21,11 +21,11 @@ from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.rules import control, spending
 from purra_interaction.domain.rules.decide import decide
 from purra_interaction.errors import StorageError
-from purra_interaction.runtime.agents.tree_agents import Cast
-from purra_interaction.runtime.backend import Hub
-from purra_interaction.runtime.executor.activity import Stage, Work
-from purra_interaction.runtime.executor.model_call import ModelWork
-from purra_interaction.runtime.executor.tool_call import ToolWork
+from purra_interaction.runtime.agents.tree_agents import TreeAgents
+from purra_interaction.runtime.backend import Backend
+from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
+from purra_interaction.runtime.executor.model_call import ModelActivity
+from purra_interaction.runtime.executor.tool_call import ToolActivity
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.operations import leases
 from purra_interaction.storage.operations.leases import Lease, Outdated, Snapshot
@@ -40,13 +40,15 @@ class _Displaced(Exception):
 
 
 class Runner:
-    def __init__(self, hub: Hub, cast: Cast, snapshot: Snapshot, lease: Lease) -> None:
+    def __init__(
+        self, backend: Backend, agents: TreeAgents, snapshot: Snapshot, lease: Lease
+    ) -> None:
         """The cast has been checked against the snapshot, and the lease fits it."""
-        self.hub, self.cast, self.tree, self.lease = hub, cast, snapshot.tree, lease
+        self.backend, self.agents, self.tree, self.lease = backend, agents, snapshot.tree, lease
         self.root = snapshot.root  # as last read or written
         self.watch = Watch(lease.root_id, snapshot.tree.seq)
-        self.stage = Stage(cast, self.watch, snapshot)
-        self.work: dict[int, Work] = {}
+        self.execution = ExecutionContext(agents, self.watch, snapshot)
+        self.activities: dict[int, Activity] = {}
         self.draining = False
         self.writing: Future[Root] | None = None
 
@@ -57,12 +59,14 @@ class Runner:
 
     async def run(self) -> bool:
         """Execute until the tree leaves `running`. False if someone else cut that short."""
-        hub, watch = self.hub, self.watch
-        watch.keep_alive(partial(leases.renew, lease=self.lease), hub.lease, hub.database.now())
-        tracing = self.cast.lead.tracer.execution(
+        backend, watch = self.backend, self.watch
+        watch.keep_alive(
+            partial(leases.renew, lease=self.lease), backend.lease, backend.database.now()
+        )
+        tracing = self.agents.root.tracer.execution(
             self.tree, self.root.scope, self.root.conversation
         )
-        with hub.executing(), hub.watcher.watching(watch), tracing as self.stage.trace:
+        with backend.executing(), backend.watcher.watching(watch), tracing as self.execution.trace:
             try:
                 async with task_group() as tasks:
                     await self.drive(tasks)
@@ -79,7 +83,7 @@ class Runner:
 
     async def drive(self, tasks: anyio.abc.TaskGroup) -> None:
         while True:
-            await self.step(lambda draft: decide(draft, self.cast, self.draining))
+            await self.step(lambda draft: decide(draft, self.agents, self.draining))
             self.launch(tasks)
             if self.tree.root.status != "running":
                 return
@@ -89,16 +93,16 @@ class Runner:
     def launch(self, tasks: anyio.abc.TaskGroup) -> None:
         """Make the tasks match what the stored tree has in flight."""
         tree = self.tree
-        for ticket in self.work.keys() - tree.in_flight.keys():
-            self.work.pop(ticket).task.cancel()
-        for ticket, node in tree.in_flight.items():
-            if ticket not in self.work:
-                work = self.work[ticket] = (
-                    ModelWork(self.stage, node)
+        for start_seq in self.activities.keys() - tree.in_flight.keys():
+            self.activities.pop(start_seq).task.cancel()
+        for start_seq, node in tree.in_flight.items():
+            if start_seq not in self.activities:
+                activity = self.activities[start_seq] = (
+                    ModelActivity(self.execution, node)
                     if isinstance(node, RunNode)
-                    else ToolWork(self.stage, tree, node)
+                    else ToolActivity(self.execution, tree, node)
                 )
-                work.task = tasks.create_task(work.run(), name=tree.id)
+                activity.task = tasks.create_task(activity.run(), name=tree.id)
 
     async def step(self, change: Callable[[Draft], None]) -> None:
         """Store what the work has reported, and the change that follows from it."""
@@ -108,7 +112,7 @@ class Runner:
                 if await self.try_step(change):
                     return
             except StorageError as error:
-                if (pause := next(pauses, None)) is None or self.hub.database.closed:
+                if (pause := next(pauses, None)) is None or self.backend.database.closed:
                     raise
                 log.warning("Run %s will try again: %s", self.tree.id, error)
                 await anyio.sleep(pause)
@@ -118,24 +122,30 @@ class Runner:
         if self.watch.changed:
             await self.reload()
         tree, lease = self.tree, self.lease
-        draft = Draft(tree, self.hub.database.now())
+        draft = Draft(tree, self.backend.database.now())
         if tree.root.moved.fence != lease.fence:
             dead_fence = None if lease.last_owner_may_live else lease.fence - 1
-            control.take(draft, lease.fence, dead_fence, lease.deaths, self.stage.trace.mark)
-        for ticket, work in self.work.items():
-            if ticket in tree.in_flight:
-                work.report(draft)
-        self.cast.grants = ()
-        if self.cast.needs_grants(tree):
-            self.cast.grants = await self.hub.read(partial(grants.standing, scope=self.stage.scope))
+            control.take(draft, lease.fence, dead_fence, lease.deaths, self.execution.trace.mark)
+        for start_seq, activity in self.activities.items():
+            if start_seq in tree.in_flight:
+                activity.report(draft)
+        self.agents.grants = ()
+        if self.agents.needs_grants(tree):
+            self.agents.grants = await self.backend.read(
+                partial(grants.standing, scope=self.execution.scope)
+            )
         if tree.root.status == "running":
             change(draft)
         return not draft.entries or await self.commit(draft)
 
     async def commit(self, draft: Draft) -> bool:
         self.watch.seq = draft.tree.seq
-        last, definitions, granted = self.root, self.cast.new_definitions(draft), self.cast.grants
-        self.writing = self.hub.database.write(
+        last, definitions, granted = (
+            self.root,
+            self.agents.new_definitions(draft),
+            self.agents.grants,
+        )
+        self.writing = self.backend.database.write(
             lambda tx: leases.commit(tx, self.lease, draft, last, definitions, granted)
         )
         try:
@@ -143,15 +153,15 @@ class Runner:
         except Outdated:
             return False
         self.lease.held, self.watch.owner = True, self.lease.owner
-        self.stage.trace.committed(draft)
+        self.execution.trace.committed(draft)
         return True
 
     async def reload(self) -> None:
         self.watch.changed = False
-        snapshot = await self.hub.read(lambda tx: leases.snapshot(tx, None, self.tree.id))
+        snapshot = await self.backend.read(lambda tx: leases.snapshot(tx, None, self.tree.id))
         if not self.lease.fits(snapshot):
             raise _Displaced
-        self.cast.check(snapshot, running=self.work)
+        self.agents.check(snapshot, running=self.activities)
         self.root, self.tree, self.watch.seq = snapshot.root, snapshot.tree, snapshot.tree.seq
 
     async def hand_back(self) -> None:
@@ -169,4 +179,4 @@ class Runner:
             except Exception as error:
                 log.warning("Run %s could not be handed back: %s", self.tree.id, error)
                 with suppress(StorageError):
-                    await self.hub.write(partial(leases.release, lease=self.lease))
+                    await self.backend.write(partial(leases.release, lease=self.lease))

@@ -17,7 +17,7 @@ from purra_interaction.domain.journal.state import CallNode
 from purra_interaction.domain.questions.question import Ask
 from purra_interaction.domain.rules import decide
 from purra_interaction.errors import OutcomeUnknown, UserInputRequired
-from purra_interaction.runtime.executor.activity import Stage, Work
+from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
 from purra_interaction.runtime.tools.results import content
 from purra_interaction.runtime.tools.tool import ActingTool, ToolContext
 
@@ -28,10 +28,10 @@ _NESTED_PAUSE = (
 )
 
 
-class ToolWork(Work):
-    def __init__(self, stage: Stage, tree: Tree, call: CallNode) -> None:
-        super().__init__(stage, call.ticket)
-        tool = stage.cast.tool(call)
+class ToolActivity(Activity):
+    def __init__(self, execution: ExecutionContext, tree: Tree, call: CallNode) -> None:
+        super().__init__(execution, call.start_seq)
+        tool = execution.agents.tool(call)
         assert isinstance(tool, ActingTool)
         self._tool, self._tree, self._call = tool, tree, call
         self._outcome: e.Entry = self._cut("unstarted")
@@ -41,7 +41,7 @@ class ToolWork(Work):
             draft.add(self._outcome)
 
     async def perform(self) -> None:
-        with self.stage.trace.tool_call(self._call) as note:
+        with self.execution.trace.tool_call(self._call) as note:
             try:
                 await self._attempt()
             finally:
@@ -79,12 +79,16 @@ class ToolWork(Work):
             self._outcome = self._returned(value)
 
     async def _context(self) -> ToolContext:
-        stage, call = self.stage, self._call
-        known = self._tree.run_id(call.run), stage.scope, calls.idempotency_key(self._tree, call)
+        execution, call = self.execution, self._call
+        known = (
+            self._tree.run_id(call.run),
+            execution.scope,
+            calls.idempotency_key(self._tree, call),
+        )
         if not self._tool.uses_context:
             return ToolContext(*known)
-        context, answers, state = deepcopy((stage.context, call.answers or {}, call.state))
-        deps = await stage.deps(stage.cast.role(call.run))
+        context, answers, state = deepcopy((execution.context, call.answers or {}, call.state))
+        deps = await execution.deps(execution.agents.spec(call.run))
         return ToolContext(*known, context, deps, call.outcome, answers, state)
 
     def _returned(self, value: object) -> e.Entry:
@@ -116,8 +120,12 @@ class ToolWork(Work):
     def _error(self, message: str) -> e.Entry:
         return decide.result(self._call, message[:_ERROR_LENGTH], is_error=True)
 
-    def _cut(self, cause: e.Cause, may_be_running: bool = False, message: str = "") -> e.Cut:
-        return e.Cut(self._call.id, cause, may_be_running, message, run=self._call.run.key)
+    def _cut(
+        self, cause: e.Cause, may_be_running: bool = False, message: str = ""
+    ) -> e.ToolInterrupted:
+        return e.ToolInterrupted(
+            self._call.id, cause, may_be_running, message, run=self._call.run.key
+        )
 
 
 def _describe(error: BaseException) -> str:

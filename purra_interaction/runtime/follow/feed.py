@@ -11,7 +11,7 @@ from purra_interaction.domain.journal.to_events import fold_event
 from purra_interaction.domain.types.events import Event
 from purra_interaction.domain.types.states import EXECUTABLE
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.records import journal, rows
@@ -19,8 +19,8 @@ from purra_interaction.storage.records.rows import Scope
 
 
 class Feed:
-    def __init__(self, hub: Hub, scope: Scope, run_id: str, after: int) -> None:
-        self._hub, self._scope, self._run_id, self._after = hub, scope, run_id, after
+    def __init__(self, backend: Backend, scope: Scope, run_id: str, after: int) -> None:
+        self._backend, self._scope, self._run_id, self._after = backend, scope, run_id, after
         self._tree: Tree | None = None
         self._unread: deque[Event] = deque()
         self._over = False  # no more will be read
@@ -41,7 +41,7 @@ class Feed:
             root = rows.root(tx, self._scope, self._run_id)
             return root, journal.read(tx, root, seq)
 
-        root, entries = await self._hub.current(self._scope, tail)
+        root, entries = await self._backend.read_after_timers(self._scope, tail)
         if self._after > root.seq:
             raise InvalidArgument(
                 f"`after` is {self._after}, but run {root.id} has only {root.seq} events. "
@@ -49,7 +49,7 @@ class Feed:
             )
         tree = self._tree = self._tree or Tree(root.id)
         self._over |= root.status not in EXECUTABLE
-        with rows.intact(f"journal of run {root.id}"):
+        with rows.reading_stored(f"journal of run {root.id}"):
             events = [fold_event(tree, entry, at) for entry, at in entries]
         return [event for event in events if event.seq > self._after]
 
@@ -58,7 +58,7 @@ class Feed:
         """Iterate until the tree is at rest."""
         self._unread.extend(await self.read())
         assert self._tree
-        with self._hub.watcher.watching(Watch(self._tree.id, self._tree.seq)) as self._watch:
+        with self._backend.watcher.watching(Watch(self._tree.id, self._tree.seq)) as self._watch:
             try:
                 yield self
             finally:

@@ -18,9 +18,9 @@ from purra_interaction.errors import (
     RunStopped,
     UserInputRequired,
 )
-from purra_interaction.runtime.agents.spec import Role
-from purra_interaction.runtime.agents.tree_agents import Cast
-from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.agents.spec import AgentSpec
+from purra_interaction.runtime.agents.tree_agents import TreeAgents
+from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.executor.runner import Runner
 from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
 from purra_interaction.storage.engine.query import Tx
@@ -32,8 +32,12 @@ from purra_interaction.storage.records.rows import Scope
 _FAILURES = {kind.code: kind for kind in (BudgetExceeded, DeadlineExceeded, ModelError)}
 
 
-async def come_to_rest(
-    hub: Hub, scope: Scope, run_id: str, role: Role | None, seen: Snapshot | None = None
+async def wait_for_rest(
+    backend: Backend,
+    scope: Scope,
+    run_id: str,
+    spec: AgentSpec | None,
+    seen: Snapshot | None = None,
 ) -> tuple[Snapshot, BaseException | None]:
     """Wait until the run has ended or its tree cannot go on. With a role, execute it when free.
 
@@ -41,35 +45,37 @@ async def come_to_rest(
     claim finds that out. Also returns what a model raised here, if one did.
     """
     while True:
-        snapshot = seen or await hub.current(
+        snapshot = seen or await backend.read_after_timers(
             scope, partial(leases.snapshot, scope=scope, run_id=run_id)
         )
         root = snapshot.root
         if root.status not in EXECUTABLE or _node(snapshot.tree, run_id).status in ENDED:
             return snapshot, None
-        if role and snapshot.free:
+        if spec and snapshot.free:
             if not seen:
-                Cast(role).check(snapshot)
-            lease = Lease.on(root, hub.database.new_owner(), hub.lease, snapshot.owner_may_live)
-            runner = Runner(hub, Cast(role), snapshot, lease)
+                TreeAgents(spec).check(snapshot)
+            lease = Lease.on(
+                root, backend.database.new_owner(), backend.lease, snapshot.owner_may_live
+            )
+            runner = Runner(backend, TreeAgents(spec), snapshot, lease)
             if await runner.run():
                 snapshot.tree = runner.tree
-                return snapshot, runner.stage.model_error
+                return snapshot, runner.execution.model_error
         else:
-            await _follow(hub, snapshot, run_id, to_execute=role is not None)
+            await _follow(backend, snapshot, run_id, to_execute=spec is not None)
         seen = None
 
 
-async def _follow(hub: Hub, snapshot: Snapshot, run_id: str, to_execute: bool) -> None:
+async def _follow(backend: Backend, snapshot: Snapshot, run_id: str, to_execute: bool) -> None:
     def look(tx: Tx) -> tuple[int, bool]:
         root = rows.root(tx, None, run_id)
         child_ended = run_id != root.id and rows.run(tx, None, run_id).status is not None
         free = to_execute and runs.is_free(tx, root)
         return root.seq, root.status not in EXECUTABLE or child_ended or free
 
-    with hub.watcher.watching(Watch(snapshot.root.id, snapshot.root.seq)) as watch:
+    with backend.watcher.watching(Watch(snapshot.root.id, snapshot.root.seq)) as watch:
         while True:
-            watch.seq, over = await hub.current(snapshot.root.scope, look)
+            watch.seq, over = await backend.read_after_timers(snapshot.root.scope, look)
             if over:
                 return
             watch.ticks = LOOK_EVERY

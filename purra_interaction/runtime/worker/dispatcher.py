@@ -13,9 +13,9 @@ from purra_interaction.base.log import log
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import AgentMismatch, NotFound, StorageError
-from purra_interaction.runtime.agents.spec import Role
-from purra_interaction.runtime.agents.tree_agents import Cast
-from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.agents.spec import AgentSpec
+from purra_interaction.runtime.agents.tree_agents import TreeAgents
+from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.executor.runner import Runner
 from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
 from purra_interaction.storage.operations import claims, leases
@@ -31,14 +31,19 @@ class Dispatcher:
 
     def __init__(
         self,
-        hub: Hub,
+        backend: Backend,
         scope: Scope,
-        roles: Mapping[Preset, Role],
+        specs: Mapping[Preset, AgentSpec],
         concurrency: int,
         stop_by: Callable[[], float | None],
     ) -> None:
-        self.hub, self.roles, self.concurrency, self.stop_by = hub, roles, concurrency, stop_by
-        self.me = claims.Claimant(new_id("worker"), scope, tuple({p.id for p in roles}))
+        self.backend, self.specs, self.concurrency, self.stop_by = (
+            backend,
+            specs,
+            concurrency,
+            stop_by,
+        )
+        self.me = claims.Claimant(new_id("worker"), scope, tuple({p.id for p in specs}))
         self.watch = Watch()
         self.active: set[str] = set()  # the trees that it has claimed
         self.runners: set[Runner] = set()
@@ -47,7 +52,7 @@ class Dispatcher:
 
     @property
     def stopping(self) -> bool:
-        return self.stop_by() is not None or self.hub.closed
+        return self.stop_by() is not None or self.backend.closed
 
     def begin_to_stop(self) -> None:
         """Safe from any thread. The runners hear first: the loop may be waiting on storage."""
@@ -57,9 +62,11 @@ class Dispatcher:
 
     async def run(self, until_idle: bool, caught_up: Callable[[], Awaitable[bool]] | None) -> None:
         """With `caught_up`, it is idle only when that says so too."""
-        await self.hub.read(lambda tx: None)  # a database that never worked is the caller's to fix
-        log.info("Working for %s", ", ".join(map(str, self.roles)) or "no agent")
-        with self.hub.executing(), self.hub.watcher.watching(self.watch):
+        await self.backend.read(
+            lambda tx: None
+        )  # a database that never worked is the caller's to fix
+        log.info("Working for %s", ", ".join(map(str, self.specs)) or "no agent")
+        with self.backend.executing(), self.backend.watcher.watching(self.watch):
             async with background() as tasks:
                 while not self.stopping:
                     was_idle = until_idle and not self.active
@@ -75,7 +82,7 @@ class Dispatcher:
         busy, room = frozenset(self.active), self.concurrency - len(self.active)
         try:
             # Even with no room, since this is what applies expiries and deadlines.
-            waiting = await self.hub.current(
+            waiting = await self.backend.read_after_timers(
                 self.me.scope, lambda tx: claims.has_work(tx, self.me, busy, room)
             )
             for lease in await self.claim(busy, room) if waiting and not self.stopping else ():
@@ -93,16 +100,16 @@ class Dispatcher:
         return True
 
     async def claim(self, busy: frozenset[str], room: int) -> list[Lease]:
-        hub = self.hub
-        owner = hub.database.new_owner()
+        backend = self.backend
+        owner = backend.database.new_owner()
         try:
             with anyio.CancelScope(shield=True):
-                found = await hub.write(
-                    lambda tx: claims.claim(tx, self.me, busy, room, owner, hub.lease)
+                found = await backend.write(
+                    lambda tx: claims.claim(tx, self.me, busy, room, owner, backend.lease)
                 )
         except BaseException:
             with anyio.CancelScope(shield=True), suppress(StorageError):
-                await hub.write(partial(claims.release_all, owner=owner))
+                await backend.write(partial(claims.release_all, owner=owner))
             raise
         return found
 
@@ -136,29 +143,29 @@ class Dispatcher:
         finally:
             if not released:
                 with anyio.CancelScope(shield=True), suppress(StorageError):
-                    await self.hub.write(partial(leases.release, lease=lease))
+                    await self.backend.write(partial(leases.release, lease=lease))
             self.active.discard(run_id)
             self.watch.signal.set()
 
     async def load(self, run_id: str) -> Snapshot:
         snapshot = partial(leases.snapshot, scope=None, run_id=run_id)
         with suppress(StorageError):
-            return await self.hub.read(snapshot)
+            return await self.backend.read(snapshot)
         # The driver reports some damage as it does an outage. An outage fails this read too.
-        await self.hub.read(lambda tx: rows.root(tx, None, run_id))
+        await self.backend.read(lambda tx: rows.root(tx, None, run_id))
         try:
-            return await self.hub.read(snapshot)
+            return await self.backend.read(snapshot)
         except StorageError as error:
             raise Damaged(str(error)) from error
 
     async def run_tree(self, snapshot: Snapshot, lease: Lease) -> bool:
         began = Preset(*snapshot.tree.root.begun.preset)
-        namesakes = (role for preset, role in self.roles.items() if preset.id == began.id)
-        cast = Cast(self.roles.get(began) or next(namesakes))
-        cast.check(snapshot)
+        namesakes = (spec for preset, spec in self.specs.items() if preset.id == began.id)
+        agents = TreeAgents(self.specs.get(began) or next(namesakes))
+        agents.check(snapshot)
         if snapshot.root.status == "running":
             log.warning("Run %s was abandoned; taking it over", lease.root_id)
-        runner = Runner(self.hub, cast, snapshot, lease)
+        runner = Runner(self.backend, agents, snapshot, lease)
         self.runners.add(runner)
         try:
             if not await runner.run():
@@ -187,4 +194,4 @@ class Dispatcher:
 
     async def skip(self, run_id: str, reason: str) -> None:
         with suppress(StorageError):
-            await self.hub.write(lambda tx: claims.skip(tx, self.me, run_id, reason))
+            await self.backend.write(lambda tx: claims.skip(tx, self.me, run_id, reason))

@@ -14,7 +14,7 @@ from purra_interaction.concurrency.interruptions import pass_on_interruption
 from purra_interaction.concurrency.tasks import background, call
 from purra_interaction.domain.types.notifications import Notification, back_off
 from purra_interaction.errors import NotFound, StorageError
-from purra_interaction.runtime.backend import Hub
+from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.records import deliveries, outbox
 from purra_interaction.storage.records.deliveries import Attempt
@@ -33,11 +33,11 @@ class Undelivered(Exception):
     """A failure whose message holds no secret, and so may be stored."""
 
 
-class Courier:
+class ReceiverSender:
     """Sends one receiver its notifications, one at a time."""
 
-    def __init__(self, hub: Hub, scope: Scope, name: str, receiver: Receiver) -> None:
-        self.hub, self.name, self.receiver = hub, name, receiver
+    def __init__(self, backend: Backend, scope: Scope, name: str, receiver: Receiver) -> None:
+        self.backend, self.name, self.receiver = backend, name, receiver
         self.id = outbox.receiver_id(scope, name)
         self.busy = False
         self.failures = 0  # in a row
@@ -67,7 +67,7 @@ class Courier:
     async def deliver_next(self) -> bool:
         await anyio.lowlevel.checkpoint()
         with anyio.CancelScope(shield=True):
-            attempt = await self.hub.write(lambda tx: deliveries.claim(tx, self.id, LEASE))
+            attempt = await self.backend.write(lambda tx: deliveries.claim(tx, self.id, LEASE))
         if attempt is None:
             return False
         outcome = partial(deliveries.release, attempt=attempt)  # stands if we are cancelled
@@ -77,13 +77,15 @@ class Courier:
             self.failures = self.failures + 1 if error else 0
         finally:
             with anyio.CancelScope(shield=True):
-                await self.hub.write(outcome)
+                await self.backend.write(outcome)
         return True
 
     async def send(self, attempt: Attempt) -> str | None:
         """What went wrong, if anything."""
         try:
-            notification = await self.hub.read(partial(deliveries.notification, attempt=attempt))
+            notification = await self.backend.read(
+                partial(deliveries.notification, attempt=attempt)
+            )
         except NotFound:
             return None  # pruned since the claim
         except Damaged as error:
@@ -112,18 +114,18 @@ class Courier:
 class Notifier:
     def __init__(
         self,
-        hub: Hub,
+        backend: Backend,
         scope: Scope,
-        couriers: list[Courier],
+        senders: list[ReceiverSender],
         tasks: anyio.abc.TaskGroup,
         changed: Callable[[], None],
     ) -> None:
-        self.hub, self.scope, self.couriers = hub, scope, couriers
+        self.backend, self.scope, self.senders = backend, scope, senders
         self.tasks, self.changed = tasks, changed
         self.watch = Watch()
 
     async def run(self) -> None:
-        with self.hub.watcher.watching(self.watch):
+        with self.backend.watcher.watching(self.watch):
             while True:
                 await self.caught_up()
                 self.watch.ticks = LOOK_EVERY
@@ -131,28 +133,32 @@ class Notifier:
 
     async def caught_up(self) -> bool:
         """Start on what is due. True if nothing is left but for receivers that are down."""
-        free = [courier.id for courier in self.couriers if not courier.busy]
+        free = [sender.id for sender in self.senders if not sender.busy]
         with suppress(StorageError):  # the dispatcher reads too, and logs it
-            due = await self.hub.current(self.scope, partial(deliveries.with_work, ids=free))
-            for courier in self.couriers:
-                if courier.id in due and not courier.busy:
-                    courier.busy = True
-                    self.tasks.start_soon(courier.run, self.changed)
-            return all(c.down or (c.id in free and not c.busy) for c in self.couriers)
+            due = await self.backend.read_after_timers(
+                self.scope, partial(deliveries.with_work, ids=free)
+            )
+            for sender in self.senders:
+                if sender.id in due and not sender.busy:
+                    sender.busy = True
+                    self.tasks.start_soon(sender.run, self.changed)
+            return all(c.down or (c.id in free and not c.busy) for c in self.senders)
         return False
 
 
 @asynccontextmanager
 async def notifying(
-    hub: Hub, scope: Scope, receivers: Mapping[str, Receiver], changed: Callable[[], None]
+    backend: Backend, scope: Scope, receivers: Mapping[str, Receiver], changed: Callable[[], None]
 ) -> AsyncIterator[Notifier]:
     """Deliver until the block ends. `changed` is called when it may have `caught_up`."""
-    with hub.executing():
+    with backend.executing():
         for name in receivers:
-            await hub.write(partial(outbox.register, scope=scope, name=name))
+            await backend.write(partial(outbox.register, scope=scope, name=name))
         log.info("Notifying %s", ", ".join(receivers))
-        couriers = [Courier(hub, scope, name, receiver) for name, receiver in receivers.items()]
+        senders = [
+            ReceiverSender(backend, scope, name, receiver) for name, receiver in receivers.items()
+        ]
         async with background() as tasks:
-            notifier = Notifier(hub, scope, couriers, tasks, changed)
+            notifier = Notifier(backend, scope, senders, tasks, changed)
             tasks.start_soon(notifier.run)
             yield notifier

@@ -31,7 +31,7 @@ def copy(
     with target.migration() as connection:
         migrate.upgrade(connection)
         into = target.tx(connection.connection.cursor())
-        target.take_time(into)
+        target.disable_idle_timeout(into)
         if _count(into):
             raise Conflict(f"{target.name} already holds data. Copy into a new database or schema.")
         for table, page in _pages(tx):
@@ -39,7 +39,7 @@ def copy(
             _insert(table).run_many(into, (dict(zip(names, row, strict=True)) for row in page))
             done, fingerprint = done + len(page), fingerprint + _hash(page)
             progress(done, total)
-        target.count_on(into)
+        target.reset_sequences(into)
         if _fingerprint(into) != fingerprint:
             raise StorageError(f"{target.name} did not read back as written. Nothing was copied.")
         if fingerprint_now and fingerprint_now() != fingerprint:

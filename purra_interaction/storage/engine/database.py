@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from purra_interaction.concurrency.futures import Future
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.engine.threads import Lane
+from purra_interaction.storage.engine.threads import ConnectionThreads
 
 T = TypeVar("T")
 Operation = Callable[[Tx], T]
@@ -36,18 +36,18 @@ class Database(ABC):
     location: str  # opens it again, and may hold a password
     dialect: sa.Dialect
     listener: Listener | None = None
-    readers: Lane
-    writers: Lane
+    readers: ConnectionThreads
+    writers: ConnectionThreads
 
     def read(self, operation: Operation[T]) -> Future[T]:
         """Run the operation on one consistent snapshot."""
         return self.readers.submit(operation)
 
-    def read_at_length(self, operation: Operation[T]) -> T:
+    def read_long(self, operation: Operation[T]) -> T:
         """Read one snapshot for however long it takes, blocking, and hold up no other read."""
 
         def unhurried(tx: Tx) -> T:
-            self.take_time(tx)
+            self.disable_idle_timeout(tx)
             return operation(tx)
 
         return self.readers.run_apart(unhurried)
@@ -92,23 +92,23 @@ class Database(ABC):
         """The permissions for a copy of it."""
         return 0o600
 
-    def reserve(self, mode: int) -> None:  # noqa: B027
+    def create_file(self, mode: int) -> None:  # noqa: B027
         """If it is a file that is not there yet, have it made with these permissions."""
 
-    def take_time(self, tx: Tx) -> None:  # noqa: B027
+    def disable_idle_timeout(self, tx: Tx) -> None:  # noqa: B027
         """Let the transaction be silent for long without being taken for a frozen process."""
 
-    def count_on(self, tx: Tx) -> None:  # noqa: B027
+    def reset_sequences(self, tx: Tx) -> None:  # noqa: B027
         """Have new rows numbered after those that were copied in."""
 
     def is_dead(self, owner: str) -> bool:
         """Whether the owner's process is known to have exited."""
         return False
 
-    def dismiss(self) -> None:
+    def close_nowait(self) -> None:
         """Close without waiting. Safe in a finalizer."""
-        self.readers.dismiss()
-        self.writers.dismiss()
+        self.readers.close_nowait()
+        self.writers.close_nowait()
 
     def close(self) -> None:
         self.readers.close()

@@ -27,13 +27,13 @@ class Server(Protocol):
     def serve(self, jobs: list[Job]) -> None:
         """Run the jobs and resolve their futures. With no jobs, the thread has been idle."""
 
-    def patience(self) -> float | None:
+    def idle_timeout(self) -> float | None:
         """How long the thread may be idle."""
 
     def close(self) -> None: ...
 
 
-class Lane:
+class ConnectionThreads:
     """Up to `threads` threads, started as needed, each taking up to `batch` jobs at a time."""
 
     def __init__(self, name: str, connect: Callable[[], Server], threads: int, batch: int) -> None:
@@ -44,7 +44,7 @@ class Lane:
         self._mutex = threading.Lock()
         self.closed = False
         with _registry:
-            _LANES.add(self)
+            _ALL_THREADS.add(self)
 
     def submit(self, operation: Callable[[Tx], T]) -> Future[T]:
         future: Future[T] = Future()
@@ -67,13 +67,13 @@ class Lane:
             server.serve([Job(operation, future)])
         return future.result()
 
-    def rouse(self) -> None:
+    def ensure_started(self) -> None:
         """Make sure that a thread runs."""
         with self._mutex:
             if not self._threads and not self.closed:
                 self._start()
 
-    def dismiss(self) -> None:
+    def close_nowait(self) -> None:
         """Let the threads end. It takes no lock, so a finalizer may call it at any point."""
         self.closed = True
         for _ in self._threads:
@@ -110,7 +110,7 @@ class Lane:
     def _serve_next(self, server: Server) -> bool:
         taken: list[Job | None] = []
         with suppress(Empty):
-            taken.append(self._queue.get(timeout=server.patience()))
+            taken.append(self._queue.get(timeout=server.idle_timeout()))
             while taken[-1] and len(taken) < self._batch and not self._queue.empty():
                 taken.append(self._queue.get_nowait())
         jobs = [job for job in taken if job]
@@ -126,7 +126,7 @@ class Lane:
 # No connection may cross a fork. SQLite keeps its file locks in memory that a child inherits
 # without the locks, so even a new connection there would be unprotected. Lanes therefore finish
 # their work and close before a fork, and start again, on both sides, when next used.
-_LANES: "weakref.WeakSet[Lane]" = weakref.WeakSet()
+_ALL_THREADS: "weakref.WeakSet[ConnectionThreads]" = weakref.WeakSet()
 _registry = threading.Lock()
 _forking = threading.local()
 
@@ -134,9 +134,9 @@ _forking = threading.local()
 def _before_fork() -> None:
     held = _forking.held = ExitStack()
     held.enter_context(_registry)  # or another thread could open a new store meanwhile
-    for lane in list(_LANES):
-        held.enter_context(lane._mutex)
-        lane._drain()
+    for threads in list(_ALL_THREADS):
+        held.enter_context(threads._mutex)
+        threads._drain()
 
 
 def _after_fork() -> None:
@@ -146,9 +146,9 @@ def _after_fork() -> None:
 @atexit.register
 def _close_all() -> None:
     with _registry:
-        lanes = list(_LANES)
-    for lane in lanes:
-        lane.close()
+        pools = list(_ALL_THREADS)
+    for threads in pools:
+        threads.close()
 
 
 os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_after_fork)

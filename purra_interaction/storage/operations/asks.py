@@ -108,7 +108,7 @@ def claim(
         )
     requests.move(tx, id, "resuming")
     _CLAIM.run(tx, which=id, owner=owner, held_until=tx.now + length)
-    with rows.intact(f"checkpoint of request {id}"):
+    with rows.reading_stored(f"checkpoint of request {id}"):
         return Claim(request, loads(_CHECKPOINT.all(tx, id=id)[0]), uncertain)
 
 

@@ -19,7 +19,7 @@ _SKIPPERS_LENGTH = 8_000
 _SUSPECT = 2  # deaths
 
 _c = runs.c
-_CLAIM = Query[None](update(runs, "num", "owner", "fence", "runnable_at", "strikes"))
+_CLAIM = Query[None](update(runs, "num", "owner", "fence", "runnable_at", "deaths"))
 _RELEASE_ALL = Query[None](
     runs.update()
     .where(_c.runnable_at.is_not(None), _c.owner == param("holder"))
@@ -53,7 +53,7 @@ def claim(
     leases = []
     for root in _next(tx, claimant, busy, limit, lock=True):
         lease = Lease.on(root, owner, length, not root.owner_is_dead(tx))
-        values = {"fence": lease.fence, "runnable_at": tx.now + length, "strikes": lease.deaths}
+        values = {"fence": lease.fence, "runnable_at": tx.now + length, "deaths": lease.deaths}
         _CLAIM.run(tx, which=root.num, owner=owner, **values)
         lease.held = True
         leases.append(lease)
@@ -79,12 +79,12 @@ def _next(tx: Tx, claimant: Claimant, busy: Set[str], limit: int, lock: bool) ->
     values |= {"scope": claimant.scope, "me": f"%{claimant.id}%", "now": tx.now}
     leased = leased_query.all(tx, **values)
     due = due_query.all(tx, **values, limit=limit + len(busy))
-    if any(root.id in busy and root.strikes >= _SUSPECT for root in leased + due):
+    if any(root.id in busy and root.deaths >= _SUSPECT for root in leased + due):
         return []
     orphans = [root for root in leased if root.owner_is_dead(tx)]
     # A worker that wakes to find its own lease lapsed renews it. A claim would cut its calls short.
     free = [root for root in orphans + due if root.id not in busy][:limit]
-    if suspects := [root for root in free if root.deaths >= _SUSPECT]:
+    if suspects := [root for root in free if root.deaths_on_takeover >= _SUSPECT]:
         return [] if busy else suspects[:1]
     return free
 

@@ -12,26 +12,28 @@ from purra_interaction.storage.records import journal, rows, runs
 from purra_interaction.storage.records.rows import Root, Scope
 
 
-def steer(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: None) -> Root:
+def change_tree(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: None) -> Root:
     """Apply a change to a locked tree, after whatever time has already decided."""
     draft = Draft(journal.load(tx, root), tx.now)
     freed: Json = {}
     if root.status == "running" and runs.is_free(tx, root):
         # Close the lost executor's books first, so that its silence does not count as work.
-        control.take(draft, 0, root.fence if root.owner_is_dead(tx) else None, root.deaths)
-        freed.update(owner=None, runnable_at=tx.now, strikes=root.deaths)
-    control.lapse(draft)
+        control.take(
+            draft, 0, root.fence if root.owner_is_dead(tx) else None, root.deaths_on_takeover
+        )
+        freed.update(owner=None, runnable_at=tx.now, deaths=root.deaths_on_takeover)
+    control.apply_timers(draft)
     change(draft)
     return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
 
 
 def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
     root = rows.root(tx, scope, run_id, lock=True)
-    steer(tx, root, lambda draft: control.cancel(draft, run_id, by))
+    change_tree(tx, root, lambda draft: control.cancel(draft, run_id, by))
 
 
 def stop(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
-    steer(tx, rows.root(tx, scope, run_id, lock=True), lambda draft: control.stop(draft, by))
+    change_tree(tx, rows.root(tx, scope, run_id, lock=True), lambda draft: control.stop(draft, by))
 
 
 def proceed(tx: Tx, scope: Scope, run_id: str, extend: Extension | None, by: str | None) -> None:
@@ -44,4 +46,4 @@ def proceed(tx: Tx, scope: Scope, run_id: str, extend: Extension | None, by: str
     last = root.conversation and runs.last_turn(tx, root.scope, root.conversation)
     if last and last.id != root.id:
         raise Conflict(f"Run {root.id} cannot proceed: its conversation has moved on to {last.id}.")
-    steer(tx, root, lambda draft: control.proceed(draft, extend, by))
+    change_tree(tx, root, lambda draft: control.proceed(draft, extend, by))

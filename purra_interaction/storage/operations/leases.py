@@ -57,7 +57,9 @@ class Lease:
 
     @classmethod
     def on(cls, root: Root, owner: str, length: int, last_owner_may_live: bool) -> "Lease":
-        return cls(root.id, owner, length, root.fence + 1, root.deaths, last_owner_may_live)
+        return cls(
+            root.id, owner, length, root.fence + 1, root.deaths_on_takeover, last_owner_may_live
+        )
 
     def fits(self, snapshot: Snapshot) -> bool:
         """Whether the lease is held, which it notes, or can still be claimed."""
@@ -96,7 +98,7 @@ def commit(
         raise Outdated
     held: Json = {"runnable_at": tx.now + lease.length}
     if not ours:
-        held.update(owner=lease.owner, fence=lease.fence, strikes=lease.deaths)
+        held.update(owner=lease.owner, fence=lease.fence, deaths=lease.deaths)
     if not (after := journal.advance(tx, last, draft.entries, draft.now, draft.tree, **held)):
         raise Outdated
     for grant in granted:

@@ -1,7 +1,7 @@
 """Settling and cancelling a request. These compete with its expiry under the root's lock."""
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.journal.entries import Entry, Moved, Settled
+from purra_interaction.domain.journal.entries import Entry, Settled, StatusMoved
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.rules import control
 from purra_interaction.domain.rules import settle as rules
@@ -10,8 +10,8 @@ from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import RequestClosed
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks
-from purra_interaction.storage.operations.control import steer
-from purra_interaction.storage.operations.timers import catch_up
+from purra_interaction.storage.operations.control import change_tree
+from purra_interaction.storage.operations.timers import apply_if_due
 from purra_interaction.storage.records import grants, journal, requests, rows, runs
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 
@@ -36,7 +36,7 @@ def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Req
         # Nothing here depends on the transcript, so however long that is, it is not read.
         new: list[Entry] = [settled]
         if root.status == "waiting" and len(requests.waiting(tx, root.id)) == 1:
-            new.append(Moved("ready"))
+            new.append(StatusMoved("ready"))
         journal.append(tx, root, new, tx.now, tree=None)
     if request.call and settled.decision.get("remember") == "always":
         grants.add(tx, request.scope, request.agent_path[-1], request.call.name, settled.by)
@@ -60,7 +60,7 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
         asks.refuse_held(tx, row.id)
         requests.move(tx, row.id, "cancelled")
     else:
-        steer(tx, root, lambda draft: control.cancel(draft, root.id, by))
+        change_tree(tx, root, lambda draft: control.cancel(draft, root.id, by))
     return rows.request_view(rows.request(tx, scope, request_id))
 
 
@@ -68,7 +68,7 @@ def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow
     """Lock the request's tree, if it has one, and return the request as time has left it."""
     root_id = rows.request(tx, scope, request_id).root_id
     if root_id:
-        root = catch_up(tx, rows.root(tx, scope, root_id, lock=True))
+        root = apply_if_due(tx, rows.root(tx, scope, root_id, lock=True))
         return root, rows.request(tx, scope, request_id)
     return None, asks.lock(tx, scope, request_id)
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 from purra_interaction.base.jsontext import digest
-from purra_interaction.domain.journal.entries import Begun
+from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.history import Earlier
-from purra_interaction.domain.types.budgets import Budgets, limits_of
+from purra_interaction.domain.types.budgets import Budgets, to_stored
 from purra_interaction.domain.types.runs import Definition
 from purra_interaction.domain.types.states import ENDED
 from purra_interaction.errors import ConversationBusy
@@ -20,7 +20,7 @@ from purra_interaction.storage.records import journal, keys, requests, runs
 class Submission:
     run_id: str
     scope: str
-    begun: Begun  # without its limits, since a deadline is fixed by the database's clock
+    begun: RunBegun  # without its limits, since a deadline is fixed by the database's clock
     budgets: Budgets
     definition: Definition
     key: str | None
@@ -36,7 +36,7 @@ def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
             return run_id, None
     turn = None if new.conversation is None else _next_turn(tx, new.scope, new.conversation)
     runs.define(tx, new.definition)
-    begun = replace(new.begun, limits=limits_of(new.budgets, tx.now))
+    begun = replace(new.begun, limits=to_stored(new.budgets, tx.now))
     root = runs.insert_root(tx, new.run_id, new.scope, begun, tx.now, new.conversation, turn)
     tree = Tree(new.run_id)
     tree.apply(begun, tx.now)
@@ -51,7 +51,7 @@ def _next_turn(tx: Tx, scope: str, conversation: str) -> int:
     last = runs.last_turn(tx, scope, conversation, lock=True)
     if last is None:
         return 1
-    last = timers.catch_up(tx, last)
+    last = timers.apply_if_due(tx, last)
     if last.status not in ENDED:
         if last.status == "stopped":
             state = "is stopped. Call proceed() on it"

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, param, unindexed
 from purra_interaction.storage.operations import asks
-from purra_interaction.storage.operations.control import steer
+from purra_interaction.storage.operations.control import change_tree
 from purra_interaction.storage.records import rows
 from purra_interaction.storage.records.rows import Root, Scope
 
@@ -23,10 +23,10 @@ _EXPIRING = Query[tuple[int]](
 )
 
 
-def catch_up(tx: Tx, root: Root) -> Root:
+def apply_if_due(tx: Tx, root: Root) -> Root:
     """Apply a locked tree's deadline and expiries, if any has come."""
     late = root.due_at is not None and root.due_at <= tx.now
-    return steer(tx, root) if late or _EXPIRING.all(tx, root_id=root.id, now=tx.now) else root
+    return change_tree(tx, root) if late or _EXPIRING.all(tx, root_id=root.id, now=tx.now) else root
 
 
 def due(tx: Tx, scope: Scope) -> list[tuple[str | None, str]]:
@@ -34,10 +34,10 @@ def due(tx: Tx, scope: Scope) -> list[tuple[str | None, str]]:
     return _due(scope is not None).all(tx, scope=scope, now=tx.now)
 
 
-def lapse(tx: Tx, root_id: str | None, id: str) -> None:
+def apply_timers(tx: Tx, root_id: str | None, id: str) -> None:
     """Apply one item of `due`."""
     if root_id:
-        catch_up(tx, rows.root(tx, None, root_id, lock=True))
+        apply_if_due(tx, rows.root(tx, None, root_id, lock=True))
     else:
         asks.lock(tx, None, id)
 

@@ -13,7 +13,7 @@ from purra_interaction.domain.journal.summary import summary
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE, RUN, RunStatus, move
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, update
 from purra_interaction.storage.records import outbox, requests, runs
-from purra_interaction.storage.records.rows import Root, intact
+from purra_interaction.storage.records.rows import Root, reading_stored
 from purra_interaction.storage.tables import journal
 from purra_interaction.storage.tables import runs as runs_table
 
@@ -26,7 +26,7 @@ _READ = Query[tuple[int, int, str, int, str]](
 )
 _APPEND = Query[None](insert(journal))
 # Several statements, because SQLite rewrites the indexes of every column that an update names.
-_STEP = ("seq", "strikes", "summary")
+_STEP = ("seq", "deaths", "summary")
 _MOVE = ("status", "fence", "owner", "runnable_at", "due_at", "ended_at", "blocked", "skipped_by")
 _r = runs_table.c
 _unchanged = (
@@ -50,7 +50,7 @@ _UPDATE_CHILD = Query[None](update(runs_table, "id", "status", "summary", "ended
 def read(tx: Tx, root: Root, after: int = 0) -> list[tuple[e.Entry, int]]:
     """The entries after a number, each with its time."""
     found = _READ.all(tx, root=root.num, after=after)
-    with intact(f"journal of run {root.id}"):
+    with reading_stored(f"journal of run {root.id}"):
         if [row[0] for row in found] != list(range(after + 1, root.seq + 1)):
             raise ValueError("entries are missing")
         return [(e.decode(tag, version, body), at) for _, at, tag, version, body in found]
@@ -58,7 +58,7 @@ def read(tx: Tx, root: Root, after: int = 0) -> list[tuple[e.Entry, int]]:
 
 def load(tx: Tx, root: Root) -> Tree:
     tree = Tree(root.id)
-    with intact(f"journal of run {root.id}"):
+    with reading_stored(f"journal of run {root.id}"):
         for entry, at in read(tx, root):
             tree.apply(entry, at)
     return tree
@@ -83,15 +83,15 @@ def advance(
 
     `changes` are to its lease, and need a move among the entries.
     """
-    status, moved, strikes = last.status, False, changes.get("strikes", last.strikes)
+    status, moved, deaths = last.status, False, changes.get("deaths", last.deaths)
     for entry in new:
-        if type(entry) is e.Moved and not entry.run:
+        if type(entry) is e.StatusMoved and not entry.run:
             status, moved = move(RUN, status, entry.status), True
-        elif type(entry) is e.Moved and entry.status == "cancelled" and status in EXECUTABLE:
+        elif type(entry) is e.StatusMoved and entry.status == "cancelled" and status in EXECUTABLE:
             moved = True  # the child may be why workers skipped the tree
         elif type(entry) in _PROGRESS:
-            strikes = 0
-    changes.update(seq=last.seq + len(new), strikes=strikes if status in EXECUTABLE else 0)
+            deaths = 0
+    changes.update(seq=last.seq + len(new), deaths=deaths if status in EXECUTABLE else 0)
     if moved:
         tx.woke |= status == "ready"
         changes = _after_move(last, status, changes, tree, tx.now)
@@ -119,10 +119,10 @@ def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | Non
     for entry in new:
         if type(entry) in requests.PROJECTED:
             requests.project(tx, root, entry, at)
-        elif type(entry) is e.Begun and entry.run and tree:
+        elif type(entry) is e.RunBegun and entry.run and tree:
             parent = tree.runs[entry.run].lineage[-2]
             runs.insert_child(tx, root, entry, tree.run_id(parent), at)
-        elif type(entry) is e.Moved and not entry.run and entry.status == "failed":
+        elif type(entry) is e.StatusMoved and not entry.run and entry.status == "failed":
             failed = root.status == "failed"  # unless it proceeded in the same breath
     if failed:
         outbox.tell_of_failure(tx, root, at)

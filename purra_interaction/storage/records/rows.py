@@ -9,7 +9,7 @@ from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import loads
 from purra_interaction.base.times import moment
 from purra_interaction.domain.journal import entries
-from purra_interaction.domain.types.budgets import budgets_of
+from purra_interaction.domain.types.budgets import from_stored
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Request, request_from
 from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo
@@ -40,13 +40,13 @@ class Root(NamedTuple):
     fence: int
     owner: str | None
     runnable_at: int | None
-    strikes: int
+    deaths: int
     due_at: int | None
 
     @property
-    def deaths(self) -> int:
+    def deaths_on_takeover(self) -> int:
         """Executors in a row that died on the tree, if it is now taken from its owner."""
-        return self.strikes + (self.owner is not None)
+        return self.deaths + (self.owner is not None)
 
     def owner_is_dead(self, tx: Tx) -> bool:
         """Whether it has an owner whose process is known to have exited."""
@@ -89,7 +89,7 @@ class RequestRow(NamedTuple):
     def settled(self) -> entries.Settled | None:
         if not self.settlement:
             return None
-        with intact(f"request {self.id}"):
+        with reading_stored(f"request {self.id}"):
             return entries.Settled(**loads(self.settlement))
 
 
@@ -135,7 +135,7 @@ def not_found(what: str, id: object) -> NotFound:
     )
 
 
-class intact:
+class reading_stored:
     """Report stored data that cannot be read as damage, rather than as a bug in the caller."""
 
     def __init__(self, what: str) -> None:
@@ -151,7 +151,7 @@ class intact:
 
 def request_view(row: RequestRow) -> Request:
     settled = row.settled()
-    with intact(f"request {row.id}"):
+    with reading_stored(f"request {row.id}"):
         return request_from(
             loads(row.body),
             id=row.id,
@@ -172,10 +172,10 @@ def request_view(row: RequestRow) -> Request:
 
 def run_view(tx: Tx, row: RunRow) -> RunInfo:
     top = row if row.root is None else _RUN_BY_NUM.all(tx, num=row.root)[0]
-    with intact(f"run {row.id}"):
+    with reading_stored(f"run {row.id}"):
         own = loads(row.summary)
         tree = own if top is row else loads(top.summary)
-        budgets, error = budgets_of(tree["limits"]), (own if row.status else tree).get("error", {})
+        budgets, error = from_stored(tree["limits"]), (own if row.status else tree).get("error", {})
         status = row.status or top.status
         assert status
         return RunInfo(

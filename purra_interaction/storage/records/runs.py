@@ -7,7 +7,7 @@ from itertools import product
 
 import sqlalchemy as sa
 
-from purra_interaction.domain.journal.entries import Begun
+from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.types.runs import Definition, RunInfo
 from purra_interaction.domain.types.states import EXECUTABLE, RUN, RunStatus
 from purra_interaction.storage.engine.query import (
@@ -27,7 +27,7 @@ TITLE_LENGTH = 80
 
 _c = runs.c
 _BEGIN = ("id", "scope", "preset_id", "preset_revision", "definition", "title", "created_at")
-_blank = {"summary": "{}", "seq": 0, "fence": 0, "strikes": 0}
+_blank = {"summary": "{}", "seq": 0, "fence": 0, "deaths": 0}
 _INSERT_ROOT = Query[int](
     insert(runs, *_BEGIN, "conversation", "turn", "runnable_at", "due_at")
     .values(status="ready", **_blank)
@@ -53,12 +53,18 @@ def define(tx: Tx, definition: Definition) -> None:
 
 
 def definition(tx: Tx, id: str) -> Definition:
-    with rows.intact(f"definition {id}"):
+    with rows.reading_stored(f"definition {id}"):
         return Definition.load(_DEFINITION.all(tx, id=id)[0])
 
 
 def insert_root(
-    tx: Tx, id: str, scope: str, begun: Begun, at: int, conversation: str | None, turn: int | None
+    tx: Tx,
+    id: str,
+    scope: str,
+    begun: RunBegun,
+    at: int,
+    conversation: str | None,
+    turn: int | None,
 ) -> Root:
     due_at = (begun.limits or {}).get("deadline")
     values = {"conversation": conversation, "turn": turn, "runnable_at": tx.now, "due_at": due_at}
@@ -66,12 +72,12 @@ def insert_root(
     return Root(num, id, scope, conversation, turn, "ready", 0, 0, None, tx.now, 0, due_at)
 
 
-def insert_child(tx: Tx, root: Root, begun: Begun, parent_id: str, at: int) -> None:
+def insert_child(tx: Tx, root: Root, begun: RunBegun, parent_id: str, at: int) -> None:
     values = _beginning(begun.run, root.scope, begun, at)
     _INSERT_CHILD.run(tx, **values, root=root.num, parent_id=parent_id)
 
 
-def _beginning(id: str, scope: str, begun: Begun, at: int) -> dict[str, object]:
+def _beginning(id: str, scope: str, begun: RunBegun, at: int) -> dict[str, object]:
     values = (id, scope, *begun.preset, begun.definition, begun.prompt[:TITLE_LENGTH], at)
     return dict(zip(_BEGIN, values, strict=True))
 

@@ -41,7 +41,7 @@ def check_tree(tx: Tx, root_id: str) -> list[str]:
         root = rows.root(tx, None, root_id)
     except NotFound:
         return []  # pruned since it was listed
-    with rows.intact(f"run {root_id}"):
+    with rows.reading_stored(f"run {root_id}"):
         return list(_faults(tx, root))
 
 
@@ -127,7 +127,7 @@ def check_ask(tx: Tx, id: str) -> list[str]:
         row = rows.request(tx, None, id)
     except NotFound:
         return []
-    with rows.intact(f"request {id}"):
+    with rows.reading_stored(f"request {id}"):
         return list(_ask_faults(tx, row))
 
 

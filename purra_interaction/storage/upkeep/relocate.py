@@ -21,7 +21,7 @@ def move(source: Database, target: Database, progress: Progress) -> int:
                     f"Run {root.id} is executing on {source.name}, and a copy of it would run too. "
                     "Stop every worker first."
                 )
-        target.reserve(source.file_mode())
-        return copy(tx, target, progress, lambda: source.read_at_length(_fingerprint))
+        target.create_file(source.file_mode())
+        return copy(tx, target, progress, lambda: source.read_long(_fingerprint))
 
-    return source.read_at_length(operation)
+    return source.read_long(operation)

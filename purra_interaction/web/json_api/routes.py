@@ -7,14 +7,14 @@ from fastapi.security import HTTPBearer
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from purra_interaction.admin.access import Desk, Filter
+from purra_interaction.admin.access import Filter, PersonView
 from purra_interaction.base.jsontext import Json, dumps, loads_strict
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import Verb
-from purra_interaction.domain.types.views import public
+from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.web.guard import TheDesk
+from purra_interaction.web.guard import TheView
 from purra_interaction.web.json_api import inputs, sse
 from purra_interaction.web.problems import MEDIA_TYPE, Problem
 
@@ -55,89 +55,89 @@ async def healthz() -> dict[str, str]:
 
 
 @router.get("/requests", response_model=list[Request])
-async def list_requests(desk: TheDesk, query: Annotated[inputs.Requests, Query()]) -> Response:
+async def list_requests(view: TheView, query: Annotated[inputs.Requests, Query()]) -> Response:
     """Requests not yet resumed, expired or cancelled, oldest first."""
-    desk = desk.narrowed(query.scope)
-    return _json(await desk.pending(query.state, query.kind, query.limit, query.after))
+    view = view.narrowed(query.scope)
+    return _json(await view.pending(query.state, query.kind, query.limit, query.after))
 
 
 @router.get("/requests/{id}", response_model=Request)
-async def get_request(desk: TheDesk, id: str) -> Response:
+async def get_request(view: TheView, id: str) -> Response:
     """A request, in any state."""
-    return _json(await desk.request(id))
+    return _json(await view.request(id))
 
 
 @router.post("/requests/{id}/answer", response_model=Request)
-async def answer(desk: TheDesk, id: str, body: inputs.Answer, key: Key = None) -> Response:
+async def answer(view: TheView, id: str, body: inputs.Answer, key: Key = None) -> Response:
     """Answer a request's questions."""
-    return await _settle(desk, id, "answer", body, key)
+    return await _settle(view, id, "answer", body, key)
 
 
 @router.post("/requests/{id}/approve", response_model=Request)
 async def approve(
-    desk: TheDesk, id: str, body: inputs.Approve | None = None, key: Key = None
+    view: TheView, id: str, body: inputs.Approve | None = None, key: Key = None
 ) -> Response:
     """Allow a call, or extend a budget."""
-    return await _settle(desk, id, "approve", body, key)
+    return await _settle(view, id, "approve", body, key)
 
 
 @router.post("/requests/{id}/deny", response_model=Request)
 async def deny(
-    desk: TheDesk, id: str, body: inputs.Deny | None = None, key: Key = None
+    view: TheView, id: str, body: inputs.Deny | None = None, key: Key = None
 ) -> Response:
     """Refuse a call or an extension, or decline a question."""
-    return await _settle(desk, id, "deny", body, key)
+    return await _settle(view, id, "deny", body, key)
 
 
 @router.post("/requests/{id}/reconcile", response_model=Request)
-async def reconcile(desk: TheDesk, id: str, body: inputs.Reconcile, key: Key = None) -> Response:
+async def reconcile(view: TheView, id: str, body: inputs.Reconcile, key: Key = None) -> Response:
     """Say what became of a call that was cut short."""
-    return await _settle(desk, id, "reconcile", body, key)
+    return await _settle(view, id, "reconcile", body, key)
 
 
 @router.post("/requests/{id}/cancel", response_model=Request)
-async def cancel_request(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
+async def cancel_request(view: TheView, id: str, body: inputs.Body | None = None) -> Response:
     """Cancel a pending request and its whole run tree. Harmless to repeat."""
-    store = await desk.store_of(id)
-    return _json(await store.cancel(id, by=desk.person.name))
+    store = await view.store_of(id)
+    return _json(await store.cancel(id, by=view.person.name))
 
 
 @router.get("/runs", response_model=list[RunInfo])
-async def list_runs(desk: TheDesk, query: Annotated[inputs.Runs, Query()]) -> Response:
+async def list_runs(view: TheView, query: Annotated[inputs.Runs, Query()]) -> Response:
     """Root runs, oldest first."""
     only = Filter(
         query.status, None, query.conversation or None, query.parent or None, query.newest_first
     )
-    return _json(await desk.narrowed(query.scope).runs(only, query.limit, query.after))
+    return _json(await view.narrowed(query.scope).runs(only, query.limit, query.after))
 
 
 @router.get("/runs/{id}", response_model=RunInfo)
-async def get_run(desk: TheDesk, id: str) -> Response:
+async def get_run(view: TheView, id: str) -> Response:
     """A run's status, usage and budgets."""
-    _, info = await desk.run(id)
+    _, info = await view.run(id)
     return _json(info)
 
 
 @router.post("/runs/{id}/stop", response_model=RunInfo)
-async def stop_run(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
+async def stop_run(view: TheView, id: str, body: inputs.Body | None = None) -> Response:
     """Interrupt the whole tree until it is continued."""
-    run, _ = await desk.run(id)
-    return _json(await run.stop(by=desk.person.name))
+    run, _ = await view.run(id)
+    return _json(await run.stop(by=view.person.name))
 
 
 @router.post("/runs/{id}/continue", response_model=RunInfo)
-async def continue_run(desk: TheDesk, id: str, body: inputs.Continue | None = None) -> Response:
+async def continue_run(view: TheView, id: str, body: inputs.Continue | None = None) -> Response:
     """Make a stopped or failed tree ready again, for a worker to execute."""
-    run, _ = await desk.run(id)
-    await run.proceed(**dict(body or {}), by=desk.person.name)
+    run, _ = await view.run(id)
+    await run.proceed(**dict(body or {}), by=view.person.name)
     return _json(await run.info())
 
 
 @router.post("/runs/{id}/cancel", response_model=RunInfo)
-async def cancel_run(desk: TheDesk, id: str, body: inputs.Body | None = None) -> Response:
+async def cancel_run(view: TheView, id: str, body: inputs.Body | None = None) -> Response:
     """End the run and the runs under it, for good."""
-    run, _ = await desk.run(id)
-    return _json(await run.cancel(by=desk.person.name))
+    run, _ = await view.run(id)
+    return _json(await run.cancel(by=view.person.name))
 
 
 @router.get(
@@ -150,25 +150,25 @@ async def cancel_run(desk: TheDesk, id: str, body: inputs.Body | None = None) ->
 )
 async def events(
     http: Http,
-    desk: TheDesk,
+    view: TheView,
     id: str,
     after: Annotated[int, Query(ge=0, description="The last `seq` seen.")] = 0,
     last: Annotated[int | None, Header(alias="Last-Event-ID", ge=0)] = None,
 ) -> Response:
     """The tree's events as server-sent events, through every wait, until the run ends."""
-    return await sse.events(http, desk, id, after if last is None else last)
+    return await sse.events(http, view, id, after if last is None else last)
 
 
 @router.get("/grants", response_model=list[Grant])
-async def list_grants(desk: TheDesk, query: Annotated[inputs.Listing, Query()]) -> Response:
+async def list_grants(view: TheView, query: Annotated[inputs.Listing, Query()]) -> Response:
     """The standing permissions, oldest first."""
-    return _json(await desk.narrowed(query.scope).grants())
+    return _json(await view.narrowed(query.scope).grants())
 
 
 @router.delete("/grants/{id}", response_model=Grant)
-async def revoke_grant(desk: TheDesk, id: str) -> Response:
+async def revoke_grant(view: TheView, id: str) -> Response:
     """Remove a grant. Calls that have not started need approval again."""
-    return _json(await desk.revoke(id))
+    return _json(await view.revoke(id))
 
 
 def correct_schema(app: FastAPI) -> None:
@@ -193,11 +193,11 @@ def _as_seconds(schema: Any) -> None:
 
 
 async def _settle(
-    desk: Desk, id: str, verb: Verb, body: inputs.Body | None, key: str | None
+    view: PersonView, id: str, verb: Verb, body: inputs.Body | None, key: str | None
 ) -> Response:
-    settle = getattr(await desk.store_of(id), verb)
-    return _json(await settle(id, **dict(body or {}), key=key, by=desk.person.name))
+    settle = getattr(await view.store_of(id), verb)
+    return _json(await settle(id, **dict(body or {}), key=key, by=view.person.name))
 
 
 def _json(value: object) -> Response:
-    return Response(dumps(public(value)), media_type="application/json")
+    return Response(dumps(to_json(value)), media_type="application/json")

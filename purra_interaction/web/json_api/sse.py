@@ -8,7 +8,7 @@ from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
-from purra_interaction.admin.access import Desk
+from purra_interaction.admin.access import PersonView
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.types.events import Event
 from purra_interaction.domain.types.states import ENDED
@@ -20,8 +20,8 @@ PING_EVERY = 15.0  # seconds; proxies close a connection that is silent for long
 _LOOK_EVERY = 0.5  # seconds; an expiry that comes writes nothing, and so wakes nobody
 
 
-async def events(request: Request, desk: Desk, run_id: str, after: int) -> Response:
-    run, info = await desk.run(run_id)
+async def events(request: Request, view: PersonView, run_id: str, after: int) -> Response:
+    run, info = await view.run(run_id)
     feed = run._feed(after)
     first = await feed.read()  # here, so that a bad cursor is an error and not an empty stream
     if not first and feed.tree.root.status in ENDED:
@@ -33,7 +33,7 @@ async def events(request: Request, desk: Desk, run_id: str, after: int) -> Respo
         # It is too late for a status. The client gets one when it reconnects.
         with suppress(NotFound, StorageError):
             while feed.tree.root.status not in ENDED and not request.app.state.closing:
-                await desk.changes(info, feed.tree.seq, _LOOK_EVERY)
+                await view.changes(info, feed.tree.seq, _LOOK_EVERY)
                 if time.monotonic() - pinged >= PING_EVERY:
                     if not await still_sees(request, info.scope):
                         return

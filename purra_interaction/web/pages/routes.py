@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends
 from starlette.requests import Request as Http
 from starlette.responses import PlainTextResponse, Response
 
-from purra_interaction.admin.access import Desk, Filter
+from purra_interaction.admin.access import Filter, PersonView
 from purra_interaction.base.jsontext import encodable
 from purra_interaction.base.limits import PAYLOAD_BYTES
 from purra_interaction.domain.types.requests import Request
@@ -24,7 +24,7 @@ from purra_interaction.errors import (
 from purra_interaction.presentation import parsing
 from purra_interaction.web import forms, problems
 from purra_interaction.web.forms import Filled, Form
-from purra_interaction.web.guard import TheDesk
+from purra_interaction.web.guard import TheView
 from purra_interaction.web.pages import run as run_page
 from purra_interaction.web.pages.timeline import Timeline
 from purra_interaction.web.paths import redirect
@@ -48,58 +48,58 @@ TheForm = Annotated[Form, Depends(_form)]
 
 @router.get("/")
 async def inbox(
-    http: Http, desk: TheDesk, kind: RequestKind | None = None, scope: str = "", after: str = ""
+    http: Http, view: TheView, kind: RequestKind | None = None, scope: str = "", after: str = ""
 ) -> Response:
-    found = await desk.narrowed(scope).pending("waiting", kind, PAGE + 1, after)
-    return _listing(http, desk, "inbox.html", found, kind=kind, scope=scope, after=after)
+    found = await view.narrowed(scope).pending("waiting", kind, PAGE + 1, after)
+    return _listing(http, view, "inbox.html", found, kind=kind, scope=scope, after=after)
 
 
 @router.get("/runs")
 async def runs(
-    http: Http, desk: TheDesk, status: RunStatus | None = None, scope: str = "", after: str = ""
+    http: Http, view: TheView, status: RunStatus | None = None, scope: str = "", after: str = ""
 ) -> Response:
-    found = await desk.narrowed(scope).runs(Filter(status, newest_first=True), PAGE + 1, after)
-    return _listing(http, desk, "runs.html", found, status=status, scope=scope, after=after)
+    found = await view.narrowed(scope).runs(Filter(status, newest_first=True), PAGE + 1, after)
+    return _listing(http, view, "runs.html", found, status=status, scope=scope, after=after)
 
 
 @router.get("/requests/{id}")
-async def request(http: Http, desk: TheDesk, id: str) -> Response:
-    found = await desk.request(id)
+async def request(http: Http, view: TheView, id: str) -> Response:
+    found = await view.request(id)
     if found.root_run_id:
         return redirect(http, _place(found))
     return page(http, "ask.html", request=found, refusal=None)
 
 
 @router.post("/requests/{id}/{verb}")
-async def settle(http: Http, desk: TheDesk, id: str, verb: Verb, form: TheForm) -> Response:
+async def settle(http: Http, view: TheView, id: str, verb: Verb, form: TheForm) -> Response:
     """It passes no key, so the payload is the key: a double click repeats, and is harmless."""
-    found, store = await desk.request(id), await desk.store_of(id)
+    found, store = await view.request(id), await view.store_of(id)
     try:
         arguments = forms.arguments_for(verb, found, form)
-        await getattr(store, verb)(id, **arguments, by=desk.person.name)
+        await getattr(store, verb)(id, **arguments, by=view.person.name)
     except _REFUSALS as error:
         refusal = _refusal(id, verb, form, error)
         if found.root_run_id:
-            return await run_page.render(http, desk, found.root_run_id, refusal)
-        found = await desk.request(id)
+            return await run_page.render(http, view, found.root_run_id, refusal)
+        found = await view.request(id)
         return page(http, "ask.html", refusal.status, request=found, refusal=refusal)
     return redirect(http, _place(found))
 
 
 @router.get("/runs/{id}")
-async def run(http: Http, desk: TheDesk, id: str, seen: int | None = None) -> Response:
+async def run(http: Http, view: TheView, id: str, seen: int | None = None) -> Response:
     """With `seen`, the `seq` that the page has, it waits a little for a later one."""
-    _, info = await desk.run(id)
+    _, info = await view.run(id)
     if info.parent_run_id:
         return redirect(http, f"/runs/{info.root_run_id}#{id}")
-    if seen is not None and not await desk.changes(info, seen, _PATIENCE):
+    if seen is not None and not await view.changes(info, seen, _PATIENCE):
         return Response(status_code=204)
-    return await run_page.render(http, desk, id)
+    return await run_page.render(http, view, id)
 
 
 @router.get("/runs/{id}/calls/{call_id}")
-async def output(desk: TheDesk, id: str, call_id: str) -> Response:
-    handle, _ = await desk.run(id)
+async def output(view: TheView, id: str, call_id: str) -> Response:
+    handle, _ = await view.run(id)
     call = Timeline(await handle.events()).calls.get(call_id)
     if call is None or call.output is None:
         raise NotFound(f"Run {id} has no result for the call {call_id!r}.")
@@ -107,33 +107,33 @@ async def output(desk: TheDesk, id: str, call_id: str) -> Response:
 
 
 @router.post("/runs/{id}/{action}")
-async def steer(
-    http: Http, desk: TheDesk, id: str, action: Literal["stop", "continue", "cancel"], form: TheForm
+async def control(
+    http: Http, view: TheView, id: str, action: Literal["stop", "continue", "cancel"], form: TheForm
 ) -> Response:
-    handle, _ = await desk.run(id)
+    handle, _ = await view.run(id)
     try:
         if action == "continue":
-            await handle.proceed(_extension(form), by=desk.person.name)
+            await handle.proceed(_extension(form), by=view.person.name)
         else:
-            await getattr(handle, action)(by=desk.person.name)
+            await getattr(handle, action)(by=view.person.name)
     except _REFUSALS as error:
-        return await run_page.render(http, desk, id, _refusal(id, action, form, error))
+        return await run_page.render(http, view, id, _refusal(id, action, form, error))
     return redirect(http, f"/runs/{id}")
 
 
 @router.get("/grants")
-async def grants(http: Http, desk: TheDesk) -> Response:
-    return page(http, "grants.html", grants=await desk.grants())
+async def grants(http: Http, view: TheView) -> Response:
+    return page(http, "grants.html", grants=await view.grants())
 
 
 @router.post("/grants/{id}/revoke")
-async def revoke(http: Http, desk: TheDesk, id: str) -> Response:
-    await desk.revoke(id)
+async def revoke(http: Http, view: TheView, id: str) -> Response:
+    await view.revoke(id)
     return redirect(http, "/grants")
 
 
 def _listing(
-    http: Http, desk: Desk, template: str, found: Sequence[object], **query: str | None
+    http: Http, view: PersonView, template: str, found: Sequence[object], **query: str | None
 ) -> Response:
     def link(**changes: str | None) -> str:
         """This list, from its start, with some of its filters changed."""
@@ -141,7 +141,7 @@ def _listing(
         return "?" + urlencode({name: value for name, value in kept.items() if value})
 
     rows, more = found[:PAGE], len(found) > PAGE
-    return page(http, template, rows=rows, more=more, link=link, scopes=desk.scopes, query=query)
+    return page(http, template, rows=rows, more=more, link=link, scopes=view.scopes, query=query)
 
 
 def _place(request: Request) -> str:

@@ -7,7 +7,7 @@ import anyio
 from starlette.requests import Request
 from starlette.responses import Response
 
-from purra_interaction.admin.access import Desk
+from purra_interaction.admin.access import PersonView
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.rules import spending
 from purra_interaction.domain.types.messages import Usage
@@ -29,13 +29,15 @@ class Meter:
         return self.used >= spending.WARN_AT * self.limit
 
 
-async def render(http: Request, desk: Desk, id: str, refusal: Filled | None = None) -> Response:
-    run, _ = await desk.run(id)
+async def render(
+    http: Request, view: PersonView, id: str, refusal: Filled | None = None
+) -> Response:
+    run, _ = await view.run(id)
     feed = run._feed(0)
     timeline = Timeline(await feed.read())
     # After the events, so that the page is never older than the `seq` which it claims.
-    _, info = await desk.run(feed.tree.id)
-    turns = await desk.turns(info)
+    _, info = await view.run(feed.tree.id)
+    turns = await view.turns(info)
     drawn = partial(
         page,
         http,
@@ -44,7 +46,7 @@ async def render(http: Request, desk: Desk, id: str, refusal: Filled | None = No
         run=info,
         seq=feed.tree.seq,
         timeline=timeline,
-        requests=await desk.requests_of(info, timeline.request_ids),
+        requests=await view.requests_of(info, timeline.request_ids),
         turns=[turn.id for turn in turns],
         conversation_usage=sum((turn.usage for turn in turns), Usage()),
         meters=_meters(feed.tree),

@@ -88,7 +88,7 @@ class _Connection:
         self.database = database
         self.connection: psycopg.Connection[Any] | None = None
 
-    def patience(self) -> float | None:
+    def idle_timeout(self) -> float | None:
         return None
 
     def close(self) -> None:
@@ -209,12 +209,12 @@ class Writer(_Transacting):
         super().close()
 
 
-class Hearer(_Connection):
+class NotifyListener(_Connection):
     """Hears that another process has made a run ready. It is only a hint: workers also poll."""
 
     pause = 0.0
 
-    def patience(self) -> float | None:
+    def idle_timeout(self) -> float | None:
         return self.pause
 
     def serve(self, jobs: list[Job]) -> None:

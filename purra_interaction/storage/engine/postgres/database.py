@@ -19,7 +19,7 @@ from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.postgres.address import Address
 from purra_interaction.storage.engine.postgres.connections import (
     DURABLY,
-    Hearer,
+    NotifyListener,
     Outage,
     Reader,
     Writer,
@@ -27,7 +27,7 @@ from purra_interaction.storage.engine.postgres.connections import (
 )
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.sqlite.database import SqliteDatabase
-from purra_interaction.storage.engine.threads import Lane
+from purra_interaction.storage.engine.threads import ConnectionThreads
 from purra_interaction.storage.tables import metadata
 
 
@@ -38,9 +38,15 @@ class PostgresDatabase(Database):
         self, address: Address, pool_size: int, clock: Callable[[], int] | None, create: bool
     ) -> None:
         self.address, self.name, self.location = address, address.name, address.url
-        self.readers = Lane("purra-reader", lambda: Reader(self), pool_size // 2, batch=1)
-        self.writers = Lane("purra-writer", lambda: Writer(self), -(-pool_size // 2), batch=1)
-        self.hearers = Lane("purra-listener", lambda: Hearer(self), threads=1, batch=1)
+        self.readers = ConnectionThreads(
+            "purra-reader", lambda: Reader(self), pool_size // 2, batch=1
+        )
+        self.writers = ConnectionThreads(
+            "purra-writer", lambda: Writer(self), -(-pool_size // 2), batch=1
+        )
+        self.listeners = ConnectionThreads(
+            "purra-listener", lambda: NotifyListener(self), threads=1, batch=1
+        )
         # Every transaction begins with this. A setting for the session would not survive a pooler.
         self.search_path = f'SET LOCAL search_path = "{address.schema}";' if address.schema else ""
         self.reached = False  # whether it has ever worked. Until then, no failure is retried
@@ -57,7 +63,7 @@ class PostgresDatabase(Database):
         self._offset = now - time.monotonic_ns() // 1000
 
     def listen(self) -> None:
-        self.hearers.rouse()
+        self.listeners.ensure_started()
 
     def new_owner(self) -> str:
         return new_id("owner")
@@ -67,25 +73,25 @@ class PostgresDatabase(Database):
 
         def fill(path: Path) -> None:
             with closing(SqliteDatabase(path, self.now, create=True)) as file:
-                self.read_at_length(lambda tx: copy.copy(tx, file))
+                self.read_long(lambda tx: copy.copy(tx, file))
 
         write_backup(fill, target, self.file_mode())
 
-    def take_time(self, tx: Tx) -> None:
+    def disable_idle_timeout(self, tx: Tx) -> None:
         tx.cursor.execute(timeouts(frozen_waits=0))
 
-    def count_on(self, tx: Tx) -> None:
+    def reset_sequences(self, tx: Tx) -> None:
         for table in (table.name for table in metadata.sorted_tables if "num" in table.c):
             sequence = f"pg_get_serial_sequence('{table}', 'num')"
             tx.cursor.execute(f"SELECT setval({sequence}, max(num)) FROM {table}")
 
-    def dismiss(self) -> None:
-        super().dismiss()
-        self.hearers.dismiss()
+    def close_nowait(self) -> None:
+        super().close_nowait()
+        self.listeners.close_nowait()
 
     def close(self) -> None:
         super().close()
-        self.hearers.close()
+        self.listeners.close()
 
     def connect(self) -> psycopg.Connection[Any]:
         """A connection to a database that has been brought up to date."""

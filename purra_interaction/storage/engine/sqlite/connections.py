@@ -50,7 +50,7 @@ class _Connection:
                 return None, self.database.translate(error)
             return None, error
 
-    def patience(self) -> float | None:
+    def idle_timeout(self) -> float | None:
         return None
 
     def close(self) -> None:
@@ -79,7 +79,7 @@ class Writer(_Connection):
     data_version: object = None
     next_look = 0.0
 
-    def patience(self) -> float | None:
+    def idle_timeout(self) -> float | None:
         listener = self.database.listener
         return POLL if listener and listener.listening else 10 * POLL
 

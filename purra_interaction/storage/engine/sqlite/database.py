@@ -17,7 +17,7 @@ from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.sqlite.connections import Reader, Writer
 from purra_interaction.storage.engine.sqlite.filelocks import FileLocks
-from purra_interaction.storage.engine.threads import Lane
+from purra_interaction.storage.engine.threads import ConnectionThreads
 from purra_interaction.storage.tables import metadata
 
 LOCK_WAIT = 30.0  # seconds
@@ -43,8 +43,8 @@ class SqliteDatabase(Database):
         self.path = Path(os.path.realpath(path))  # so that every name of the file shares one lock
         self.location = str(self.path)
         self.locks = FileLocks(self.path)
-        self.readers = Lane("purra-reader", lambda: Reader(self), threads=1, batch=64)
-        self.writers = Lane("purra-writer", lambda: Writer(self), threads=1, batch=256)
+        self.readers = ConnectionThreads("purra-reader", lambda: Reader(self), threads=1, batch=64)
+        self.writers = ConnectionThreads("purra-writer", lambda: Writer(self), threads=1, batch=256)
         self._clock, self._create = clock, create
         self._owners = itertools.count(1)
         self._file: os.stat_result | None = None  # known once the schema is up to date
@@ -53,7 +53,7 @@ class SqliteDatabase(Database):
         return self._clock()
 
     def listen(self) -> None:
-        self.writers.rouse()
+        self.writers.ensure_started()
 
     def new_owner(self) -> str:
         with self.translating():
@@ -83,7 +83,7 @@ class SqliteDatabase(Database):
     def file_mode(self) -> int:
         return self.path.stat().st_mode & 0o666
 
-    def reserve(self, mode: int) -> None:
+    def create_file(self, mode: int) -> None:
         with suppress(OSError):  # opening it says what is wrong
             self.path.touch(mode, exist_ok=False)
 
