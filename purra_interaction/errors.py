@@ -172,6 +172,18 @@ class StorageError(PurraError):
     code = "storage_error"
 
 
+class UnreadableData(StorageError):
+    """Something stored cannot be read by this process, and trying again will not help."""
+
+
+class Damaged(UnreadableData):
+    """Something stored is not what any release writes."""
+
+
+class NewerData(UnreadableData):
+    """Something stored is whole, but in a format that only a newer release can read."""
+
+
 class OutcomeUnknown(PurraError):
     """Raise this in a tool that cannot tell whether its effect happened."""
 

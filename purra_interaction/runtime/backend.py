@@ -13,12 +13,12 @@ import anyio
 from purra_interaction.base.log import log
 from purra_interaction.concurrency.futures import Future
 from purra_interaction.concurrency.wakeups import finished
-from purra_interaction.errors import StorageError
+from purra_interaction.errors import StorageError, UnreadableData
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage.engine.database import Database, Operation
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import timers
-from purra_interaction.storage.records.rows import Damaged, Scope
+from purra_interaction.storage.records.rows import Scope
 
 T = TypeVar("T")
 
@@ -64,7 +64,7 @@ class Backend:
                     await finished(write)
                 except StorageError as error:  # one damaged run must not hide the others
                     log.warning("Could not store an expiry: %s", error)
-                    if isinstance(error, Damaged):
+                    if isinstance(error, UnreadableData):
                         self._damaged.add(item)
         return found[0]
 

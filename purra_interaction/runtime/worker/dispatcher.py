@@ -12,7 +12,7 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.log import log
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.domain.types.runs import Preset
-from purra_interaction.errors import AgentMismatch, NotFound, StorageError
+from purra_interaction.errors import AgentMismatch, Damaged, NotFound, StorageError, UnreadableData
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -21,7 +21,7 @@ from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
 from purra_interaction.storage.operations import claims, leases
 from purra_interaction.storage.operations.leases import Lease, Snapshot
 from purra_interaction.storage.records import rows
-from purra_interaction.storage.records.rows import Damaged, Scope
+from purra_interaction.storage.records.rows import Scope
 
 _BACK_OFF = 0.5  # seconds, after a storage fault
 
@@ -181,11 +181,11 @@ class Dispatcher:
         return moved.status != "running"
 
     async def set_aside(self, run_id: str, error: Exception) -> None:
-        if isinstance(error, StorageError) and not isinstance(error, Damaged):
+        if isinstance(error, StorageError) and not isinstance(error, UnreadableData):
             log.warning("Run %s will be tried again: %s", run_id, error)
             await anyio.sleep(_BACK_OFF)
             return
-        expected = isinstance(error, AgentMismatch | Damaged)
+        expected = isinstance(error, AgentMismatch | UnreadableData)
         reason = str(error) if expected else f"A worker could not execute it: {error!r}"
         log.error("Skipping run %s. %s", run_id, reason, exc_info=None if expected else error)
         if not expected:

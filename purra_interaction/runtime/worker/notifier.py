@@ -13,12 +13,12 @@ from purra_interaction.base.times import SECOND
 from purra_interaction.concurrency.interruptions import pass_on_interruption
 from purra_interaction.concurrency.tasks import background, call
 from purra_interaction.domain.types.notifications import Notification, back_off
-from purra_interaction.errors import NotFound, StorageError
+from purra_interaction.errors import NotFound, StorageError, UnreadableData
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.records import deliveries, outbox
 from purra_interaction.storage.records.deliveries import Attempt
-from purra_interaction.storage.records.rows import Damaged, Scope
+from purra_interaction.storage.records.rows import Scope
 
 Receiver = Callable[[Notification], object]
 
@@ -88,7 +88,7 @@ class ReceiverSender:
             )
         except NotFound:
             return None  # pruned since the claim
-        except Damaged as error:
+        except UnreadableData as error:
             return self.failed(attempt, str(error))
         try:
             with anyio.move_on_after(TIMEOUT):

@@ -14,17 +14,13 @@ from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Request, request_from
 from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo
 from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
-from purra_interaction.errors import NotFound, StorageError
+from purra_interaction.errors import Damaged, NotFound
 from purra_interaction.storage.engine.query import Query, Tx, param, select
 from purra_interaction.storage.tables import requests, runs
 
 Scope = str | None  # None is every scope
 
 _UNREADABLE = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
-
-
-class Damaged(StorageError):
-    """Something stored cannot be read, and trying again will not help."""
 
 
 class Root(NamedTuple):
