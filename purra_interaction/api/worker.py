@@ -4,13 +4,13 @@ import math
 import threading
 import time
 from collections.abc import Iterable, Mapping
+from concurrent.futures import Future
 from typing import NamedTuple
 
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.limits import check_count, check_name
 from purra_interaction.base.times import Duration, seconds
-from purra_interaction.concurrency.futures import Future
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.domain.types.runs import Preset

@@ -14,7 +14,7 @@ import anyio.lowlevel
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_LONGEST_SLEEP = 0.2  # seconds
+LONGEST_SLEEP = 0.2  # seconds
 
 
 class Blocking:
@@ -62,7 +62,7 @@ async def _awake(work: Callable[[], Awaitable[T]]) -> T:
     """asyncio sleeps through a Ctrl-C that reaches another thread, or comes as it dozes off."""
 
     def stir() -> None:
-        asyncio.get_running_loop().call_later(_LONGEST_SLEEP, stir)
+        asyncio.get_running_loop().call_later(LONGEST_SLEEP, stir)
 
     stir()
     return await work()

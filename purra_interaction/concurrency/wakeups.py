@@ -4,14 +4,13 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
 
 import anyio
 import anyio.abc
 import anyio.lowlevel
-
-from purra_interaction.concurrency.futures import Future
 
 T = TypeVar("T")
 

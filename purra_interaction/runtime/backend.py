@@ -4,6 +4,7 @@ import os
 import threading
 import weakref
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
@@ -11,7 +12,6 @@ from typing import TypeVar
 import anyio
 
 from purra_interaction.base.log import log
-from purra_interaction.concurrency.futures import Future
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.errors import StorageError, UnreadableData
 from purra_interaction.runtime.watcher import Watcher

@@ -8,11 +8,11 @@ import math
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from purra_interaction.concurrency.futures import Future
 from purra_interaction.concurrency.wakeups import Signal
 from purra_interaction.errors import StorageError
 from purra_interaction.storage.engine.database import Database, Operation

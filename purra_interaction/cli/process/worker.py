@@ -11,6 +11,7 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, redirect_stdout, suppress
 from queue import Empty, SimpleQueue
 from typing import Literal
@@ -26,7 +27,6 @@ from purra_interaction.cli import exits
 from purra_interaction.cli.invocation import Invocation, name_of
 from purra_interaction.cli.output.terminal import tell
 from purra_interaction.cli.process.shutdown import LONGEST_SLEEP, leave_now
-from purra_interaction.concurrency.futures import Future
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.errors import InvalidArgument

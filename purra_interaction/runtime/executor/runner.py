@@ -6,6 +6,7 @@ Work keeps its outcome until the journal shows it, so that loses nothing and rep
 """
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 
@@ -13,7 +14,6 @@ import anyio
 import anyio.abc
 
 from purra_interaction.base.log import log
-from purra_interaction.concurrency.futures import Future
 from purra_interaction.concurrency.tasks import task_group
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.domain.journal.fold import Draft

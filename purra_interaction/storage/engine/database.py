@@ -2,13 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
-from purra_interaction.concurrency.futures import Future
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.threads import ConnectionThreads
 

@@ -5,11 +5,11 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from purra_interaction.concurrency.futures import Future
 from purra_interaction.errors import StorageError
 from purra_interaction.storage.engine.query import Tx
 
