@@ -389,7 +389,7 @@ class SyncStore(Blocking):
 
 
 def _spec_of(agent: "Agent") -> AgentSpec:
-    if not isinstance(getattr(agent, "_role", None), AgentSpec):
+    if not isinstance(getattr(agent, "_spec", None), AgentSpec):
         raise InvalidArgument(f"`agent` must be an Agent, not {type(agent).__name__}.")
     return agent._spec
 
