@@ -20,7 +20,7 @@ test: .venv/.dev
 
 # For other sizes: make soak SOAK="--kills 2000 --runs 3000 --seed 7"
 soak: .venv/.dev
-	$(BIN)/python -m tests.soak $(SOAK)
+	$(BIN)/python -m tests.guarantees.soak $(SOAK)
 
 # For a part: make bench BENCH="--only sequential --quick"
 # With the peers already installed: make bench PEERS=/path/to/venv

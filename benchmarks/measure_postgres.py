@@ -60,7 +60,7 @@ async def rates(plan: Plan, url: str) -> dict[int, float]:
 
 def postgres(plan: Plan) -> Iterator[Row]:
     sys.path.append(str(HERE.parent))
-    from tests.postgres_server import MISSING, Cluster, find_programs
+    from tests.support.postgres_server import MISSING, Cluster, find_programs
 
     if not (programs := find_programs()):
         yield Row("PostgreSQL throughput", "skipped", detail=MISSING)

@@ -1,22 +1,20 @@
 """A test that uses `db`, or a fixture built on it, runs once for each kind of database.
 
-That holds for the files in this folder and in crash/. Those in postgres/ get PostgreSQL, and those
-in other folders SQLite. `pytest.mark.on("sqlite", "postgres")` chooses for a test or a module.
+`pytest.mark.on("sqlite")` narrows that for a test or a module. storage/sqlite/ and
+storage/postgres/ each define a `db` of their own kind, without tables.
 """
 
 import gc
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from purra_interaction import open_store
 from purra_interaction.testing import Clock
-from tests.databases import PostgresSchemas, SqliteFiles
-from tests.postgres_server import Cluster
+from tests.support.databases import PostgresSchemas, SqliteFiles
+from tests.support.postgres_server import Cluster
 
 BOTH = ("sqlite", "postgres")
-KINDS = {"test_real_model.py": ("sqlite",), "crash": BOTH, "postgres": ("postgres",)}
 # Long files. Begun late, one would be left to finish alone.
 FIRST = {"test_kills.py", "test_state_machine.py", "test_docs.py", "test_packaging.py"}
 FIRST |= {"test_browser.py", "test_fuzzing.py", "test_serve.py", "test_upkeep.py"}
@@ -41,9 +39,8 @@ def pytest_collection():
 
 def pytest_generate_tests(metafunc):
     if "db_kind" in metafunc.fixturenames:
-        place, *inside = metafunc.definition.path.relative_to(Path(__file__).parent).parts
         marker = metafunc.definition.get_closest_marker("on")
-        kinds = marker.args if marker else KINDS.get(place, ("sqlite",) if inside else BOTH)
+        kinds = marker.args if marker else BOTH
         if kinds != ("sqlite",):
             metafunc.parametrize("db_kind", kinds)
 

@@ -3,6 +3,8 @@ import pytest
 from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, deploy
 from tests.support import Script, call, make_agent
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 def test_an_approval_names_the_call_and_can_be_repeated(purra, store):
     request = an_approval(store)

@@ -5,6 +5,8 @@ import pytest
 from purra_interaction.cli.demo import scenes
 from tests.cli.helpers import Terminal
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 def test_unattended_it_answers_by_itself_and_leaves_other_data_alone(
     purra, store, question, quick_demo

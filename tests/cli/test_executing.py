@@ -2,6 +2,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 def databases():
     return sorted(path.name for path in Path().glob("*.db"))

@@ -2,6 +2,8 @@ import pytest
 
 from tests.cli.helpers import Terminal, a_doubt, a_spent_budget, an_approval
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 def decision(store, request):
     made = store.sync.get(request.id).decision

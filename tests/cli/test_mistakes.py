@@ -6,6 +6,8 @@ import pytest
 
 from tests.cli.helpers import an_approval
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 @pytest.mark.parametrize(
     "words", [["answer", "env=staging"], ["approve"], ["deny"], ["reconcile", "done"]]

@@ -2,7 +2,9 @@ import os
 
 import pytest
 
-from tests.receiving import SECRET, TOKEN, serving
+from tests.support.receiving import SECRET, TOKEN, serving
+
+pytestmark = pytest.mark.on("sqlite")
 
 WORK = ("worker", "--until-idle")
 

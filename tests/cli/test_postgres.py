@@ -11,8 +11,8 @@ from purra_interaction import Worker
 from purra_interaction.cli.app import COMMANDS
 from purra_interaction.cli.demo import scenes
 from tests.cli.helpers import a_doubt, an_approval
-from tests.postgres_server import free_port
 from tests.support import Script, ask, make_agent
+from tests.support.postgres_server import free_port
 
 
 @pytest.fixture

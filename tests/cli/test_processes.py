@@ -6,7 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.cli.helpers import PURRA, spawn
+
+pytestmark = pytest.mark.on("sqlite")
 
 
 def test_a_run_goes_through_two_questions_in_a_new_process_each_time(db, purra):

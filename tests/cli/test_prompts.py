@@ -3,6 +3,8 @@ import pytest
 from tests.cli.helpers import Terminal, pause_on
 from tests.support import call
 
+pytestmark = pytest.mark.on("sqlite")
+
 QUESTIONS = [
     {"id": "env", "prompt": "Where?\x1b[2J", "choices": ["staging", "production"]},
     {"id": "count", "prompt": "How many?", "type": "integer", "default": 2},

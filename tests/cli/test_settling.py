@@ -6,6 +6,8 @@ import pytest
 from tests.cli.helpers import pause_on
 from tests.support import Script, ask, make_agent
 
+pytestmark = pytest.mark.on("sqlite")
+
 SAVED = '{\r\n  "env": "生产"\r\n}\r\n'
 
 

@@ -7,6 +7,8 @@ from purra_interaction import Budgets, Prices, RunFailed
 from purra_interaction.cli.commands import runs
 from tests.support import Script, call, make_agent
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 @pytest.fixture
 def clock():

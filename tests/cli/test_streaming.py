@@ -12,6 +12,8 @@ from purra_interaction.runtime.executor import model_call
 from tests.cli.helpers import charge
 from tests.support import USAGE, Script, call, make_agent
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 @tool
 def look(what: str) -> str:

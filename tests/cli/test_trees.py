@@ -7,6 +7,8 @@ import pytest
 from purra_interaction import ClarificationWorkflow, Preset, Question
 from tests.support import Script, ask, call, make_agent
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 def delegating(name, child, times=1):
     steps = Script([call("hand_on", task="Look")] * times, f"{name} is done.")

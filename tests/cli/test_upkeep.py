@@ -1,9 +1,13 @@
 from datetime import timedelta
 from pathlib import Path
 
+import pytest
+
 from purra_interaction.testing import Clock
-from tests.sqlite.helpers import sql
+from tests.storage.sqlite.helpers import sql
 from tests.support import Script, make_agent
+
+pytestmark = pytest.mark.on("sqlite")
 
 
 def test_pruning_deletes_only_what_ended_long_enough_ago(purra, reopen, store, question):

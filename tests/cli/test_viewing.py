@@ -12,6 +12,8 @@ from purra_interaction.domain.types.runs import PlanStep
 from tests.cli.helpers import a_doubt, an_approval, charge, deploy, pause_on
 from tests.support import Script, ask, call, make_agent
 
+pytestmark = pytest.mark.on("sqlite")
+
 HOSTILE = "[bold]x[/] \x1b[2J\x9b\r\x07\u202e\u2066\ud800\nState  forged"
 
 

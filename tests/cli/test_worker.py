@@ -9,6 +9,8 @@ from purra_interaction import Preset
 from purra_interaction.cli.process.load_agent import load_agent
 from tests.cli.helpers import PURRA
 
+pytestmark = pytest.mark.on("sqlite")
+
 # The prompt names the tool to call. `wait` returns when the worker's stdin has a line.
 BUSY_SOURCE = r'''
 import sys, threading

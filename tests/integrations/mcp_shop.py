@@ -10,8 +10,8 @@ import pytest
 
 from purra_interaction import UserInputRequired
 from purra_interaction.integrations.mcp import McpServer
-from tests.processes import Child
 from tests.support import Script, make_agent
+from tests.support.processes import Child
 
 SERVER = Path(__file__).with_name("mcp_server.py")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from purra_interaction import Conflict, RequestClosed, SubmitUncertain
-from tests.processes import PATIENCE, until
+from tests.support.processes import PATIENCE, until
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 QUIET = {

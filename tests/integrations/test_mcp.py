@@ -12,9 +12,11 @@ from mcp import types
 from purra_interaction import InvalidAnswer, InvalidArgument
 from purra_interaction.integrations.mcp import McpServer, McpUnavailable, connection, tool
 from purra_interaction.runtime.tools.tool import Policy
-from tests.fragments import run_fragment
 from tests.integrations.mcp_shop import OneCall, Shop
 from tests.support import Script, call, make_agent
+from tests.support.fragments import run_fragment
+
+pytestmark = pytest.mark.on("sqlite")
 
 NO_PROXY = {"NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
 PAY = call("pay", amount=5)

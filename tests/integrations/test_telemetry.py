@@ -10,7 +10,7 @@ from purra_interaction import InvalidArgument, ModelError, OutcomeUnknown, Prese
 from purra_interaction.integrations.otel import Telemetry
 from tests.support import ON_BOTH_LOOPS, Script, ask, call, make_agent, paused, resumed
 
-pytestmark = ON_BOTH_LOOPS
+pytestmark = [*ON_BOTH_LOOPS, pytest.mark.on("sqlite")]
 
 
 class Recorder:

@@ -18,15 +18,15 @@ from purra_interaction import (
     tool,
 )
 from purra_interaction.runtime.executor import model_call
-from tests.fragments import run_fragment
-from tests.processes import PATIENCE
 from tests.providers import wire_anthropic, wire_chat, wire_responses
 from tests.providers.helpers import PROMPT, after, request
 from tests.providers.script import MIDWAY
 from tests.providers.strict_server import KEY, Call, Events, Fail, Say
 from tests.support import make_agent, paused, resumed
+from tests.support.fragments import run_fragment
+from tests.support.processes import PATIENCE
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.on("sqlite")]
 
 # pydantic-ai sends reasoning back only to a model that it knows to reason.
 NAMES = {"openai": "gpt-5.4", "openai-chat": "test", "anthropic": "claude-sonnet-4-6"}

@@ -7,13 +7,13 @@ import pytest
 
 from purra_interaction import ModelFinished, Reply, RunStopped, TextDelta, ToolFinished, tool
 from purra_interaction.runtime.executor import model_call
-from tests.processes import PATIENCE
 from tests.providers import wire_anthropic, wire_chat, wire_responses
 from tests.providers.strict_server import Call, Say
-from tests.streaming import only, read_all, read_until, shown
 from tests.support import make_agent, paused, results_in, resumed
+from tests.support.processes import PATIENCE
+from tests.support.streaming import only, read_all, read_until, shown
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.on("sqlite")]
 
 QUESTION = Call("ask_user", {"questions": [{"id": "env", "prompt": "Where?"}]}, "q")
 

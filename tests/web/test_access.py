@@ -14,6 +14,8 @@ from tests.cli.helpers import a_doubt, an_approval, deploy, pause_on
 from tests.support import Script, ask, call, make_agent
 from tests.web.helpers import BEARER, TOKEN, browse, client_for, problem
 
+pytestmark = pytest.mark.on("sqlite")
+
 OPEN = {"/healthz", "/sign-in", "/static"}
 CHOICES = {
     "verb": ["answer", "approve", "deny", "reconcile"],

@@ -11,6 +11,8 @@ from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, pause_on
 from tests.support import Script, ask, make_agent
 from tests.web.helpers import events_in, over_tcp, problem
 
+pytestmark = pytest.mark.on("sqlite")
+
 JSON = {"Content-Type": "application/json"}
 
 

@@ -15,9 +15,9 @@ from playwright.sync_api import expect, sync_playwright
 from purra_interaction import ALL_SCOPES, Agent, Preset, Question, Reply, Worker, open_store, tool
 from purra_interaction.web.server import serving, token_app
 from tests.cli.helpers import charge
-from tests.gated import pay, payer
-from tests.prerequisites import require
 from tests.support import Script, ask, call, make_agent
+from tests.support.gated import pay, payer
+from tests.support.prerequisites import require
 from tests.web.helpers import TOKEN
 
 OFFLINE = [

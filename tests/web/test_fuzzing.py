@@ -13,6 +13,8 @@ from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, pause_on
 from tests.support import ask
 from tests.web.helpers import BEARER, over_tcp
 
+pytestmark = pytest.mark.on("sqlite")
+
 CHECKS = [
     not_a_server_error,
     checks.status_code_conformance,

@@ -23,6 +23,8 @@ from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, deploy, paus
 from tests.support import Script, ask, call, make_agent
 from tests.web.helpers import text_of
 
+pytestmark = pytest.mark.on("sqlite")
+
 
 def rows(response):
     return re.findall(r'<tr id="(\w+)"', response.text)

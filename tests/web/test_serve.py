@@ -14,9 +14,9 @@ import pytest
 
 from purra_interaction import open_store
 from purra_interaction.cli.app import dispatch
-from tests import receiving
 from tests.cli.helpers import APP_SOURCE, PURRA
-from tests.processes import until
+from tests.support import receiving
+from tests.support.processes import until
 from tests.web.helpers import OUR_PAGE, TOKEN, over_tcp
 
 

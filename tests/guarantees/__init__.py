@@ -1,0 +1,1 @@
+"""Searches for a broken guarantee: crashes, random sequences and the soak."""

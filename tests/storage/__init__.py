@@ -1,0 +1,1 @@
+"""The databases: upkeep, resource use, and what only one kind does."""

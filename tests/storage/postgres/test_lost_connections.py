@@ -1,0 +1,121 @@
+import socket
+import threading
+
+import pytest
+
+from purra_interaction import open_store
+from purra_interaction.storage.engine.postgres import connections
+from tests.storage.postgres.helpers import backends, sql, until_blocked
+from tests.storage.postgres.proxy import COMMIT, Proxy, lose_the_commit, lose_the_reply
+from tests.storage.sqlite.helpers import asker, refused
+from tests.support.processes import PATIENCE, until
+
+
+@pytest.fixture
+def proxy(cluster):
+    with Proxy(cluster.port) as running:
+        yield running
+
+
+@pytest.fixture
+def store(db, cluster, proxy):
+    store = open_store(db.replace(f":{cluster.port}/", f":{proxy.port}/"))
+    with store.sync:
+        yield store
+
+
+def stored_runs(db):
+    return [id for [id] in sql(db, "SELECT id FROM purra_runs")]
+
+
+@pytest.mark.parametrize("cut", [lose_the_commit, lose_the_reply])
+def test_a_write_cut_off_at_its_commit_is_applied_once(db, store, proxy, cut):
+    proxy.at_commit = cut
+    request = store.sync.ask([{"id": "env", "prompt": "Where?"}], key=None)
+
+    assert proxy.at_commit is None
+    assert sql(db, "SELECT id FROM purra_requests") == [(request.id,)]
+
+
+def test_a_commit_that_arrives_after_the_reconnection_is_not_repeated(db, store, proxy):
+    def delay(client, server):
+        client.shutdown(socket.SHUT_RDWR)
+        until_blocked(db, 1)
+        server.sendall(COMMIT)
+        server.recv(100)
+
+    proxy.at_commit = delay
+    run = asker(store).sync.submit("Ship it")
+
+    assert stored_runs(db) == [run.id]
+
+
+def test_a_commit_that_cannot_be_looked_up_is_reported_as_in_doubt(db, store, proxy, monkeypatch):
+    def vanish(client, server):
+        proxy.refusing = True
+        lose_the_reply(client, server)
+
+    monkeypatch.setattr(connections, "RECONNECT_WAIT", 0.1)
+    proxy.at_commit = vanish
+    with refused("may or may not be stored: repeat it with the same key"):
+        asker(store).sync.submit("Ship it", key="order-1")
+
+    proxy.refusing = False
+    assert stored_runs(db) == [asker(store).sync.submit("Ship it", key="order-1").id]
+
+
+def test_a_commit_that_stays_undecided_is_reported_as_in_doubt(store, proxy, monkeypatch):
+    reported = threading.Event()
+
+    def hang(client, server):
+        client.shutdown(socket.SHUT_RDWR)
+        reported.wait(PATIENCE)
+
+    monkeypatch.setattr(connections, "LOCK_WAIT", 0.1)
+    proxy.at_commit = hang
+    try:
+        with refused("lock timeout.*may or may not be stored"):
+            asker(store).sync.submit("Ship it")
+    finally:
+        reported.set()
+
+
+def test_an_operation_that_always_ends_its_connection_is_given_up(store, monkeypatch):
+    monkeypatch.setattr(connections, "RECONNECT_WAIT", 0.2)
+    attempts = []
+
+    def fatal(tx):
+        attempts.append(tx.now)
+        assert len(attempts) < 8, "it would go on for ever"
+        tx.cursor.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    with refused("terminating connection"):
+        store._backend.database.write(fatal).result()
+    assert store.sync.list_pending() == []
+
+
+def test_an_outage_that_ended_unseen_does_not_use_up_the_wait_for_the_next():
+    outage, wait = connections.Outage(), connections.RECONNECT_WAIT
+    assert [outage.note(at) for at in (1, wait, wait + 2)] == [1, 1, 1]
+    assert outage.note(10 * wait) == 10 * wait
+
+
+def test_a_connection_to_a_server_that_has_become_read_only_is_dropped(db, store):
+    demote = "SET default_transaction_read_only = on"
+    store._backend.database.write(lambda tx: tx.cursor.execute(demote) and None).result()
+
+    with refused("Connect to the primary"):
+        asker(store).sync.submit("Ship it")
+
+    assert [asker(store).sync.submit("Ship it").id] == stored_runs(db)
+
+
+def test_closing_leaves_no_connection_and_no_receipt(db, store):
+    asker(store).sync.submit("Ship it")
+    store._backend.database.listen()
+    until(lambda: backends(db, "query LIKE 'LISTEN%%'"))
+
+    store.sync.close()
+
+    until(lambda: not backends(db))
+    assert sql(db, "TABLE purra_receipts") == []

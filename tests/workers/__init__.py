@@ -1,0 +1,1 @@
+"""Workers, their leases and the notifications that they send."""
