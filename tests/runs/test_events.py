@@ -29,7 +29,7 @@ from purra_interaction import (
     tool,
 )
 from purra_interaction.runtime import watcher
-from purra_interaction.runtime.agents.tree_agents import Cast
+from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from tests.guarantees.crash.backend import around_commits
 from tests.support import ON_BOTH_LOOPS, Script, ask, call, make_agent, paused
 from tests.support.streaming import only, read_all, read_until, shown, statuses, writing
@@ -342,8 +342,8 @@ async def test_a_mismatch_is_raised_by_the_iterator_and_interrupts_nothing_else(
 async def test_a_mismatch_that_was_not_read_is_raised_on_leaving(store, monkeypatch):
     await make_agent(store, Script("Done")).submit("Go", key="once")
     newer = make_agent(store, Script("Done"), preset=Preset("assistant", "2"))
-    run, checked, check = await newer.submit("Go", key="once"), anyio.Event(), Cast.check
-    monkeypatch.setattr(Cast, "check", lambda *given: checked.set() or check(*given))
+    run, checked, check = await newer.submit("Go", key="once"), anyio.Event(), TreeAgents.check
+    monkeypatch.setattr(TreeAgents, "check", lambda *given: checked.set() or check(*given))
     with pytest.raises(AgentMismatch):
         async with run.stream():
             await checked.wait()
