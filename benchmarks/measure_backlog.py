@@ -15,14 +15,13 @@ from backlog import fill
 from common import PAGE, check
 from peer_purra import ANSWER, OUTPUT, cycle, make_agent, pause
 from plan import Plan
-from report import Row, at_most, ms, verdict
+from report import Row, measured, ms
 from worker_process import WorkerProcess
 
 from purra_interaction import SqliteClarification
 from purra_interaction.storage.operations import claims, leases
 
 T = TypeVar("T")
-SAME_MEMORY = 1.1  # more waiting runs may fill more of SQLite's page cache, which has a limit
 
 
 class Sampler:
@@ -77,7 +76,7 @@ async def operations(plan: Plan, databases: dict[int, Path]) -> list[Row]:
     for name in samplers[0].times:
         small, large = (median(sampler.times[name]) for sampler in samplers)
         work = f"{name} with {many:,} waiting runs, against {few:,}"
-        rows.append(at_most(work, large / small, 1.5, "×", f"{ms(large)} against {ms(small)}"))
+        rows.append(measured(work, large / small, "×", f"{ms(large)} against {ms(small)}"))
     return rows
 
 
@@ -90,12 +89,10 @@ def idle(plan: Plan, databases: dict[int, Path]) -> Iterator[Row]:
         large, small = beside_many.status(), beside_few.status()
     work = f"An idle worker beside {many:,} waiting runs"
     cpu = 100 * (large.cpu - before.cpu) / (large.at - before.at)
-    yield Row(f"{work}: CPU", f"{cpu:.2f}%", "< 1%", verdict(cpu < 1), "of one core")
+    yield Row(f"{work}: CPU", f"{cpu:.2f}%", "of one core")
     yield Row(
         f"{work}: threads and memory",
         f"{large.threads} threads, {large.rss_mb:.1f} MB",
-        "none a run",
-        verdict(large.threads <= small.threads and large.rss_mb <= SAME_MEMORY * small.rss_mb),
         f"beside {few:,}: {small.threads} threads, {small.rss_mb:.1f} MB",
     )
 

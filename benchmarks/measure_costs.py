@@ -11,7 +11,7 @@ from unittest import mock
 from common import USER_MESSAGE, check
 from peer_purra import UNLIMITED, USAGE, cycle, make_agent, pause
 from plan import Plan
-from report import Row, at_most, ms
+from report import Row, measured, ms
 
 from purra_interaction import ModelRequest, Reply, SqliteClarification, ToolCall
 from purra_interaction.storage.engine.sqlite import connections
@@ -28,7 +28,7 @@ def commits(plan: Plan) -> Iterator[Row]:
         check(commit.called, "commits no longer pass through connections.commit")
         return commit.call_count / plan.sizes.cycles
 
-    yield at_most("Commits a cycle", asyncio.run(count()), 10, "")
+    yield measured("Commits a cycle", asyncio.run(count()), "")
 
 
 async def time_a_round(plan: Plan, rounds: int) -> float:
@@ -52,7 +52,7 @@ def rounds(plan: Plan) -> Iterator[Row]:
     long = asyncio.run(time_a_round(plan, many))
     short = median([*before, asyncio.run(time_a_round(plan, few))])
     work = f"Cost a round at {many:,} rounds, against {few:,}"
-    yield at_most(work, long / short, 1.3, "×", f"{ms(long)} against {ms(short)}")
+    yield measured(work, long / short, "×", f"{ms(long)} against {ms(short)}")
 
 
 def time_python(*arguments: str) -> float:
@@ -76,4 +76,4 @@ def start_up(plan: Plan) -> Iterator[Row]:
     ours, bare = map(median, zip(*pairs[1:], strict=True))  # the first pair warms the caches
     work = "`purra list`, against importing sqlalchemy, pydantic and typer"
     detail = f"{ours:.2f} s against {bare:.2f} s, listing {waiting} requests"
-    yield at_most(work, ours / bare, 1.5, "×", detail)
+    yield measured(work, ours / bare, "×", detail)

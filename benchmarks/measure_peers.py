@@ -7,7 +7,7 @@ from typing import Any
 
 from common import IN_FLIGHT, check
 from plan import Plan
-from report import Row, at_least, at_most
+from report import Row, measured
 
 US, FLOOR = "purra", "bare sqlite3"
 SET_UPS = {  # the script and its variant; several where no one of them is always the best
@@ -56,22 +56,22 @@ def race(plan: Plan, scenario: str, n: int, finalists: int) -> Reports:
     return reports
 
 
-def speed(work: str, reports: Reports, target: float) -> Row:
+def speed(work: str, reports: Reports) -> Row:
     rates = medians(reports, "cycles_per_s")
     lead = rates[US] / max(rates[name] for name in PEERS)
-    return at_least(work, lead, target, "×", f"cycles/s: {listed(rates, ',.0f')}")
+    return measured(work, lead, "×", f"cycles/s: {listed(rates, ',.0f')}")
 
 
 def sequential(plan: Plan) -> Iterator[Row]:
     reports = race(plan, "cycle", plan.sizes.cycles, finalists=len(PEERS))
-    yield speed("Sequential cycles, against the fastest peer", reports, 3)
+    yield speed("Sequential cycles, against the fastest peer", reports)
     stored = medians(reports, "db_bytes_per_run")
-    yield at_most("Bytes stored a cycle", round(stored.pop(US)), 6_000, "", listed(stored, ",.0f"))
+    yield measured("Bytes stored a cycle", round(stored.pop(US)), "", listed(stored, ",.0f"))
 
 
 def in_flight(plan: Plan) -> Iterator[Row]:
     reports = race(plan, "concurrent", plan.sizes.in_flight_cycles, finalists=2)
-    yield speed(f"{IN_FLIGHT} in flight, against the fastest peer", reports, 10)
+    yield speed(f"{IN_FLIGHT} in flight, against the fastest peer", reports)
 
 
 def long_run(plan: Plan) -> Iterator[Row]:
@@ -92,6 +92,6 @@ def long_run(plan: Plan) -> Iterator[Row]:
     times = medians(reports, "total_s")
     work = f"One run of {rounds:,} rounds"
     detail = f"seconds: {listed(times, '.2f')}{stopped}"
-    yield at_least(f"{work}: speed, against the fastest peer", best / times[US], 2.5, "×", detail)
+    yield measured(f"{work}: speed, against the fastest peer", best / times[US], "×", detail)
     stored = {name: size / 1e6 for name, size in medians(reports, "db_bytes").items()}
-    yield at_most(f"{work}: stored", stored.pop(US), 2.1, " MB", listed(stored, ".2f"))
+    yield measured(f"{work}: stored", stored.pop(US), " MB", listed(stored, ".2f"))

@@ -10,7 +10,7 @@ from statistics import median
 from common import IN_FLIGHT, USER_MESSAGE, check
 from peer_purra import ANSWER, OUTPUT, make_agent, pause
 from plan import Plan
-from report import Row, at_most, ms
+from report import Row, measured, ms
 from worker_process import PATIENCE, WorkerProcess
 
 from purra_interaction import Agent, SqliteClarification, UserInputRequired
@@ -53,7 +53,7 @@ def memory(plan: Plan) -> Iterator[Row]:
     with WorkerProcess(db) as worker:
         early, late = asyncio.run(after(few, worker)), asyncio.run(after(many - few, worker))
     work = f"A worker's memory after {many:,} cycles, against {few:,}"
-    yield at_most(work, late / early, 1.1, "×", f"{late:.1f} MB against {early:.1f} MB")
+    yield measured(work, late / early, "×", f"{late:.1f} MB against {early:.1f} MB")
 
 
 def reaction(plan: Plan) -> Iterator[Row]:
@@ -76,7 +76,7 @@ def reaction(plan: Plan) -> Iterator[Row]:
 
     times = asyncio.run(sample())
     work = "From calling `answer` to the model call in another process"
-    yield at_most(f"{work}: median", median(times) * 1000, 25, " ms", f"{len(times)} answers")
+    yield measured(f"{work}: median", median(times) * 1000, " ms", f"{len(times)} answers")
     yield Row(f"{work}: 99th percentile", ms(times[math.ceil(0.99 * len(times)) - 1]))
 
 

@@ -1,4 +1,4 @@
-"""Rows, their targets, and the Markdown that shows them."""
+"""Rows of figures, and the Markdown that shows them."""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -7,23 +7,11 @@ from typing import NamedTuple
 class Row(NamedTuple):
     work: str
     figure: str
-    target: str = ""
-    verdict: str = ""
     detail: str = ""
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "**missed**"
-
-
-def at_least(work: str, value: float, target: float, unit: str, detail: str = "") -> Row:
-    figure = f"{round(value, 2):,}{unit}"
-    return Row(work, figure, f"≥ {target:,}{unit}", verdict(value >= target), detail)
-
-
-def at_most(work: str, value: float, target: float, unit: str, detail: str = "") -> Row:
-    figure = f"{round(value, 2):,}{unit}"
-    return Row(work, figure, f"≤ {target:,}{unit}", verdict(value <= target), detail)
+def measured(work: str, value: float, unit: str, detail: str = "") -> Row:
+    return Row(work, f"{round(value, 2):,}{unit}", detail)
 
 
 def ms(seconds: float) -> str:

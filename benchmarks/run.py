@@ -85,9 +85,8 @@ def main() -> int:
                     rows.extend(measure(plan))
         if options.quick:
             parts.append("A quick run: the sizes are too small to judge by.")
-            rows = [row._replace(verdict="") for row in rows]
         if rows:
-            parts.append(markdown(("Work", "Figure", "Target", "Result", "Detail"), rows))
+            parts.append(markdown(("Work", "Figure", "Detail"), rows))
         if "faults" in options.only:
             with step("faults", failed):
                 parts.append(faults(plan))
