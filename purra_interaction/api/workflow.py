@@ -12,7 +12,7 @@ import anyio
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.jsontext import Json
-from purra_interaction.base.limits import check_name
+from purra_interaction.base.limits import check_name, check_revision
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.concurrency.tasks import call, is_async
 from purra_interaction.domain.types.requests import Request
@@ -100,8 +100,7 @@ def _check(submit: Submit, find: Find | None, revision: int | None) -> None:
     _check_callback("submit", submit, "snapshot", "key")
     if find is not None:
         _check_callback("find", find, "key")
-    if revision is not None and type(revision) is not int:
-        raise InvalidArgument(f"`revision` must be a whole number, not {revision!r}.")
+    check_revision(revision)
 
 
 def _check_callback(name: str, function: Callable[..., object], *parameters: str) -> None:

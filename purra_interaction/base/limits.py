@@ -72,6 +72,11 @@ def check_by(by: str | None) -> None:
         check_name("name in `by`", by)
 
 
+def check_revision(revision: int | None) -> None:
+    if revision is not None and type(revision) is not int:
+        raise InvalidArgument(f"`revision` must be a whole number, not {revision!r}.")
+
+
 def check_count(what: str, count: int) -> int:
     if type(count) is not int or not 0 < count < 2**31:
         raise InvalidArgument(f"`{what}` must be a whole number above 0, not {count!r}.")

@@ -15,7 +15,7 @@ from purra_interaction import (
     open_store,
 )
 from purra_interaction.admin import upkeep
-from purra_interaction.domain.journal import entries
+from purra_interaction.domain.journal import codec
 from purra_interaction.storage.engine.migrate import REVISIONS
 from purra_interaction.testing import Clock
 from tests.released.stories import HERE, ODD_TEXT, SCOPE, WRITTEN_AT, Cast
@@ -143,4 +143,4 @@ async def test_keys_grants_and_checkpoints_still_hold(everything):
 
 def test_todays_format_has_a_file_with_every_kind_of_entry():
     text = (HERE / f"{REVISIONS[-1]}.sql").read_text(encoding="utf-8")
-    assert [tag for tag in entries.BY_TAG if f",'{tag}',{entries.VERSION}," not in text] == []
+    assert [f.tag for f in codec.FORMATS if f",'{f.tag}',{f.version}," not in text] == []

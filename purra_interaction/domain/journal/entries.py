@@ -1,39 +1,41 @@
-"""The journal's entries: the stored format of everything that happens in a run tree.
+"""The journal's entries: everything that can happen in a run tree.
 
-Fields hold plain JSON, and those at their default are left out. A field may be added with a
-default. Any other change needs a new `VERSION`, and a reader for the old one.
+Their fields hold plain JSON. `codec.py` says how each is stored, and how to add to them.
 """
 
-from dataclasses import dataclass, field, fields
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from purra_interaction.base.jsontext import Json, dumps, loads
+from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.budgets import StoredBudgets
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
 
-VERSION = 1
-
+# Why a model call or an attempt at a tool call ended with no outcome.
 Cause = Literal[
-    "crash", "stop", "handback", "end",  # of any work
-    "timeout", "unknown", "unstarted",  # of a tool
-    "dropped", "error",  # of a model call
-]  # fmt: skip
+    "crash",  # its executor died, or lost the lease
+    "stop",  # a person stopped the run
+    "handback",  # its executor was told to shut down
+    "end",  # its run failed or was cancelled
+    "unstarted",  # it was stored as started, but its executor shut down before it began
+    "timeout",  # the tool ran out of time
+    "unknown",  # the tool could not tell whether it had its effect
+    "dropped",  # the model's reply broke off, and the call may be made again
+    "error",  # the model raised
+]
 
 
 @dataclass(slots=True)
 class Entry:
     """`run` is the id of a child run, or empty for the root."""
 
-    tag: ClassVar[str]
     run: str = field(default="", kw_only=True)
 
 
 @dataclass(slots=True)
 class RunBegun(Entry):
-    """A run began. A root has limits and a context; a child has the parent's call."""
+    """A run began. A root has `limits` and a `context`. A child has its parent's `call`."""
 
-    tag = "begun"
     preset: list[str]
     definition: str
     prompt: str
@@ -48,7 +50,6 @@ class RunBegun(Entry):
 class StatusMoved(Entry):
     """A run changed status. `error` holds a code, a message and perhaps the spent budget."""
 
-    tag = "moved"
     status: RunStatus
     error: Json | None = None
     extend: StoredBudgets | None = None
@@ -65,7 +66,6 @@ class Reserved(Entry):
     can price the call if it is lost.
     """
 
-    tag = "reserved"
     cap: int | None = None
     rates: list[float] | None = None
 
@@ -74,14 +74,13 @@ class Reserved(Entry):
 class TextWritten(Entry):
     """More of the reply's text. With `restart` it replaces what came before."""
 
-    tag = "wrote"
     text: str
     restart: bool = False
 
 
 @dataclass(slots=True)
 class Spent(Entry):
-    """What the two ways for a model call to end have in common."""
+    """What a model call cost. It is the base of the two entries that end one."""
 
     tokens: list[int]  # [input, output], then [cache read, cache write] if either is not 0
     estimated: bool = field(default=False, kw_only=True)
@@ -95,9 +94,12 @@ class Spent(Entry):
 
 @dataclass(slots=True)
 class Replied(Spent):
-    """The model call ended in a reply. A call is [our id, name, arguments, provider's id?]."""
+    """The model call ended in a reply.
 
-    tag = "replied"
+    Each of `calls` is [our id, name, arguments], followed by the provider's id if that is usable.
+    `model` names the model that made `opaque`.
+    """
+
     calls: list[list[Any]] | None = None
     incomplete: bool = False
     opaque: Any = None
@@ -106,18 +108,20 @@ class Replied(Spent):
 
 @dataclass(slots=True)
 class ModelFailed(Spent):
-    """The model call ended with no reply. Only a stop keeps its text."""
+    """The model call ended with no reply. Its text stays in the history only after a stop."""
 
-    tag = "lost"
     cause: Cause
     message: str = ""
 
 
 @dataclass(slots=True)
 class Started(Entry):
-    """A tool is about to run. `arguments` is left out if they are just what the model wrote."""
+    """An attempt at a call is about to run.
 
-    tag = "started"
+    `arguments` is None if they are exactly what the model wrote. `allowed_by` is "approval", "run"
+    or a grant's id, and empty if the call needed no permission.
+    """
+
     call: str
     arguments: Json | None = None
     risk: str = "low"
@@ -129,7 +133,6 @@ class Started(Entry):
 class Asked(Entry):
     """The tool returned questions instead of a result."""
 
-    tag = "asked"
     call: str
     questions: list[Json]
     state: Any = None
@@ -140,7 +143,6 @@ class Asked(Entry):
 class ToolInterrupted(Entry):
     """The tool was cut short, so whether it had its effect is unknown."""
 
-    tag = "cut"
     call: str
     cause: Cause
     may_be_running: bool = False
@@ -151,7 +153,6 @@ class ToolInterrupted(Entry):
 class Finished(Entry):
     """The call's one result."""
 
-    tag = "finished"
     call: str
     content: str
     is_error: bool = False
@@ -161,7 +162,6 @@ class Finished(Entry):
 class Opened(Entry):
     """A request opened. `body` holds the fields of `Request` that belong to its kind."""
 
-    tag = "opened"
     request: str
     kind: RequestKind
     body: Json
@@ -173,7 +173,6 @@ class Opened(Entry):
 class Settled(Entry):
     """A person settled a request. `decision` holds the verb and its normalised payload."""
 
-    tag = "settled"
     request: str
     decision: Json
     key: str
@@ -184,7 +183,6 @@ class Settled(Entry):
 class Closed(Entry):
     """A request is no longer pending."""
 
-    tag = "closed"
     request: str
     state: RequestState
 
@@ -193,7 +191,6 @@ class Closed(Entry):
 class Planned(Entry):
     """The run has a new version of its plan."""
 
-    tag = "planned"
     steps: list[str]
 
 
@@ -201,7 +198,6 @@ class Planned(Entry):
 class Stepped(Entry):
     """A step of the plan, counted from 1, is done."""
 
-    tag = "stepped"
     step: int
 
 
@@ -209,40 +205,6 @@ class Stepped(Entry):
 class Warned(Entry):
     """A budget is nearly spent."""
 
-    tag = "warned"
     budget: str
     used: float
     limit: float
-
-
-_KINDS: list[type[Entry]] = [
-    *(
-        RunBegun,
-        StatusMoved,
-        Reserved,
-        TextWritten,
-        Replied,
-        ModelFailed,
-        Started,
-        Asked,
-        ToolInterrupted,
-        Finished,
-    ),
-    *(Opened, Settled, Closed, Planned, Stepped, Warned),
-]
-BY_TAG = {kind.tag: kind for kind in _KINDS}
-_DEFAULTS = {kind: [(f.name, f.default) for f in fields(kind)] for kind in _KINDS}
-
-
-def encode(entry: Entry) -> str:
-    body = {}
-    for name, default in _DEFAULTS[type(entry)]:
-        if (value := getattr(entry, name)) != default:
-            body[name] = value
-    return dumps(body)
-
-
-def decode(tag: str, version: int, body: str) -> Entry:
-    if version != VERSION:
-        raise ValueError(f"entry version {version} is unknown")
-    return BY_TAG[tag](**loads(body))

@@ -1,12 +1,17 @@
-"""The state of a run tree: its journal, folded one entry at a time.
+"""The fold: a run tree's state, computed by applying its journal's entries in order.
 
-An entry that announces work (`Reserved`, `Started`) puts it in flight under the entry's number,
-its ticket. The entry that ends the work lands it. What is in flight when an executor takes over
-was cut short.
+The journal is the only truth. An executor, a reader of events and `purra db check` all get their
+state here, so they cannot disagree. The fold makes no decision and does no I/O.
+
+`Reserved` and `Started` announce a model call or a tool call before it begins. From then on it is
+in flight, under the number of that entry, until another entry says how it ended. So whatever is in
+flight when an executor takes over was cut short by the loss of the executor before it.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
@@ -22,13 +27,13 @@ from purra_interaction.domain.types.messages import (
 )
 from purra_interaction.domain.types.states import RUN, move
 
-_CHARGED = ("question", "approval")  # to `max_requests`
+_CHARGED = ("question", "approval")  # the kinds of request that count towards `max_requests`
 _TOOL_CALL = Usage(tool_calls=1)
 _MODEL_CALL = Usage(model_calls=1)
 
 
 class Tree:
-    root: RunNode  # from the first entry on
+    root: RunNode  # set by the first entry
 
     def __init__(self, root_id: str) -> None:
         self.id = root_id
@@ -36,33 +41,36 @@ class Tree:
         self.at = 0
         self.limits: StoredBudgets = {}
         self.runs: dict[str, RunNode] = {}
-        self.calls: dict[str, CallNode] = {}  # that have no result yet
+        self.calls: dict[str, CallNode] = {}  # those that have no result yet
         self.in_flight: dict[int, RunNode | CallNode] = {}
         self.pending: dict[str, RequestNode] = {}
-        self.budget_request: RequestNode | None = None  # unless it was approved
+        self.budget_request: RequestNode | None = None  # the latest, until it is approved
         self.requests_made = 0
         self.active_time = 0
-        self.cost = 0.0  # of the calls that had a price
-        self.trace = ""  # of the latest execution, or else of the submit
-        self.warned: dict[str, float] = {}
+        self.cost = 0.0  # dollars, of the model calls that had a price
+        self.trace = ""  # the traceparent of the latest execution, or else of the submit
+        self.warned: dict[
+            str, float
+        ] = {}  # a budget -> the limit that it had when it was warned of
 
     @property
     def waiting(self) -> list[RequestNode]:
         return [request for request in self.pending.values() if request.decision is None]
 
-    def run_id(self, run: RunNode) -> str:
-        return run.key or self.id
+    @property
+    def uncertain_calls(self) -> list[CallNode]:
+        return [call for call in self.calls.values() if call.uncertain]
 
     def apply(self, entry: e.Entry, at: int) -> None:
         self.seq += 1
-        # Anyone may settle or close a request, so those entries do not show an executor at work.
-        # Nor does the silence before a take-over.
+        # Time counts as active only up to an entry that shows an executor at work. Anyone may
+        # settle or close a request, and before a take-over nobody was executing.
         if at != self.at:
             if isinstance(entry, e.StatusMoved) and entry.status == "running":
                 self.at = at
             elif not isinstance(entry, (e.Settled, e.Closed)):
                 self.pass_time(at)
-        _FOLDS[entry.tag](self, entry)
+        _FOLDS[type(entry)](self, entry)
 
     def pass_time(self, now: int) -> None:
         if self.runs and self.root.status == "running":
@@ -73,7 +81,14 @@ class Tree:
 
     def _begun(self, entry: e.RunBegun) -> None:
         parent = self.calls[entry.call] if entry.call else None
-        run = RunNode(entry.run, entry, parent, [UserMessage(entry.prompt)], len(entry.prompt))
+        run = RunNode(
+            entry.run or self.id,
+            entry.run,
+            entry,
+            parent,
+            [UserMessage(entry.prompt)],
+            len(entry.prompt),
+        )
         self.runs[entry.run] = run
         if parent:
             self._clear_in_flight(parent)
@@ -85,7 +100,7 @@ class Tree:
         run = self.runs[entry.run]
         move(RUN, run.status, entry.status)
         if run.status == "failed":
-            self.budget_request, run.lost, run.failed_attempts = None, None, 0
+            self.budget_request, run.model_failure, run.failed_attempts = None, None, 0
         if entry.extend:
             self.limits = extended(self.limits, entry.extend)
             if self.budget_request not in self.waiting:  # the extension overrules a denial
@@ -114,11 +129,11 @@ class Tree:
         run = self.runs[entry.run]
         if isinstance(run.messages[-1], Reply):
             run.messages.append(UserMessage(wording.CARRY_ON))
-        run.cap, run.rates, run.text, run.lost = entry.cap, entry.rates, [], None
+        run.cap, run.rates, run.text, run.model_failure = entry.cap, entry.rates, [], None
         self._set_in_flight(run)
         self._spend(run, _MODEL_CALL)
 
-    def _wrote(self, entry: e.TextWritten) -> None:
+    def _text_written(self, entry: e.TextWritten) -> None:
         run = self.runs[entry.run]
         if entry.restart:
             run.text.clear()
@@ -144,9 +159,9 @@ class Tree:
         if not calls and not entry.incomplete:
             run.output = text
 
-    def _lost(self, entry: e.ModelFailed) -> None:
+    def _model_failed(self, entry: e.ModelFailed) -> None:
         run, text, usage = self._end_model_call(entry)
-        run.lost = entry
+        run.model_failure = entry
         run.failed_attempts += entry.cause == "dropped"
         if entry.cause == "stop" and text:
             run.messages.append(Reply(text, usage=usage, incomplete=True))
@@ -168,8 +183,8 @@ class Tree:
             call.started_at = self.at
             self._spend(call.run, _TOOL_CALL)
         call.arguments = call.message.parsed() if entry.arguments is None else entry.arguments
-        call.attempts, call.earlier_cut = call.attempts + 1, call.cut
-        call.started, call.request, call.cut = entry, None, None
+        call.attempts, call.earlier_interruption = call.attempts + 1, call.interruption
+        call.started, call.request, call.interruption = entry, None, None
         self._set_in_flight(call)
 
     def _asked(self, entry: e.Asked) -> None:
@@ -177,9 +192,9 @@ class Tree:
         call.ask, call.state, call.failures = entry, entry.state, 0
         self._clear_in_flight(call)
 
-    def _cut(self, entry: e.ToolInterrupted) -> None:
+    def _interrupted(self, entry: e.ToolInterrupted) -> None:
         call = self.calls[entry.call]
-        call.cut = call.earlier_cut if entry.cause == "unstarted" else entry
+        call.interruption = call.earlier_interruption if entry.cause == "unstarted" else entry
         call.attempts -= entry.cause == "unstarted"
         call.failures += entry.cause in ("timeout", "unknown")
         self._clear_in_flight(call)
@@ -208,7 +223,8 @@ class Tree:
         self._clear_in_flight(call)
         if entry.kind == "approval":
             call.arguments = entry.body["call"]["arguments"]
-        elif entry.kind == "reconcile" and call.started:  # it may have been idempotent until today
+        elif entry.kind == "reconcile" and call.started:
+            # The tool may have been idempotent when the call started, and be so no longer.
             call.started = replace(call.started, idempotent=False)
 
     def _settled(self, entry: e.Settled) -> None:
@@ -228,7 +244,7 @@ class Tree:
             if decision.get("remember") == "run":
                 call.run.allowed.add(call.name)
         elif verb == "reconcile":
-            call.cut, call.failures = None, 0
+            call.interruption, call.failures = None, 0
 
     def _closed(self, entry: e.Closed) -> None:
         request = self.pending.pop(entry.request)
@@ -238,27 +254,45 @@ class Tree:
             if call and request.opened.kind == "question":
                 call.ask, call.answers, call.outcome = None, None, "expired"
         elif call and request.decision is None:
-            call.request = None  # so that it opens again if a failed run proceeds,
-            self.requests_made -= request.opened.kind in _CHARGED  # and is charged only once
+            # If the failed run proceeds, the request opens again, and must count only once.
+            call.request = None
+            self.requests_made -= request.opened.kind in _CHARGED
 
-    def _set_in_flight(self, work: RunNode | CallNode) -> None:
-        work.start_seq = self.seq
-        self.in_flight[self.seq] = work
+    def _set_in_flight(self, node: RunNode | CallNode) -> None:
+        node.start_seq = self.seq
+        self.in_flight[self.seq] = node
 
-    def _clear_in_flight(self, work: RunNode | CallNode) -> None:
-        self.in_flight.pop(work.start_seq, None)
-        work.start_seq = 0
+    def _clear_in_flight(self, node: RunNode | CallNode) -> None:
+        self.in_flight.pop(node.start_seq, None)
+        node.start_seq = 0
 
     def _spend(self, run: RunNode, usage: Usage) -> None:
         for payer in run.lineage:
             payer.usage += usage
 
 
-_FOLDS = {tag: getattr(Tree, f"_{tag}") for tag in e.BY_TAG}
+_FOLDS: dict[type[e.Entry], Callable[[Tree, Any], None]] = {
+    e.RunBegun: Tree._begun,
+    e.StatusMoved: Tree._moved,
+    e.Planned: Tree._planned,
+    e.Stepped: Tree._stepped,
+    e.Warned: Tree._warned,
+    e.Reserved: Tree._reserved,
+    e.TextWritten: Tree._text_written,
+    e.Replied: Tree._replied,
+    e.ModelFailed: Tree._model_failed,
+    e.Started: Tree._started,
+    e.Asked: Tree._asked,
+    e.ToolInterrupted: Tree._interrupted,
+    e.Finished: Tree._finished,
+    e.Opened: Tree._opened,
+    e.Settled: Tree._settled,
+    e.Closed: Tree._closed,
+}
 
 
 class Draft:
-    """Entries that a tree has folded, and that are not stored yet. All share one instant."""
+    """New entries that the tree has folded, but that are not stored yet. All have one time."""
 
     def __init__(self, tree: Tree, now: int) -> None:
         self.tree = tree

@@ -1,4 +1,4 @@
-"""The messages that a model is shown, and the summary that a run's row keeps."""
+"""The messages that a model is shown."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -19,9 +19,11 @@ class Earlier:
 
 
 def history(run: RunNode, earlier: Iterable[RunNode], model: str | None) -> list[Message]:
-    """The history, with opaque parts only where `model` and this definition made them.
+    """The messages of a conversation's earlier turns, then the run's own.
 
-    With no `model`, all of the run's own are kept.
+    A provider refuses an opaque part, such as signed reasoning, that another model made or that
+    was made under other instructions and tools, so those are left out. With no `model`, only the
+    second test applies.
     """
     messages: list[Message] = []
     for turn in (*earlier, run):
@@ -32,18 +34,18 @@ def history(run: RunNode, earlier: Iterable[RunNode], model: str | None) -> list
             foreign = model not in (None, maker) or turn.begun.definition != run.begun.definition
             if foreign and isinstance(reply, Reply):
                 messages[start + index] = replace(reply, opaque=None)
-        # The round in which an earlier turn failed or was cancelled.
-        messages += [call.result or _last_word(call) for call in turn.calls]
+        # An earlier turn that failed or was cancelled may have left calls with no result.
+        messages += [call.result or _result_at_end(call) for call in turn.calls]
     return messages
 
 
-def _last_word(call: CallNode) -> ToolResult:
+def _result_at_end(call: CallNode) -> ToolResult:
     """All that is known of a call whose run ended before it had a result."""
     decision = (call.request.decision if call.request else None) or {}
     if (outcome := decision.get("outcome")) in ("done", "fail"):
         note = wording.reconciled(outcome, decision.get("result"))
     else:
-        note = wording.UNKNOWN_AT_END if call.cut or call.child else wording.NOT_FINISHED
+        note = wording.UNKNOWN_AT_END if call.interruption or call.child else wording.NOT_FINISHED
     if call.edited and call.started:
         note = wording.edited(call.arguments, note)
     return ToolResult(call.message.id, call.name, note, is_error=outcome != "done")

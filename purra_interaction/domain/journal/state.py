@@ -1,4 +1,26 @@
-"""What a tree is made of: runs, their calls, and the requests that those wait on."""
+"""What a tree is made of: runs, their calls, and the requests that those calls wait on.
+
+Only the fold changes these objects. The rules read them, and add entries.
+
+The life of a call
+------------------
+
+A call is made by a model's reply, and ends with exactly one result. In between it is in one of
+these phases. The rules test the fields in this order, so the first that is set names the phase.
+
+| Phase | Set | Entered by | What comes next |
+|---|---|---|---|
+| Finished | `result` | `Finished` | Nothing |
+| In flight | `start_seq` | `Started` | `Finished`, `Asked`, `ToolInterrupted` or a child's start |
+| Running a child | `child` | `RunBegun` | `Finished`, once the child has ended |
+| With a person | `request` | `Opened` | Once settled or expired: `Started` or `Finished` |
+| About to ask | `ask` | `Asked` | `Opened`, when the budget for requests allows |
+| Interrupted | `interruption` | `ToolInterrupted` | `Started` if idempotent, else `Opened` |
+| New | None of them | `Replied` | `Started`, `Opened` for approval, or `Finished` to refuse it |
+
+The other fields carry facts from one phase into the next, and are grouped below. A call can go
+round several times: approved, started, asking, answered, started again, interrupted, reconciled.
+"""
 
 from __future__ import annotations
 
@@ -15,35 +37,66 @@ AskOutcome = Literal["answered", "declined", "expired"]
 
 @dataclass(slots=True, eq=False)
 class RequestNode:
+    """A request that is pending, or that its call has yet to act on."""
+
     opened: e.Opened
     at: int
-    call: CallNode | None
+    call: CallNode | None  # None for a request to extend a budget
     decision: Json | None = None
     expired: bool = False
 
 
 @dataclass(slots=True, eq=False)
 class CallNode:
-    id: str
+    id: str  # ours; the provider's is in `message`
     run: RunNode
-    message: ToolCall
+    message: ToolCall  # as the model wrote it
+
+    # The phase.
+    result: ToolResult | None = None
+    start_seq: int = 0  # the number of the `Started` entry of the attempt in flight
+    child: RunNode | None = None
+    request: RequestNode | None = None
+    ask: e.Asked | None = None  # stays set while its request waits
+    interruption: e.ToolInterrupted | None = None  # stays set until it is reconciled or run again
+
+    # What may run. An approval holds for every later attempt.
     arguments: Json | None = None  # validated; None until it is shown to a person or started
-    started: e.Started | None = None  # the latest attempt
-    started_at: int = 0  # of the first attempt
-    attempts: int = 0  # leaving out those that were put off before the tool began
-    start_seq: int = 0
-    request: RequestNode | None = None  # until the call has acted on it
     approved: bool = False
-    edited: bool = False
-    cut: e.ToolInterrupted | None = None  # while its outcome is unknown
-    earlier_cut: e.ToolInterrupted | None = None  # what the latest attempt was to make good
-    failures: int = 0  # attempts in a row that timed out or could not tell their outcome
-    ask: e.Asked | None = None  # until its questions are settled
+    edited: bool = False  # `arguments` are a person's, not the model's
+
+    # Its attempts.
+    started: e.Started | None = None  # the latest
+    started_at: int = 0  # the time of the first
+    attempts: int = 0  # not counting those whose tool never began
+    failures: int = 0  # in a row that timed out, or could not tell their outcome
+    # From before the latest attempt. It is restored if that attempt's tool never began.
+    earlier_interruption: e.ToolInterrupted | None = None
+
+    # What came of its last question. The next attempt gets these in its `ToolContext`.
     outcome: AskOutcome | None = None
     answers: Json | None = None
     state: Any = None
-    child: RunNode | None = None
-    result: ToolResult | None = None
+
+    @property
+    def idempotency_key(self) -> str:
+        return f"{self.run.lineage[0].id}-{self.id}"
+
+    @property
+    def uncertain(self) -> bool:
+        """Whether only a person can say what became of it."""
+        return bool(self.interruption and self.started and not self.started.idempotent)
+
+    def as_started(self) -> Json:
+        """The fields of `Call` that show a person what ran."""
+        assert self.started
+        return {
+            "name": self.name,
+            "arguments": self.arguments,
+            "risk": self.started.risk,
+            "idempotency_key": self.idempotency_key,
+            "may_be_running": bool(self.interruption and self.interruption.may_be_running),
+        }
 
     @property
     def name(self) -> str:
@@ -62,28 +115,33 @@ class CallNode:
 
 @dataclass(slots=True, eq=False)
 class RunNode:
-    key: str  # as in `Entry.run`
+    id: str
+    key: str  # what its entries have as `run`: a child's id, or empty for the root
     begun: e.RunBegun
     parent: CallNode | None
-    messages: list[Message]
-    size: int  # characters of history, for estimates
-    moved: e.StatusMoved = field(default_factory=lambda: e.StatusMoved("ready"))
-    usage: Usage = field(default_factory=Usage)
+    messages: list[Message]  # without the results of the open round
+    size: int  # characters of history, from which tokens are estimated
+    moved: e.StatusMoved = field(default_factory=lambda: e.StatusMoved("ready"))  # the latest
+    usage: Usage = field(default_factory=Usage)  # with that of the runs under it
     calls: list[CallNode] = field(default_factory=list)  # of the open round
-    call_ids: set[str] = field(default_factory=set)  # as the provider knows them
-    start_seq: int = 0
-    cap: int | None = None
-    rates: list[float] | None = None
-    text: list[str] = field(default_factory=list)  # of the model call in flight
-    last_input: int = 0  # tokens, as the provider counted them
-    last_size: int = 0  # `size`, as of that count
-    failed_attempts: int = 0  # model calls in a row that were dropped or cut off
-    lost: e.ModelFailed | None = None  # how the last model call ended, if with no reply
+    call_ids: set[str] = field(default_factory=set)  # all so far, as the provider knows them
     output: str | None = None
-    opaque_from: dict[int, str] = field(default_factory=dict)  # message index -> model
+    opaque_from: dict[int, str] = field(default_factory=dict)  # a reply's index -> its model
     allowed: set[str] = field(default_factory=set)  # tools approved for the whole run
     plan: list[str] = field(default_factory=list)
     steps_done: set[int] = field(default_factory=set)
+
+    # The model call in flight.
+    start_seq: int = 0  # the number of its `Reserved` entry
+    cap: int | None = None
+    rates: list[float] | None = None
+    text: list[str] = field(default_factory=list)
+
+    # Earlier model calls.
+    last_input: int = 0  # the input tokens of the last, as the provider counted them
+    last_size: int = 0  # `size` at the time of that count
+    failed_attempts: int = 0  # in a row that were dropped or cut off
+    model_failure: e.ModelFailed | None = None  # how the last ended, if with no reply
 
     @property
     def status(self) -> RunStatus:

@@ -9,7 +9,7 @@ from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import RunNode
-from purra_interaction.domain.questions.question import stored_question
+from purra_interaction.domain.journal.to_requests import request_view
 from purra_interaction.domain.types.events import (
     BudgetWarning,
     Event,
@@ -26,13 +26,13 @@ from purra_interaction.domain.types.events import (
     ToolStarted,
     ToolSuspended,
 )
-from purra_interaction.domain.types.requests import Call, Decision
+from purra_interaction.domain.types.requests import Decision
 from purra_interaction.domain.types.runs import PlanStep
 
 
 def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
     """Apply the entry to the tree, and describe it."""
-    # Applying forgets a finished call and a landed ticket, so take them first.
+    # Applying the entry may finish the call or end the model's attempt, so look those up first.
     call = tree.calls.get(getattr(entry, "call", ""))
     attempt = tree.runs[entry.run].start_seq if entry.run in tree.runs else 0
     tree.apply(entry, at)
@@ -40,7 +40,7 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
     base: dict[str, Any] = {
         "seq": tree.seq,
         "at": moment(at),
-        "run_id": tree.run_id(run),
+        "run_id": run.id,
         "agent_path": tuple(run.path),
     }
     match entry:
@@ -68,7 +68,10 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
             took = timedelta(microseconds=at - call.started_at) if call.started else None
             return ToolFinished(call.id, call.name, entry.content, entry.is_error, took, **base)
         case e.Opened():
-            return _request_opened(entry, base)
+            r = request_view(entry, "", tree.id, at)
+            return RequestOpened(
+                r.id, r.kind, entry.call or None, r.questions, r.call, r.detail, **base
+            )
         case e.Settled():
             decision, answers = Decision(**entry.decision), entry.decision.get("answers")
             return RequestSettled(entry.request, decision, answers, entry.by, **base)
@@ -89,14 +92,6 @@ def _model_finished(
         return ModelFinished(attempt, usage, tree.root.usage, entry.incomplete, False, None, **base)
     discarded, reason = entry.cause != "stop", entry.message or entry.cause
     return ModelFinished(attempt, usage, tree.root.usage, True, discarded, reason, **base)
-
-
-def _request_opened(entry: e.Opened, base: Json) -> Event:
-    body = entry.body
-    questions = tuple(map(stored_question, body.get("questions", ())))
-    call, detail = Call(**body["call"]) if "call" in body else None, body.get("detail", "")
-    call_id = entry.call or None
-    return RequestOpened(entry.request, entry.kind, call_id, questions, call, detail, **base)
 
 
 def _steps(run: RunNode) -> tuple[PlanStep, ...]:

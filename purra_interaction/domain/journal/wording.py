@@ -1,14 +1,14 @@
-"""What we tell a model, or a person, in our own voice."""
+"""The sentences that the library itself tells a model or a person.
+
+Most are stored in an entry, so changing one affects only new runs. Those at the end of the file
+are not: see the note there.
+"""
 
 from collections.abc import Sequence
 
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.domain.journal.entries import Cause, StatusMoved, ToolInterrupted
 
-CARRY_ON = (
-    "[System note: your last reply was cut off before it was finished. "
-    "Carry on, and make your next reply complete in itself.]"
-)
 RAN_BEFORE = "An earlier attempt at this call may have had its effect. "
 CUT_OFF = "Not run: your reply was cut off before this call was complete. Make the call again."
 NOBODY_DECIDED = "Not run: it needed approval, and nobody decided before the request expired."
@@ -17,8 +17,6 @@ PLAN_NOT_ACCEPTED = (
     "Not run: the plan that you submitted before this call had not been accepted. "
     "Read its result, and make this call again if the plan still needs it."
 )
-NOT_FINISHED = "No result: the run ended before this call finished."
-UNKNOWN_AT_END = "No result: the run ended while this call ran. It may or may not have had effect."
 
 _CAUSES: dict[Cause, str] = {
     "crash": "its process died or lost its lease",
@@ -50,18 +48,6 @@ def denied(reason: str | None) -> str:
 
 def unavailable(why: Exception) -> str:
     return f"The tool ran, result unavailable: {str(why).rstrip('.')}. Do not repeat the call."
-
-
-def edited(arguments: Json | None, content: str) -> str:
-    return f"[A person changed this call's arguments to {dumps(arguments)}]\n{content}"
-
-
-def reconciled(outcome: str, result: str | None) -> str:
-    if outcome == "done":
-        return result or "This call was interrupted. A person confirmed that it took effect."
-    return "This call was interrupted. A person marked it as failed." + (
-        f" {result}" if result else ""
-    )
 
 
 def cut_short(name: str, cut: ToolInterrupted) -> str:
@@ -99,3 +85,27 @@ def child_ended(moved: StatusMoved, uncertain: Sequence[str]) -> str:
     if uncertain:
         text += f" These calls of it may or may not have had effect: {', '.join(uncertain)}."
     return text
+
+
+# Part of the stored format. These are put into a history each time the journal is read, so a change
+# would rewrite what a paused run's model has already seen, and a provider that signs its reasoning
+# would refuse that history. A test pins each. For new wording, store it in the entry.
+
+CARRY_ON = (
+    "[System note: your last reply was cut off before it was finished. "
+    "Carry on, and make your next reply complete in itself.]"
+)
+NOT_FINISHED = "No result: the run ended before this call finished."
+UNKNOWN_AT_END = "No result: the run ended while this call ran. It may or may not have had effect."
+
+
+def edited(arguments: Json | None, content: str) -> str:
+    return f"[A person changed this call's arguments to {dumps(arguments)}]\n{content}"
+
+
+def reconciled(outcome: str, result: str | None) -> str:
+    if outcome == "done":
+        return result or "This call was interrupted. A person confirmed that it took effect."
+    return "This call was interrupted. A person marked it as failed." + (
+        f" {result}" if result else ""
+    )

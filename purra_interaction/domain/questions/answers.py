@@ -1,7 +1,7 @@
 """Turning what a person sent into the answers that are stored."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Literal, Protocol
 
 from purra_interaction.base import limits
 from purra_interaction.domain.questions.choices import Choices
@@ -10,8 +10,18 @@ from purra_interaction.domain.questions.numbers import read_integer, read_number
 from purra_interaction.domain.questions.text import Unreadable, fold, quoted, tidy, trim
 from purra_interaction.errors import InvalidAnswer
 
-if TYPE_CHECKING:
-    from purra_interaction.domain.questions.question import Question
+QuestionType = Literal["text", "choice", "multi", "boolean", "integer", "number", "date"]
+
+
+class Answerable(Protocol):
+    """The part of a `Question` that says what answers it."""
+
+    id: str
+    type: QuestionType
+    choices: tuple[str, ...]
+    allow_other: bool
+    required: bool
+
 
 _YES = {"y", "yes", "true", "on", "1", "是", "是的", "对", "對", "好"}
 _NO = {"n", "no", "false", "off", "0", "否", "不", "不是", "不对", "不對"}
@@ -26,7 +36,7 @@ _HINTS = {
 
 
 def normalise_answers(
-    questions: Sequence["Question"], answers: Mapping[str, object]
+    questions: Sequence[Answerable], answers: Mapping[str, object]
 ) -> dict[str, Any]:
     """Return one JSON value for each question, in order; `None` where an optional one is skipped.
 
@@ -59,7 +69,7 @@ def normalise_answers(
     return values
 
 
-def describe_allowed(question: "Question") -> str:
+def describe_allowed(question: Answerable) -> str:
     """Say in a phrase what answers the question, such as "one of: staging, production"."""
     if not question.choices:
         return _HINTS[question.type]
@@ -68,7 +78,7 @@ def describe_allowed(question: "Question") -> str:
     return f"{count} of: {', '.join(map(_label, question.choices))}{other}"
 
 
-def read_answer(question: "Question", value: object) -> Any:
+def read_answer(question: Answerable, value: object) -> Any:
     """Normalise one value, or raise `Unreadable`. A blank one is `None`."""
     _check_size(question, value)
     if value is None or (isinstance(value, str) and not trim(value)):
@@ -91,12 +101,12 @@ def read_answer(question: "Question", value: object) -> Any:
             return read_date(value)
 
 
-def explain(question: "Question", value: object, fault: Unreadable) -> str:
+def explain(question: Answerable, value: object, fault: Unreadable) -> str:
     """Say what was sent, what is wrong with it and what would do."""
     return f"{quoted(value)} {fault} (allowed: {describe_allowed(question)})"
 
 
-def _check_size(question: "Question", value: object) -> None:
+def _check_size(question: Answerable, value: object) -> None:
     items = value if isinstance(value, list | tuple | set | frozenset) else [value]
     text = "".join(item for item in items if isinstance(item, str))
     limits.check_text(f"answer to {quoted(question.id)}", text, limits.ANSWER_BYTES)

@@ -3,18 +3,17 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from pydantic import BaseModel, ConfigDict
 
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import span
-from purra_interaction.domain.questions.answers import explain, read_answer
+from purra_interaction.domain.questions.answers import QuestionType, explain, read_answer
 from purra_interaction.domain.questions.text import Unreadable, quoted, tidy, trim
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
-QuestionType = Literal["text", "choice", "multi", "boolean", "integer", "number", "date"]
 _TYPES = get_args(QuestionType)
 
 QUESTIONS_SCHEMA: Json = {

@@ -1,8 +1,9 @@
-"""Changes to a tree that need no agent, so that any process can make them."""
+"""Changes to a tree that need no agent, so that any process can make them: stop, cancel, end."""
+
+from collections.abc import Sequence
 
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
-from purra_interaction.base.times import moment
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.calls import shown, uncertain_calls
@@ -11,7 +12,7 @@ from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.rules import spending
 from purra_interaction.domain.types.budgets import Extension, extension_of
 from purra_interaction.domain.types.states import ENDED, RequestKind, RunStatus
-from purra_interaction.errors import Conflict, DeadlineExceeded, RunFailed
+from purra_interaction.errors import Conflict, ConversationBusy, RunFailed
 
 MOST_DEATHS = 5
 
@@ -19,8 +20,9 @@ MOST_DEATHS = 5
 def take(draft: Draft, fence: int, dead_fence: int | None, deaths: int, trace: str = "") -> None:
     """Begin executing. Whatever is still in flight belonged to an executor that is gone.
 
-    `dead_fence` is that of a lease whose holder is known to have exited. It may have died with
-    nothing but its claim stored, and then the work is that of an earlier holder, who may live.
+    `dead_fence` is the fence of a lease whose holder is known to have exited. The calls in flight
+    are surely no longer running only if they were started under that very lease. Its holder may
+    have died right after its claim, and then they belong to an earlier holder, who may be frozen.
     """
     owner_may_live = draft.tree.root.moved.fence != dead_fence
     draft.add(e.StatusMoved("running", fence=fence, trace=trace))
@@ -31,13 +33,17 @@ def take(draft: Draft, fence: int, dead_fence: int | None, deaths: int, trace: s
 
 
 def hand_back(draft: Draft) -> None:
-    """Stop executing. Work that was launched has reported its end, so the rest never began."""
+    """Stop executing, and leave the tree ready for another executor.
+
+    Every call that began has reported its end by now, so those still in flight never began.
+    """
     interrupt(draft, draft.tree.root, "unstarted", may_be_running=False)
     open_reconciles(draft)
     draft.add(e.StatusMoved("ready"))
 
 
 def pause(draft: Draft) -> None:
+    """Wait for people. First close the settled requests that have been acted on."""
     tree = draft.tree
     for request in list(tree.pending.values()):
         held = request.call.request if request.call else tree.budget_request
@@ -46,8 +52,13 @@ def pause(draft: Draft) -> None:
     draft.add(e.StatusMoved("waiting"))
 
 
+def wakes(status: RunStatus, requests_waiting: int) -> bool:
+    """Whether a tree becomes ready: it was paused, and no request of it waits any longer."""
+    return status == "waiting" and not requests_waiting
+
+
 def wake(draft: Draft) -> None:
-    if draft.tree.root.status == "waiting" and not draft.tree.waiting:
+    if wakes(draft.tree.root.status, len(draft.tree.waiting)):
         draft.add(e.StatusMoved("ready"))
 
 
@@ -61,7 +72,8 @@ def stop(draft: Draft, by: str | None) -> None:
 def cancel(draft: Draft, run_id: str, by: str | None) -> None:
     tree = draft.tree
     target = tree.runs.get(run_id, tree.root)
-    # A run with no end of its own shows its root's status, and a child's root goes on.
+    # A run that has not ended shows its root's status. When a child is cancelled the root goes on,
+    # so each run under that child needs an end of its own.
     under = [run for run in tree.runs.values() if target in run.lineage] if target.parent else []
     for run in reversed(under or [target]):
         if tree.root.status not in ("completed", "cancelled") and run.live:
@@ -85,32 +97,16 @@ def proceed(draft: Draft, extend: Extension | None, by: str | None) -> None:
     draft.add(e.StatusMoved("waiting" if tree.waiting else "ready", extend=extension, by=by))
 
 
-def apply_timers(draft: Draft) -> None:
-    """Apply what the passing of time has decided: the deadline, or else expiries."""
-    tree = draft.tree
-    if tree.root.status in ENDED:
-        return
-    deadline = tree.limits.get("deadline")
-    for request in tree.waiting:
-        at = request.opened.expires_at
-        if at is not None and at <= min(draft.now, deadline or at):
-            draft.add(e.Closed(request.opened.request, "expired", run=request.opened.run))
-    if deadline is not None and deadline <= draft.now:
-        message = f"The deadline passed at {moment(deadline):%Y-%m-%d %H:%M:%S} UTC."
-        error = {"code": DeadlineExceeded.code, "message": message, "budget": "deadline"}
-        end(draft, tree.root, "failed", error)
-    wake(draft)
-
-
 def end(
     draft: Draft, run: RunNode, status: RunStatus, error: Json | None = None, by: str | None = None
 ) -> None:
-    """End a run and leave nothing under it pending. Its answers stay in the tree's state."""
+    """End a run and leave nothing under it pending. If it proceeds, its answers still hold."""
     tree = draft.tree
     interrupt(draft, run, "end")
     for request in list(tree.pending.values()):
         opened = request.opened
-        # What a finished child has used stays `ready` until the whole tree pauses or ends.
+        # A completed child's settled requests stay `ready` until the whole tree pauses or ends, so
+        # that after a crash the list of pending requests still leads to the tree.
         if run in tree.runs[opened.run].lineage and (status != "completed" or not run.parent):
             used = request.decision and status != "cancelled"
             draft.add(e.Closed(opened.request, "resumed" if used else "cancelled", run=opened.run))
@@ -118,12 +114,13 @@ def end(
 
 
 def interrupt(draft: Draft, under: RunNode, cause: e.Cause, may_be_running: bool = True) -> None:
-    for work in list(draft.tree.in_flight.values()):
-        if isinstance(work, RunNode):
-            if under in work.lineage:
-                draft.add(spending.lost_call(work, cause))
-        elif under in work.run.lineage:
-            draft.add(e.ToolInterrupted(work.id, cause, may_be_running, run=work.run.key))
+    """End every call that is in flight in a run or below it."""
+    for node in list(draft.tree.in_flight.values()):
+        if isinstance(node, RunNode):
+            if under in node.lineage:
+                draft.add(spending.lost_call(node, cause))
+        elif under in node.run.lineage:
+            draft.add(e.ToolInterrupted(node.id, cause, may_be_running, run=node.run.key))
 
 
 def open_reconciles(draft: Draft) -> None:
@@ -133,8 +130,11 @@ def open_reconciles(draft: Draft) -> None:
 
 
 def open_reconcile(draft: Draft, call: CallNode) -> None:
-    assert call.cut
-    body = {"call": shown(draft.tree, call), "detail": wording.cut_short(call.name, call.cut)}
+    assert call.interruption
+    body = {
+        "call": shown(draft.tree, call),
+        "detail": wording.cut_short(call.name, call.interruption),
+    }
     open_request(draft, "reconcile", body, call)
 
 
@@ -149,3 +149,18 @@ def open_request(
     expires_at = None if expires_in is None else draft.now + expires_in
     body = {"agent_path": run.path, **body}
     draft.add(e.Opened(new_id("req"), kind, body, call.id if call else "", expires_at, run=run.key))
+
+
+def refuse_busy(conversation: str, run_id: str, status: RunStatus, waiting: Sequence[str]) -> None:
+    """Raise unless a conversation's last turn has ended. `waiting` holds its requests' ids."""
+    if status in ENDED:
+        return
+    if status == "stopped":
+        state = "is stopped. Call proceed() on it"
+    elif waiting:
+        state = f"waits for {', '.join(waiting)}. Settle that"
+    else:
+        state = f"is {status}. Let it end"
+    raise ConversationBusy(
+        f"Conversation {conversation!r} is busy: run {run_id} {state}, or cancel the run."
+    )

@@ -2,16 +2,20 @@
 
 It adds entries to a draft until only outside work can move the tree further. It starts nothing
 itself: the runner stores the draft, and then starts whatever the tree has in flight.
+
+One pass walks the tree from the root. A run with an open round advances each call by its phase
+(see `journal/state.py`). A run with no open round ends, or reserves its next model call. If the
+pass leaves nothing in flight, the tree pauses, fails on a budget, or is handed back.
 """
 
 from purra_interaction.base import limits
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.journal import calls, wording
 from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
-from purra_interaction.domain.rules import control, spending
+from purra_interaction.domain.rules import control, spending, timers
 from purra_interaction.domain.rules.review import DecisionContext, Review, refusal
 from purra_interaction.domain.types import prices
 from purra_interaction.domain.types.messages import Reply
@@ -25,7 +29,7 @@ _REASON_LENGTH = 2_000
 def decide(draft: Draft, context: DecisionContext, draining: bool = False) -> None:
     """While `draining`, start nothing, and hand the tree back once nothing is in flight."""
     draft.tree.pass_time(draft.now)
-    control.apply_timers(draft)
+    timers.apply_timers(draft)
     if draft.tree.root.status == "running":
         _Pass(draft, context, draining).decide()
 
@@ -35,9 +39,10 @@ class _Pass:
         self.draft, self.tree, self.add = draft, draft.tree, draft.add
         self.context = context
         self.draining = draining
-        self.unblocked = not self.tree.waiting  # no settled call goes on while another waits
-        self.held_back = False  # by draining
-        self.spent: str | None = None  # a budget that held something back
+        # A call acts on its settled request only once no other request of the tree waits.
+        self.nobody_waits = not self.tree.waiting
+        self.held_back = False  # whether draining kept something from starting
+        self.spent: str | None = None  # the first budget that kept something from starting
 
     def decide(self) -> None:
         tree = self.tree
@@ -78,8 +83,10 @@ class _Pass:
             return
         if run.output is not None:
             control.end(self.draft, run, "completed")
-        elif run.lost and (run.lost.cause == "error" or run.failed_attempts >= ATTEMPTS):
-            self.fail_on_model(run, run.lost.message)
+        elif run.model_failure and (
+            run.model_failure.cause == "error" or run.failed_attempts >= ATTEMPTS
+        ):
+            self.fail_on_model(run, run.model_failure.message)
         elif run.failed_attempts >= ATTEMPTS:
             self.fail_on_model(run, f"{ATTEMPTS} replies in a row were cut off by a token limit.")
         elif self.may("max_model_calls", "max_active_time"):
@@ -94,7 +101,7 @@ class _Pass:
         if left := spending.tokens_left(self.tree, run, rates):
             (tokens, budget), share = left, cap or spending.REPLY_TOKENS
             if tokens < share and spending.calling(self.tree):
-                return  # a sibling may not need all that it reserved
+                return  # wait: another run's model call may use less than it reserved
             if tokens <= 0:
                 self.spent = budget
                 return
@@ -107,7 +114,7 @@ class _Pass:
     # Budgets
 
     def may(self, *budgets: str) -> bool:
-        """Whether something that needs these budgets can begin now."""
+        """Whether something that needs these budgets can begin now. If not, note the reason."""
         if self.draining:
             self.held_back = True
             return False
@@ -115,18 +122,18 @@ class _Pass:
         self.spent = self.spent or spent
         return spent is None
 
-    def standing(self, budget: str) -> Json:
+    def budget_state(self, budget: str) -> Json:
         amount, limit = spending.USED[budget](self.tree), self.tree.limits[budget]
         return {"name": budget, "used": amount, "limit": limit}
 
     def fail_on_budget(self, budget: str, refusal: str = "") -> None:
-        message = wording.spent(**self.standing(budget)) + refusal
+        message = wording.spent(**self.budget_state(budget)) + refusal
         error = {"code": BudgetExceeded.code, "message": message, "budget": budget}
         control.end(self.draft, self.tree.root, "failed", error)
 
     def ask_for_budget(self, budget: str) -> None:
-        standing = self.standing(budget)
-        body = {"budget": standing, "detail": wording.spent(**standing)}
+        state = self.budget_state(budget)
+        body = {"budget": state, "detail": wording.spent(**state)}
         timeout = self.context.spec(self.tree.root).request_timeout
         control.open_request(self.draft, "budget", body, expires_in=timeout)
 
@@ -137,12 +144,12 @@ class _Pass:
             self.follow_child(call, call.child)
         elif call.request:
             settled = call.request.decision or call.request.expired
-            if settled and self.unblocked:
+            if settled and self.nobody_waits:
                 self.act_on(call, call.request)
         elif call.ask:
             self.ask(call, call.ask.questions, call.ask.expires_in)
-        elif call.cut:
-            self.recover(call, call.cut)
+        elif call.interruption:
+            self.recover(call, call.interruption)
         elif _reply(call).incomplete:
             self.finish(call, wording.CUT_OFF, is_error=True)
         else:
@@ -157,8 +164,8 @@ class _Pass:
             except LimitExceeded as error:
                 self.finish(call, wording.unavailable(error), is_error=True)
         elif child.status in ENDED:
-            doubts = [c for c in calls.uncertain_calls(self.tree) if child in c.run.lineage]
-            message = wording.child_ended(child.moved, [c.name for c in doubts])
+            uncertain = [c.name for c in self.tree.uncertain_calls if child in c.run.lineage]
+            message = wording.child_ended(child.moved, uncertain)
             self.finish(call, message, is_error=True)
 
     def act_on(self, call: CallNode, request: RequestNode) -> None:
@@ -190,7 +197,7 @@ class _Pass:
             self.finish(call, (wording.RAN_BEFORE if call.attempts else "") + review, is_error=True)
         elif review.kind == "question" and call.started:
             self.ask_user(call, review)
-        elif call.started and call.attempts:
+        elif call.started and call.attempts:  # a later attempt, which keeps the first's permission
             if self.may("max_active_time"):
                 self.start(call, review, call.started.allowed_by)
         elif reason := refusal(self.tree, call, review):
@@ -219,7 +226,7 @@ class _Pass:
                 "risk": review.risk,
                 "reason": _reply(call).text[-_REASON_LENGTH:],
                 "can_remember": list(review.can_remember),
-                "idempotency_key": calls.idempotency_key(self.tree, call),
+                "idempotency_key": call.idempotency_key,
             }
             timeout = self.context.spec(call.run).request_timeout
             control.open_request(self.draft, "approval", {"call": shown}, call, timeout)
@@ -251,7 +258,9 @@ class _Pass:
         elif call.request and call.request.decision:
             self.finish(call, wording.declined(call.request.decision.get("reason")))
         elif not self.ask(call, questions, None) and call.start_seq:
-            self.add(e.Asked(call.id, questions, run=call.run.key))  # held until it may open
+            self.add(
+                e.Asked(call.id, questions, run=call.run.key)
+            )  # it opens once the budget allows
 
     def ask(self, call: CallNode, questions: list[Json], expires_in: int | None) -> bool:
         if spent := spending.first_spent(self.tree, "max_requests"):
@@ -267,7 +276,10 @@ class _Pass:
 
 
 def result(call: CallNode, content: str, is_error: bool) -> e.Finished:
-    """A provider may refuse a changed call, so a person's edit is reported in its result."""
+    """The call's result, which also tells the model of a person's edit.
+
+    The call itself stays as written in the history, since a provider may refuse a changed one.
+    """
     if call.edited:
         content = wording.edited(call.arguments, content)
     return e.Finished(call.id, content, is_error, run=call.run.key)

@@ -1,4 +1,4 @@
-"""What today's agents make of a call, and what a run's mode and a tree's limits forbid."""
+"""Reviewing a call: what the agent's code says of it, and what its run's mode and limits forbid."""
 
 from dataclasses import dataclass
 from itertools import takewhile
@@ -20,7 +20,7 @@ ToolKind = Literal["function", "question", "agent", "plan", "step"]
 
 @dataclass(slots=True)
 class Review:
-    """What today's agent makes of a call whose arguments are valid."""
+    """A call with valid arguments, as the agent's present code judges it."""
 
     kind: ToolKind
     arguments: Json

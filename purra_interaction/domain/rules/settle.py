@@ -7,12 +7,14 @@ from typing import Any, get_args
 from purra_interaction.base import limits
 from purra_interaction.base.json_schema import schema_faults
 from purra_interaction.base.jsontext import Json, digest, dumps
-from purra_interaction.domain.journal.entries import Settled
+from purra_interaction.domain.journal.entries import Entry, Settled, StatusMoved
 from purra_interaction.domain.questions.answers import normalise_answers
+from purra_interaction.domain.rules.control import wakes
 from purra_interaction.domain.types.budgets import extension_of
 from purra_interaction.domain.types.requests import Call, Outcome, Request, SpentBudget
-from purra_interaction.domain.types.states import VERBS, Verb
+from purra_interaction.domain.types.states import VERBS, RunStatus, Verb
 from purra_interaction.errors import (
+    Conflict,
     IdempotencyConflict,
     InvalidAnswer,
     InvalidArgument,
@@ -36,8 +38,7 @@ class Settlement:
 
     def __post_init__(self) -> None:
         limits.check_by(self.by)
-        if self.revision is not None and type(self.revision) is not int:
-            raise InvalidArgument(f"`revision` must be a whole number, not {self.revision!r}.")
+        limits.check_revision(self.revision)
         if self.key is not None:
             object.__setattr__(self, "key", limits.check_name("key", self.key))
 
@@ -155,3 +156,28 @@ def _json(name: str, value: object) -> Any:
         return limits.check_json(name, value)
     except InvalidArgument as error:
         raise InvalidAnswer({name: str(error)}) from None
+
+
+def entries_for(settled: Settled, status: RunStatus, requests_waiting: int) -> list[Entry]:
+    """All that a settlement appends to its tree. `requests_waiting` counts the settled one too."""
+    return [settled, StatusMoved("ready")] if wakes(status, requests_waiting - 1) else [settled]
+
+
+def changes_summary(request: Request) -> bool:
+    """Whether settling it changes a run's budgets or uncertain calls, which needs the fold."""
+    return request.kind in ("budget", "reconcile")
+
+
+def check_answered(request: Request, revision: int | None) -> None:
+    """Raise unless a question that has no run is ready to start one."""
+    name = f"Request {request.id}"
+    if request.state == "waiting":
+        raise Conflict(f"{name} has no answer yet. Resume it once it is ready.")
+    if request.state != "ready":
+        raise RequestClosed(f"{name} is {request.state}, so nothing was submitted. Ask again.")
+    if request.answers is None:
+        raise RequestClosed(f"{name} was declined, so nothing was submitted. Cancel it.")
+    if revision not in (None, request.revision):
+        raise RevisionConflict(
+            f"{name} is at revision {request.revision}, not {revision}. Read it again."
+        )

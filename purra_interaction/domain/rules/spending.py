@@ -37,7 +37,10 @@ def first_spent(tree: Tree, *budgets: str) -> str | None:
 
 
 def tokens_left(tree: Tree, run: RunNode, rates: list[float] | None) -> tuple[int, str] | None:
-    """What a call of this run could generate, and the budget that says so."""
+    """The most tokens that this run's next model call may generate, and the tightest budget.
+
+    What other calls in flight have reserved counts as spent. None if no budget limits it.
+    """
     limits, left = tree.limits, []
     if "max_generation_tokens" in limits:
         tokens = limits["max_generation_tokens"] - tree.root.usage.output_tokens
@@ -57,9 +60,10 @@ def tokens_left(tree: Tree, run: RunNode, rates: list[float] | None) -> tuple[in
 
 
 def least_input(run: RunNode) -> int:
-    """What the run's next call will read, erring low, so as to refuse none that would fit.
+    """A low estimate of the input tokens of the run's next model call.
 
-    History only grows, and a long prompt or result adds at least half of its estimate.
+    It errs low so that no call which would fit the budget is refused. The input is at least what
+    the provider last counted, plus half of the estimate for any long text that has come since.
     """
     gained = run.size - run.last_size
     return run.last_input + (estimate(gained) // 2 if gained > _LONG_INPUT else 0)
@@ -71,7 +75,7 @@ def _cost(rates: list[float], input_tokens: int, output_tokens: int) -> float:
 
 def calling(tree: Tree) -> list[RunNode]:
     """The runs with a model call in flight."""
-    return [work for work in tree.in_flight.values() if isinstance(work, RunNode)]
+    return [node for node in tree.in_flight.values() if isinstance(node, RunNode)]
 
 
 def estimate(characters: int) -> int:
@@ -98,11 +102,3 @@ def warn(draft: Draft) -> None:
             amount = USED[name](tree)
             if amount >= WARN_AT * limit:
                 draft.add(e.Warned(name, amount, limit))
-
-
-def alarm(tree: Tree) -> int | None:
-    """When time alone will next change what an executor should do."""
-    times = [tree.limits.get("deadline"), *(r.opened.expires_at for r in tree.waiting)]
-    if "max_active_time" in tree.limits and calling(tree):
-        times.append(tree.at + round(tree.limits["max_active_time"] * SECOND) - tree.active_time)
-    return min((at for at in times if at is not None), default=None)

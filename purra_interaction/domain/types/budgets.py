@@ -1,7 +1,7 @@
 """What a run tree may spend.
 
-Users write `Budgets`. The journal holds `Limits`: a plain number for each budget that is set,
-with `max_active_time` in seconds and `deadline` as an instant.
+Users write `Budgets`. The journal holds `StoredBudgets`: a plain number for each budget that is
+set, with `max_active_time` in seconds and `deadline` as an instant.
 """
 
 from collections.abc import Mapping
@@ -53,7 +53,7 @@ class Budgets(BaseModel):
     @field_validator("max_active_time", "deadline", mode="before")
     @classmethod
     def _unmistakable(cls, value: object) -> object:
-        """Left alone, `True` would be one second, "2030" half an hour, and `time.time()` never."""
+        """Refuse what pydantic would misread as a duration: `True`, "2030" or `time.time()`."""
         if isinstance(value, bool) or (isinstance(value, str) and value.strip().isdecimal()):
             raise ValueError(f"give a timedelta or a number of seconds, not {value!r}")
         if isinstance(value, int | float) and value > _TIMESTAMP:
@@ -117,7 +117,9 @@ def extended(limits: StoredBudgets, extension: StoredBudgets) -> StoredBudgets:
     """A deadline is replaced. Any other budget grows, unless it had no limit."""
     grown = {}
     for name in extension.keys() & limits.keys():
-        most = LONGEST - 1 if name == "max_active_time" else _LARGEST  # that `Budgets` can show
+        most = (
+            LONGEST - 1 if name == "max_active_time" else _LARGEST
+        )  # the most that `Budgets` takes
         grown[name] = min(round(limits[name] + extension[name], 10), most)
     if "deadline" in extension:
         grown["deadline"] = extension["deadline"]

@@ -4,7 +4,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.questions.question import Question, stored_question
+from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.states import RequestKind, RequestState, Verb
 from purra_interaction.domain.types.views import View
 
@@ -87,12 +87,6 @@ class Request(View):
     created_at: datetime
     settled_at: datetime | None = None
     expires_at: datetime | None = None
-
-
-def request_from(body: Json, **fields: Any) -> Request:
-    """A request, from the stored fields that belong to its kind and those that all have."""
-    questions = tuple(map(stored_question, body.get("questions", ())))
-    return Request(**{**body, **fields, "questions": questions})
 
 
 class Grant(View):

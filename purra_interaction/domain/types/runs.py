@@ -1,17 +1,15 @@
-"""Runs, as users see them, and the definition that a run begins with."""
+"""Runs, as users see them."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property, lru_cache
 from typing import Literal
 
-from purra_interaction.base.jsontext import digest, dumps, loads
 from purra_interaction.base.limits import check_name
 from purra_interaction.domain.types.budgets import Budgets
-from purra_interaction.domain.types.messages import Message, ToolSpec, Usage
+from purra_interaction.domain.types.messages import Message, Usage
 from purra_interaction.domain.types.requests import Call
 from purra_interaction.domain.types.states import RunStatus
-from purra_interaction.domain.types.views import View, to_json
+from purra_interaction.domain.types.views import View
 
 Mode = Literal["reactive", "planned", "auto"]
 
@@ -29,28 +27,6 @@ class Preset:
 
     def __str__(self) -> str:
         return f"{self.id}@{self.revision}"
-
-
-@dataclass(frozen=True)
-class Definition:
-    """What the model is told on every call of a run. Stored once, under its fingerprint."""
-
-    instructions: str
-    tools: tuple[ToolSpec, ...]
-
-    @cached_property
-    def text(self) -> str:
-        return dumps(to_json(self))
-
-    @cached_property
-    def id(self) -> str:
-        return digest(to_json(self))[:20]
-
-    @staticmethod
-    @lru_cache(maxsize=32)
-    def load(text: str) -> "Definition":
-        body = loads(text)
-        return Definition(body["instructions"], tuple(ToolSpec(**tool) for tool in body["tools"]))
 
 
 class PlanStep(View):

@@ -8,10 +8,11 @@ from typing import Any
 
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.prices import Pricing
-from purra_interaction.domain.types.runs import Definition, Mode, Preset
+from purra_interaction.domain.types.runs import Mode, Preset
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools.builtin import (

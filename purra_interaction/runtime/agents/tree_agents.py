@@ -5,12 +5,13 @@ from collections.abc import Container, Sequence
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json
 from purra_interaction.concurrency.interruptions import pass_on_exit
+from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.requests import Grant
-from purra_interaction.domain.types.runs import Definition, Preset
+from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import AgentMismatch, ToolNotFound
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.tools.tool import ActingTool, Tool
@@ -82,7 +83,7 @@ class TreeAgents:
             if began != offered:
                 waits = ", ".join(call.name for call in run.calls if call.result is None)
                 raise AgentMismatch(
-                    f"Run {tree.run_id(run)} began under preset {began}, not {offered}"
+                    f"Run {run.id} began under preset {began}, not {offered}"
                     + (f", and waits on {waits}. {self._offer(run)}" if waits else ".")
                     + f" Resume it with an agent of preset {began}, or cancel it."
                 )
@@ -92,7 +93,7 @@ class TreeAgents:
 
     def _check_call(self, tree: Tree, call: CallNode, began_with: Definition) -> None:
         tool, run = self.tool(call), call.run
-        waits = f"Run {tree.run_id(run)} waits on the tool {call.name}"
+        waits = f"Run {run.id} waits on the tool {call.name}"
         if tool is None:
             raise ToolNotFound(
                 f"{waits}, which this agent lacks. {self._offer(run)} "

@@ -7,9 +7,9 @@ from typing import Any
 import anyio
 
 from purra_interaction.concurrency import tasks
+from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import RunNode
-from purra_interaction.domain.types.runs import Definition
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.tracing import Trace

@@ -18,7 +18,7 @@ from purra_interaction.concurrency.tasks import task_group
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import RunNode
-from purra_interaction.domain.rules import control, spending
+from purra_interaction.domain.rules import control, timers
 from purra_interaction.domain.rules.decide import decide
 from purra_interaction.errors import StorageError
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
@@ -87,7 +87,7 @@ class Runner:
             self.launch(tasks)
             if self.tree.root.status != "running":
                 return
-            self.watch.alarm = spending.alarm(self.tree)
+            self.watch.alarm = timers.alarm(self.tree)
             await self.watch.signal.wait()
 
     def launch(self, tasks: anyio.abc.TaskGroup) -> None:
@@ -152,7 +152,7 @@ class Runner:
             self.root = await finished(self.writing)
         except Outdated:
             return False
-        self.lease.held, self.watch.owner = True, self.lease.owner
+        self.watch.owner = self.lease.owner
         self.execution.trace.committed(draft)
         return True
 
@@ -172,7 +172,7 @@ class Runner:
                     with suppress(Outdated, StorageError):
                         await finished(self.writing)
                 await self.reload()
-                if self.lease.held:
+                if self.lease.is_held(self.root):
                     await self.step(control.hand_back)
             except _Displaced:
                 pass

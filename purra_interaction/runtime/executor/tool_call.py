@@ -10,8 +10,8 @@ import anyio.lowlevel
 from purra_interaction.base.log import log
 from purra_interaction.base.times import seconds, span
 from purra_interaction.concurrency.interruptions import leaves, pass_on_interruption
-from purra_interaction.domain.journal import calls, wording
 from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.state import CallNode
 from purra_interaction.domain.questions.question import Ask
@@ -81,9 +81,9 @@ class ToolActivity(Activity):
     async def _context(self) -> ToolContext:
         execution, call = self.execution, self._call
         known = (
-            self._tree.run_id(call.run),
+            call.run.id,
             execution.scope,
-            calls.idempotency_key(self._tree, call),
+            call.idempotency_key,
         )
         if not self._tool.uses_context:
             return ToolContext(*known)

@@ -2,11 +2,10 @@
 
 from functools import partial
 
-from purra_interaction.base.times import moment
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.history import history
-from purra_interaction.domain.journal.state import RequestNode, RunNode
-from purra_interaction.domain.types.requests import Request, request_from
+from purra_interaction.domain.journal.state import RunNode
+from purra_interaction.domain.journal.to_requests import request_view
 from purra_interaction.domain.types.runs import RunResult
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE
 from purra_interaction.errors import (
@@ -39,10 +38,11 @@ async def wait_for_rest(
     spec: AgentSpec | None,
     seen: Snapshot | None = None,
 ) -> tuple[Snapshot, BaseException | None]:
-    """Wait until the run has ended or its tree cannot go on. With a role, execute it when free.
+    """Wait until the run has ended or its tree cannot go on.
 
-    `seen` is a snapshot that the caller has checked the role against. If it is out of date, the
-    claim finds that out. Also returns what a model raised here, if one did.
+    With an agent's `spec`, execute the tree whenever nobody else holds it. `seen` saves a read: it
+    is a snapshot that the caller has checked the agent against, and if it is out of date, the first
+    commit is refused. Returns the last snapshot, and the error that a model raised here, if any.
     """
     while True:
         snapshot = seen or await backend.read_after_timers(
@@ -92,7 +92,7 @@ def conclude(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> Ru
         total = sum((turn.usage for turn in turns), run.usage)
         return RunResult(run_id, run.output or "", run.usage, history(run, turns, None), total)
     if moved.status == "waiting":
-        waiting = [_request(tree, snapshot.root.scope, node) for node in tree.waiting]
+        waiting = [request_view(r.opened, snapshot.root.scope, tree.id, r.at) for r in tree.waiting]
         raise UserInputRequired(tree.id, waiting)
     if moved.status == "cancelled":
         raise RunCancelled(f"Run {run_id} was cancelled. Submit a new one.", run_id=run_id)
@@ -107,19 +107,3 @@ def conclude(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> Ru
 
 def _node(tree: Tree, run_id: str) -> RunNode:
     return tree.runs.get(run_id) or tree.root
-
-
-def _request(tree: Tree, scope: str, node: RequestNode) -> Request:
-    opened = node.opened
-    return request_from(
-        opened.body,
-        id=opened.request,
-        kind=opened.kind,
-        state="waiting",
-        revision=1,
-        scope=scope,
-        run_id=opened.run or tree.id,
-        root_run_id=tree.id,
-        created_at=moment(node.at),
-        expires_at=moment(opened.expires_at),
-    )

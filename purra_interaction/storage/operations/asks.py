@@ -8,12 +8,13 @@ import sqlalchemy as sa
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json, digest, dumps, loads
 from purra_interaction.domain.journal.entries import Opened
+from purra_interaction.domain.rules.settle import check_answered
+from purra_interaction.domain.rules.timers import has_come, request_due
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import PENDING
 from purra_interaction.errors import (
     Conflict,
     RequestClosed,
-    RevisionConflict,
     SubmitUncertain,
     WrongRequestKind,
 )
@@ -52,7 +53,7 @@ _DELETE = [
 
 @dataclass(frozen=True, slots=True)
 class Claim:
-    """The right to continue an answered request. If `uncertain`, someone has tried before."""
+    """The right to continue an answered request. If `uncertain`, an earlier try was cut short."""
 
     request: Request
     checkpoint: Any
@@ -79,9 +80,9 @@ def ask(
 
 
 def lock(tx: Tx, scope: Scope, id: str) -> RequestRow:
-    """Lock the request, and return it as time has left it."""
+    """Lock the request, and return it after any expiry that is due."""
     row = rows.request(tx, scope, id, lock=True)
-    if row.state == "waiting" and row.expires_at is not None and row.expires_at <= tx.now:
+    if has_come(request_due(row.state, row.expires_at), tx.now):
         requests.move(tx, id, "expired")
         return rows.request(tx, scope, id)
     return row
@@ -100,7 +101,7 @@ def claim(
     if uncertain:
         refuse_held(tx, id)
     else:
-        _check_answered(request, revision)
+        check_answered(request, revision)
     if uncertain and not can_find:
         raise SubmitUncertain(
             f"An earlier submit for request {id} was cut short, and may have started its run. "
@@ -110,20 +111,6 @@ def claim(
     _CLAIM.run(tx, which=id, owner=owner, held_until=tx.now + length)
     with rows.reading_stored(f"checkpoint of request {id}"):
         return Claim(request, loads(_CHECKPOINT.all(tx, id=id)[0]), uncertain)
-
-
-def _check_answered(request: Request, revision: int | None) -> None:
-    name = f"Request {request.id}"
-    if request.state == "waiting":
-        raise Conflict(f"{name} has no answer yet. Resume it once it is ready.")
-    if request.state != "ready":
-        raise RequestClosed(f"{name} is {request.state}, so nothing was submitted. Ask again.")
-    if request.answers is None:
-        raise RequestClosed(f"{name} was declined, so nothing was submitted. Cancel it.")
-    if revision not in (None, request.revision):
-        raise RevisionConflict(
-            f"{name} is at revision {request.revision}, not {revision}. Read it again."
-        )
 
 
 def refuse_held(tx: Tx, id: str) -> None:

@@ -11,11 +11,12 @@ from purra_interaction.storage.operations.leases import Lease
 from purra_interaction.storage.records.rows import Root, Scope
 from purra_interaction.storage.tables import runs
 
-# Characters of `skipped_by`. A worker that drops off its end tries the run again, so this must
-# hold every worker that lives at one time: several hundred.
+# The most characters in `skipped_by`, the list of workers that cannot execute a run. A worker whose
+# id is cut off the end tries the run again, so it must hold all that run at one time: hundreds.
 _SKIPPERS_LENGTH = 8_000
-# A death counts against every tree that the process held, so a tree with this many is executed
-# alone until it makes progress. Not after one, or every crash would be recovered in single file.
+# When a process dies, every tree that it held counts a death, though at most one caused it. So a
+# tree with this many deaths is executed alone, until it makes progress. The number is above one,
+# or the trees of every crashed worker would be recovered one at a time.
 _SUSPECT = 2  # deaths
 
 _c = runs.c
@@ -35,7 +36,7 @@ _SKIP = Query[None](
 
 @dataclass(frozen=True, slots=True)
 class Claimant:
-    """A worker takes every revision of its preset ids, so that it can say which it lacks."""
+    """A worker. It claims any revision of its preset ids, so that it can report one it lacks."""
 
     id: str
     scope: Scope
@@ -55,7 +56,6 @@ def claim(
         lease = Lease.on(root, owner, length, not root.owner_is_dead(tx))
         values = {"fence": lease.fence, "runnable_at": tx.now + length, "deaths": lease.deaths}
         _CLAIM.run(tx, which=root.num, owner=owner, **values)
-        lease.held = True
         leases.append(lease)
     return leases
 

@@ -1,10 +1,12 @@
-"""Cancel, stop, proceed and the passing of time: they need no lease, and outrank its holder."""
+"""Cancel, stop and proceed. They need no lease: they lock the root and append to the journal,
+which makes the executor's next commit fail, so that it reloads and sees the change.
+"""
 
 from collections.abc import Callable
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.fold import Draft
-from purra_interaction.domain.rules import control
+from purra_interaction.domain.rules import control, timers
 from purra_interaction.domain.types.budgets import Extension
 from purra_interaction.errors import Conflict
 from purra_interaction.storage.engine.query import Tx
@@ -13,16 +15,17 @@ from purra_interaction.storage.records.rows import Root, Scope
 
 
 def change_tree(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: None) -> Root:
-    """Apply a change to a locked tree, after whatever time has already decided."""
+    """Apply a change to a locked tree, after any deadline or expiry that is due."""
     draft = Draft(journal.load(tx, root), tx.now)
     freed: Json = {}
     if root.status == "running" and runs.is_free(tx, root):
-        # Close the lost executor's books first, so that its silence does not count as work.
+        # Record that the last executor is gone first, or the time since it died would count
+        # towards `max_active_time`.
         control.take(
             draft, 0, root.fence if root.owner_is_dead(tx) else None, root.deaths_on_takeover
         )
         freed.update(owner=None, runnable_at=tx.now, deaths=root.deaths_on_takeover)
-    control.apply_timers(draft)
+    timers.apply_timers(draft)
     change(draft)
     return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
 

@@ -1,4 +1,12 @@
-"""Leases: who executes a tree, and the fenced commit by which they write to it."""
+"""Leases: who executes a tree, and the commit by which they write to it.
+
+A lease is three columns of the root's row. `owner` names the executor. `runnable_at` is when the
+lease runs out, and the owner's heartbeat keeps moving it on. `fence` rises by one at each claim.
+
+An executor's commit updates that row only if its fence, owner and journal length are as the
+executor last saw them. So one that was frozen past its lease, and has been replaced, can store
+nothing when it wakes.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,11 +14,11 @@ from dataclasses import dataclass
 import sqlalchemy as sa
 
 from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import Started
 from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.history import Earlier
 from purra_interaction.domain.types.requests import Grant
-from purra_interaction.domain.types.runs import Definition
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, among, param, spread, update
 from purra_interaction.storage.records import grants, journal, rows, runs
@@ -53,7 +61,6 @@ class Lease:
     fence: int  # the tree's fence under this lease: one more than it had before
     deaths: int  # executors in a row that died on the tree
     last_owner_may_live: bool
-    held: bool = False
 
     @classmethod
     def on(cls, root: Root, owner: str, length: int, last_owner_may_live: bool) -> "Lease":
@@ -62,12 +69,12 @@ class Lease:
         )
 
     def fits(self, snapshot: Snapshot) -> bool:
-        """Whether the lease is held, which it notes, or can still be claimed."""
+        """Whether the lease is held, or can still be claimed."""
         root = snapshot.root
-        if (root.owner, root.fence) == (self.owner, self.fence):
-            self.held = True
-            return True
-        return snapshot.free and root.fence == self.fence - 1
+        return self.is_held(root) or (snapshot.free and root.fence == self.fence - 1)
+
+    def is_held(self, root: Root) -> bool:
+        return (root.owner, root.fence) == (self.owner, self.fence)
 
 
 def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
@@ -116,7 +123,7 @@ def renew(tx: Tx, lease: Lease) -> None:
 
 
 def release(tx: Tx, lease: Lease) -> None:
-    """Give the lease up without a word in the journal. The next executor recovers the tree."""
+    """Give the lease up with no journal entry. The next executor recovers as after a crash."""
     _RELEASE.run(tx, which=lease.root_id, holder=lease.owner, owner=None, runnable_at=tx.now)
     tx.woke = True
 

@@ -1,8 +1,7 @@
 """Settling and cancelling a request. These compete with its expiry under the root's lock."""
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.journal.entries import Entry, Settled, StatusMoved
-from purra_interaction.domain.journal.fold import Draft
+from purra_interaction.domain.journal.entries import Settled
 from purra_interaction.domain.rules import control
 from purra_interaction.domain.rules import settle as rules
 from purra_interaction.domain.rules.settle import Settlement
@@ -27,17 +26,11 @@ def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Req
         return request
     if root is None:
         requests.settle(tx, settled, tx.now)
-    elif request.kind in ("budget", "reconcile"):  # these change the run's summary
-        draft = Draft(journal.load(tx, root), tx.now)
-        draft.add(settled)
-        control.wake(draft)
-        journal.append(tx, root, draft.entries, tx.now, draft.tree)
     else:
-        # Nothing here depends on the transcript, so however long that is, it is not read.
-        new: list[Entry] = [settled]
-        if root.status == "waiting" and len(requests.waiting(tx, root.id)) == 1:
-            new.append(StatusMoved("ready"))
-        journal.append(tx, root, new, tx.now, tree=None)
+        new = rules.entries_for(settled, root.status, len(requests.waiting(tx, root.id)))
+        # Most settlements need no transcript, so their cost does not grow with the run's length.
+        tree = journal.load(tx, root, then=new) if rules.changes_summary(request) else None
+        journal.append(tx, root, new, tx.now, tree)
     if request.call and settled.decision.get("remember") == "always":
         grants.add(tx, request.scope, request.agent_path[-1], request.call.name, settled.by)
     return rows.request_view(requests.as_settled(row, settled, tx.now))
@@ -65,7 +58,7 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
 
 
 def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow]:
-    """Lock the request's tree, if it has one, and return the request as time has left it."""
+    """Lock the request's tree, if it has one. Returns both after any expiry that is due."""
     root_id = rows.request(tx, scope, request_id).root_id
     if root_id:
         root = apply_if_due(tx, rows.root(tx, scope, root_id, lock=True))

@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 
 from purra_interaction.base.jsontext import digest
+from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.history import Earlier
+from purra_interaction.domain.rules.control import refuse_busy
 from purra_interaction.domain.types.budgets import Budgets, to_stored
-from purra_interaction.domain.types.runs import Definition
-from purra_interaction.domain.types.states import ENDED
-from purra_interaction.errors import ConversationBusy
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import timers
 from purra_interaction.storage.operations.leases import Snapshot
@@ -28,8 +27,10 @@ class Submission:
 
 
 def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
-    """Return the run's id, which is an earlier run's if the key has been used, and its snapshot
-    if that takes no reading."""
+    """Return the run's id, which is an earlier run's if the key has been used.
+
+    A new run with no earlier turns also comes with its snapshot, which saves its executor a read.
+    """
     if new.key is not None:
         run_id = keys.use(tx, new.scope, "run", new.key, digest(new.begun.prompt), new.run_id)
         if run_id != new.run_id:
@@ -52,14 +53,6 @@ def _next_turn(tx: Tx, scope: str, conversation: str) -> int:
     if last is None:
         return 1
     last = timers.apply_if_due(tx, last)
-    if last.status not in ENDED:
-        if last.status == "stopped":
-            state = "is stopped. Call proceed() on it"
-        elif waiting := ", ".join(row.id for row in requests.waiting(tx, last.id)):
-            state = f"waits for {waiting}. Settle that"
-        else:
-            state = f"is {last.status}. Let it end"
-        raise ConversationBusy(
-            f"Conversation {conversation!r} is busy: run {last.id} {state}, or cancel the run."
-        )
+    waiting = [row.id for row in requests.waiting(tx, last.id)]
+    refuse_busy(conversation, last.id, last.status, waiting)
     return (last.turn or 0) + 1

@@ -1,9 +1,13 @@
-"""Storing the deadlines and expiries that have come."""
+"""Finding the deadlines and expiries that have come, and storing what the rules make of them.
+
+A run's or a request's `due_at` column says when time will next change it.
+"""
 
 from functools import cache
 
 import sqlalchemy as sa
 
+from purra_interaction.domain.rules.timers import has_come
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, param, unindexed
 from purra_interaction.storage.operations import asks
@@ -16,21 +20,19 @@ _PAGE = 100
 _asked, _runs = tables.requests.c, tables.runs.c
 _EXPIRING = Query[tuple[int]](
     sa.select(_asked.num).where(
-        _asked.root_id == param("root_id"),
-        _asked.state == "waiting",
-        _asked.expires_at <= param("now"),
+        _asked.root_id == param("root_id"), _asked.state == "waiting", _asked.due_at <= param("now")
     )
 )
 
 
 def apply_if_due(tx: Tx, root: Root) -> Root:
     """Apply a locked tree's deadline and expiries, if any has come."""
-    late = root.due_at is not None and root.due_at <= tx.now
+    late = has_come(root.due_at, tx.now)
     return change_tree(tx, root) if late or _EXPIRING.all(tx, root_id=root.id, now=tx.now) else root
 
 
 def due(tx: Tx, scope: Scope) -> list[tuple[str | None, str]]:
-    """Some of what time has decided and no row shows yet: (root id, id of the run or request)."""
+    """A page of the runs and requests whose `due_at` has come, as (root's id, own id)."""
     return _due(scope is not None).all(tx, scope=scope, now=tx.now)
 
 

@@ -1,4 +1,4 @@
-"""The way out of the outbox: claiming a delivery, and recording what became of it."""
+"""Emptying the outbox: claiming a delivery, and recording what became of it."""
 
 from collections.abc import Iterable
 from functools import cache
@@ -23,7 +23,7 @@ _CUT_SHORT = "The last attempt has not reported back."
 
 
 class Attempt(NamedTuple):
-    """A claimed delivery. `attempts` counts this one, and fences what it writes."""
+    """A claimed delivery. `attempts` counts this one. An update needs it unchanged in the row."""
 
     receiver_id: str
     id: str

@@ -6,6 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.domain.journal import codec
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import RunNode
@@ -25,7 +26,8 @@ _READ = Query[tuple[int, int, str, int, str]](
     .order_by(_c.seq)
 )
 _APPEND = Query[None](insert(journal))
-# Several statements, because SQLite rewrites the indexes of every column that an update names.
+# There is a statement for each set of columns that may change, because SQLite rewrites the indexes
+# of every column that an update names.
 _STEP = ("seq", "deaths", "summary")
 _MOVE = ("status", "fence", "owner", "runnable_at", "due_at", "ended_at", "blocked", "skipped_by")
 _r = runs_table.c
@@ -53,13 +55,14 @@ def read(tx: Tx, root: Root, after: int = 0) -> list[tuple[e.Entry, int]]:
     with reading_stored(f"journal of run {root.id}"):
         if [row[0] for row in found] != list(range(after + 1, root.seq + 1)):
             raise ValueError("entries are missing")
-        return [(e.decode(tag, version, body), at) for _, at, tag, version, body in found]
+        return [(codec.decode(tag, version, body), at) for _, at, tag, version, body in found]
 
 
-def load(tx: Tx, root: Root) -> Tree:
+def load(tx: Tx, root: Root, then: Sequence[e.Entry] = ()) -> Tree:
+    """Fold the stored journal, and `then` some entries that are about to be appended."""
     tree = Tree(root.id)
     with reading_stored(f"journal of run {root.id}"):
-        for entry, at in read(tx, root):
+        for entry, at in (*read(tx, root), *((entry, tx.now) for entry in then)):
             tree.apply(entry, at)
     return tree
 
@@ -67,7 +70,10 @@ def load(tx: Tx, root: Root) -> Tree:
 def append(
     tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | None, **changes: Any
 ) -> Root:
-    """Append under the root's lock. `tree` has folded the entries; a settlement needs none."""
+    """Append to a tree whose root is locked, and return the root as that leaves it.
+
+    `tree` has folded the entries. It may be None if they change no run's summary.
+    """
     if not new:
         return root
     after = advance(tx, root, new, at, tree, **changes)
@@ -79,16 +85,18 @@ def append(
 def advance(
     tx: Tx, last: Root, new: Sequence[e.Entry], at: int, tree: Tree | None, **changes: Any
 ) -> Root | None:
-    """Lock the root's row and bring it up to the entries, unless it is no longer `last`.
+    """Update the root's row for the new entries, which also locks it.
 
-    `changes` are to its lease, and need a move among the entries.
+    Returns None, and changes nothing, if the row's journal length, fence or owner is no longer as
+    in `last`. `changes` are new values for the lease's columns, and are stored only if one of the
+    entries changes the root's status.
     """
     status, moved, deaths = last.status, False, changes.get("deaths", last.deaths)
     for entry in new:
         if type(entry) is e.StatusMoved and not entry.run:
             status, moved = move(RUN, status, entry.status), True
         elif type(entry) is e.StatusMoved and entry.status == "cancelled" and status in EXECUTABLE:
-            moved = True  # the child may be why workers skipped the tree
+            moved = True  # let workers try the tree again: they may have lacked this child's agent
         elif type(entry) in _PROGRESS:
             deaths = 0
     changes.update(seq=last.seq + len(new), deaths=deaths if status in EXECUTABLE else 0)
@@ -111,19 +119,24 @@ def advance(
 
 
 def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | None) -> None:
-    """Store the entries that the root has been advanced by, and the rows that follow from them."""
-    shared = {"root": root.num, "at": at, "version": e.VERSION}
-    numbered = enumerate(new, root.seq - len(new) + 1)
-    _APPEND.run_many(tx, [dict(shared, seq=n, tag=x.tag, body=e.encode(x)) for n, x in numbered])
+    """After `advance`: store the entries, and update the other rows that follow from them."""
+    numbered = enumerate(map(codec.encode, new), root.seq - len(new) + 1)
+    _APPEND.run_many(
+        tx,
+        [
+            {"root": root.num, "seq": seq, "at": at, "tag": tag, "version": version, "body": body}
+            for seq, (tag, version, body) in numbered
+        ],
+    )
     failed = False
     for entry in new:
         if type(entry) in requests.PROJECTED:
             requests.project(tx, root, entry, at)
         elif type(entry) is e.RunBegun and entry.run and tree:
             parent = tree.runs[entry.run].lineage[-2]
-            runs.insert_child(tx, root, entry, tree.run_id(parent), at)
+            runs.insert_child(tx, root, entry, parent.id, at)
         elif type(entry) is e.StatusMoved and not entry.run and entry.status == "failed":
-            failed = root.status == "failed"  # unless it proceeded in the same breath
+            failed = root.status == "failed"  # a later entry may have made it ready again
     if failed:
         outbox.tell_of_failure(tx, root, at)
     if tree and len(tree.runs) > 1:

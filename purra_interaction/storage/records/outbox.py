@@ -1,4 +1,4 @@
-"""The way into the outbox: receivers, and a delivery for each in the commit that it tells of."""
+"""Adding to the outbox. Each receiver's delivery is stored in the commit that it reports."""
 
 from typing import Any
 
@@ -73,7 +73,8 @@ def register(tx: Tx, scope: Scope, name: str) -> None:
     if _EXISTS.all(tx, id=id):
         return
     if tx.dialect.name == "postgresql":
-        # Or a request that is opening now would miss the receiver, and be missed below.
+        # Without the lock, a request that is opening now would not see this receiver, and the
+        # statement below would not see that request.
         tx.cursor.execute(f"LOCK TABLE {receivers.name} IN EXCLUSIVE MODE")
     if _REGISTER.run(tx, id=id, name=name, scope=scope):
         _OF_WAITING.run(tx, id=id, type="request.opened")

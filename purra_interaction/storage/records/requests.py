@@ -6,6 +6,7 @@ from functools import cache
 import sqlalchemy as sa
 
 from purra_interaction.base.jsontext import dumps
+from purra_interaction.domain.journal import codec
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import PENDING, REQUEST, RequestKind, RequestState
@@ -55,13 +56,13 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> N
 
 
 def settle(tx: Tx, settled: e.Settled, at: int) -> None:
-    move(tx, settled.request, "ready", settlement=e.encode(settled), settled_at=at)
+    move(tx, settled.request, "ready", settlement=codec.encode(settled)[2], settled_at=at)
     outbox.tell_of_request(tx, "request.settled", settled.request, at)
 
 
 def as_settled(row: RequestRow, settled: e.Settled, at: int) -> RequestRow:
     """The row as `settle` leaves it."""
-    settlement, revision = e.encode(settled), row.revision + 1
+    settlement, revision = codec.encode(settled)[2], row.revision + 1
     return row._replace(state="ready", revision=revision, settlement=settlement, settled_at=at)
 
 
@@ -92,7 +93,7 @@ def pending(
     after: str | None,
     among: Collection[str] | None = None,
 ) -> list[Request]:
-    """`among` lists the scopes to read, where `scope` allows more than are wanted."""
+    """A page of pending requests. `among` lists the scopes to read, instead of `scope`."""
     # One ordered index range for each state, merged here: a single query would have to sort.
     scopes = [scope] if among is None else among
     query = _page(None not in scopes, kind is not None)

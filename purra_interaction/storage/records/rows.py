@@ -8,13 +8,12 @@ import sqlalchemy as sa
 from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import loads
 from purra_interaction.base.times import moment
-from purra_interaction.domain.journal import entries
+from purra_interaction.domain.journal import codec, entries, to_requests
 from purra_interaction.domain.types.budgets import from_stored
-from purra_interaction.domain.types.messages import Usage
-from purra_interaction.domain.types.requests import Request, request_from
+from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo
 from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
-from purra_interaction.errors import Damaged, NotFound
+from purra_interaction.errors import Damaged, NewerData, NotFound
 from purra_interaction.storage.engine.query import Query, Tx, param, select
 from purra_interaction.storage.tables import requests, runs
 
@@ -41,7 +40,7 @@ class Root(NamedTuple):
 
     @property
     def deaths_on_takeover(self) -> int:
-        """Executors in a row that died on the tree, if it is now taken from its owner."""
+        """What `deaths` becomes if the tree is claimed now: a present owner counts as one more."""
         return self.deaths + (self.owner is not None)
 
     def owner_is_dead(self, tx: Tx) -> bool:
@@ -86,7 +85,7 @@ class RequestRow(NamedTuple):
         if not self.settlement:
             return None
         with reading_stored(f"request {self.id}"):
-            return entries.Settled(**loads(self.settlement))
+            return codec.decode_settlement(self.settlement)
 
 
 _named = runs.alias("named")
@@ -132,7 +131,7 @@ def not_found(what: str, id: object) -> NotFound:
 
 
 class reading_stored:
-    """Report stored data that cannot be read as damage, rather than as a bug in the caller."""
+    """Around code that reads stored data: its errors mean bad data, not a bug in the caller."""
 
     def __init__(self, what: str) -> None:
         self._what = what
@@ -141,6 +140,8 @@ class reading_stored:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, NewerData) and error.__cause__ is None:
+            raise NewerData(f"The stored {self._what} cannot be read here. {error}") from error
         if isinstance(error, _UNREADABLE):
             raise Damaged(f"The stored {self._what} is damaged. Restore a backup.") from error
 
@@ -148,21 +149,17 @@ class reading_stored:
 def request_view(row: RequestRow) -> Request:
     settled = row.settled()
     with reading_stored(f"request {row.id}"):
-        return request_from(
-            loads(row.body),
-            id=row.id,
-            kind=row.kind,
-            state=row.state,
-            revision=row.revision,
-            scope=row.scope,
-            run_id=row.run_id,
-            root_run_id=row.root_id,
-            answers=settled.decision.get("answers") if settled else None,
-            decision=settled.decision if settled else None,
-            settled_by=settled.by if settled else None,
-            created_at=moment(row.created_at),
-            settled_at=moment(row.settled_at),
-            expires_at=moment(row.expires_at),
+        body, run_id = codec.decode_request_body(row.body), row.run_id or ""
+        opened = entries.Opened(row.id, row.kind, body, expires_at=row.expires_at, run=run_id)
+        return to_requests.request_view(
+            opened,
+            row.scope,
+            row.root_id,
+            row.created_at,
+            row.state,
+            row.revision,
+            settled,
+            row.settled_at,
         )
 
 
@@ -171,7 +168,10 @@ def run_view(tx: Tx, row: RunRow) -> RunInfo:
     with reading_stored(f"run {row.id}"):
         own = loads(row.summary)
         tree = own if top is row else loads(top.summary)
-        budgets, error = from_stored(tree["limits"]), (own if row.status else tree).get("error", {})
+        budgets, error = (
+            from_stored(codec.known_budgets(tree["limits"])),
+            (own if row.status else tree).get("error", {}),
+        )
         status = row.status or top.status
         assert status
         return RunInfo(
@@ -183,7 +183,7 @@ def run_view(tx: Tx, row: RunRow) -> RunInfo:
             status=status,
             title=row.title,
             conversation=top.conversation,
-            usage=Usage(*own["usage"]),
+            usage=codec.decode_usage(own["usage"]),
             active_time=timedelta(microseconds=tree["active_time"]),
             budgets=budgets,
             deadline=moment(tree["limits"].get("deadline")),

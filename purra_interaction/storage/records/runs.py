@@ -7,8 +7,9 @@ from itertools import product
 
 import sqlalchemy as sa
 
+from purra_interaction.domain.journal.codec import Definition, decode_definition
 from purra_interaction.domain.journal.entries import RunBegun
-from purra_interaction.domain.types.runs import Definition, RunInfo
+from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import EXECUTABLE, RUN, RunStatus
 from purra_interaction.storage.engine.query import (
     Query,
@@ -54,7 +55,7 @@ def define(tx: Tx, definition: Definition) -> None:
 
 def definition(tx: Tx, id: str) -> Definition:
     with rows.reading_stored(f"definition {id}"):
-        return Definition.load(_DEFINITION.all(tx, id=id)[0])
+        return decode_definition(_DEFINITION.all(tx, id=id)[0])
 
 
 def insert_root(

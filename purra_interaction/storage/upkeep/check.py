@@ -67,7 +67,7 @@ def _faults(tx: Tx, root: Root) -> Iterator[str]:
 def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
     found = {row.id: row for row in _RUNS.all(tx, num=root.num)}
     for run in tree.runs.values():
-        if (row := found.pop(tree.run_id(run), None)) is None:
+        if (row := found.pop(run.id, None)) is None:
             yield f"child {run.key} has no row"
             continue
         if runs.definition(tx, row.definition).id != run.begun.definition:

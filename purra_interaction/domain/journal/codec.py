@@ -1,0 +1,180 @@
+"""The stored format: every tag and field name that goes into the database as JSON.
+
+The names are listed here, not taken from the classes, so that changing a class cannot change what
+is stored. To grow the format:
+
+- Add a field: give it a default in `entries.py`, and list it here. A field at its default is left
+  out, so only the runs that use it need the new release. Never change a default.
+- Add a kind of entry: give it a new tag.
+- Change what a field means: raise that tag's version, and keep a reader for the old one.
+
+A tag, version or name that is not listed was written by a newer release. That raises `NewerData`:
+the data is whole, and to skip the unknown part could drop something like a rule on who may approve.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
+from operator import attrgetter
+from typing import Any, get_args
+
+from purra_interaction.base.jsontext import Json, digest, dumps, loads
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.types.messages import ToolSpec, Usage
+from purra_interaction.errors import NewerData
+
+
+class Format:
+    """How one kind of entry is stored."""
+
+    def __init__(self, kind: type[e.Entry], tag: str, names: str, version: int = 1) -> None:
+        self.kind, self.tag, self.version = kind, tag, version
+        defaults = {each.name: each.default for each in fields(kind)}
+        self.defaults = {name: defaults[name] for name in ("run", *names.split())}
+
+
+FORMATS = [
+    Format(e.RunBegun, "begun", "preset definition prompt mode limits context call trace"),
+    Format(e.StatusMoved, "moved", "status error extend by fence trace"),
+    Format(e.Reserved, "reserved", "cap rates"),
+    Format(e.TextWritten, "wrote", "text restart"),
+    Format(e.Replied, "replied", "tokens estimated cost calls incomplete opaque model"),
+    Format(e.ModelFailed, "lost", "tokens estimated cost cause message"),
+    Format(e.Started, "started", "call arguments risk idempotent allowed_by"),
+    Format(e.Asked, "asked", "call questions state expires_in"),
+    Format(e.ToolInterrupted, "cut", "call cause may_be_running message"),
+    Format(e.Finished, "finished", "call content is_error"),
+    Format(e.Opened, "opened", "request kind body call expires_at"),
+    Format(e.Settled, "settled", "request decision key by"),
+    Format(e.Closed, "closed", "request state"),
+    Format(e.Planned, "planned", "steps"),
+    Format(e.Stepped, "stepped", "step"),
+    Format(e.Warned, "warned", "budget used limit"),
+]
+_BY_KIND = {each.kind: each for each in FORMATS}
+_BY_TAG = {(each.tag, each.version): each for each in FORMATS}
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# The JSON objects inside entries, by the name of the field that holds one, or a list of them.
+_BUDGETS = _names(
+    "max_generation_tokens max_total_tokens max_model_calls max_tool_calls max_requests "
+    "max_active_time max_cost_usd deadline on_exhausted"
+)
+_OBJECTS = {
+    "limits": _BUDGETS,
+    "extend": _BUDGETS,
+    "error": _names("code message budget"),
+    "body": _names("agent_path questions call budget detail"),
+    "questions": _names("id prompt type choices allow_other required default"),
+    "call": _names("name arguments risk reason can_remember idempotency_key may_be_running"),
+    "budget": _names("name used limit"),
+    "decision": _names("verb answers reason remember arguments extend outcome result"),
+}
+# The fields whose value is one of a fixed set.
+_VALUES = {
+    "mode": _names("reactive planned auto"),
+    "cause": frozenset(get_args(e.Cause)),
+    "verb": _names("answer approve deny reconcile"),
+}
+_CHECKED = _OBJECTS.keys() | _VALUES.keys()
+
+_USAGE = (
+    *("input_tokens", "output_tokens", "model_calls", "tool_calls", "estimated"),
+    *("cache_read_tokens", "cache_write_tokens", "cost_usd"),
+)
+encode_usage = attrgetter(*_USAGE)
+
+
+def decode_usage(stored: list[Any]) -> Usage:
+    """A summary is only shown, so whatever a newer release has appended to it can be skipped."""
+    return Usage(**dict(zip(_USAGE, stored, strict=False)))
+
+
+def encode(entry: e.Entry) -> tuple[str, int, str]:
+    """The entry's tag, version and body."""
+    format = _BY_KIND[type(entry)]
+    body = {}
+    for name, default in format.defaults.items():
+        if (value := getattr(entry, name)) != default:
+            body[name] = value
+    return format.tag, format.version, dumps(body)
+
+
+def decode(tag: str, version: int, text: str) -> e.Entry:
+    body = loads(text)
+    if (format := _BY_TAG.get((tag, version))) is None:
+        if not (tag.isidentifier() and version > 0):
+            raise ValueError("no release writes such a tag or version")
+        raise _newer(f"a {tag!r} entry of version {version}")
+    return format.kind(**_known(body, format.defaults))
+
+
+def decode_settlement(text: str) -> e.Settled:
+    """The copy of a `Settled` entry's body that a request's row keeps."""
+    return e.Settled(**_known(loads(text), _BY_KIND[e.Settled].defaults))
+
+
+def decode_request_body(text: str) -> Json:
+    """The copy of `Opened.body` that a request's row keeps."""
+    return _known(loads(text), _OBJECTS["body"])
+
+
+def known_budgets(stored: Json) -> Json:
+    return _known(stored, _BUDGETS)
+
+
+def _known(stored: Json, names: Collection[str]) -> Json:
+    """Return the object, unless it or an object inside it has a name that is not ours."""
+    for name, value in stored.items():
+        if name not in names:
+            raise _newer(f"the field {name!r}")
+        if name not in _CHECKED:
+            continue
+        if name in _VALUES:
+            if value not in _VALUES[name]:
+                raise _newer(f"the {name} {value!r}")
+        elif not isinstance(value, str):  # an entry's own `call` and `budget` are ids and names
+            for each in value if isinstance(value, list) else [value]:
+                _known(each, _OBJECTS[name])
+    return stored
+
+
+def _newer(what: str) -> NewerData:
+    return NewerData(
+        f"It has {what[:80]}, so a newer release wrote it. Upgrade purra-interaction to read it."
+    )
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What the model is told on every call of a run. It is stored once, under `id`, its digest."""
+
+    instructions: str
+    tools: tuple[ToolSpec, ...]
+
+    @cached_property
+    def text(self) -> str:
+        return dumps(self._body())
+
+    @cached_property
+    def id(self) -> str:
+        return digest(self._body())[:20]
+
+    def _body(self) -> Json:
+        """A field that is added must be left out at its default, or every id would change."""
+        tools = [{name: getattr(tool, name) for name in _TOOL} for tool in self.tools]
+        return {"instructions": self.instructions, "tools": tools}
+
+
+_TOOL = ("name", "description", "parameters")
+
+
+@lru_cache(maxsize=32)
+def decode_definition(text: str) -> Definition:
+    body = _known(loads(text), ("instructions", "tools"))
+    tools = (ToolSpec(**_known(tool, _TOOL)) for tool in body["tools"])
+    return Definition(body["instructions"], tuple(tools))
