@@ -37,7 +37,6 @@ from purra_interaction.storage.operations import asks, leases, settle
 from purra_interaction.storage.records import (
     deliveries,
     grants,
-    id_lookup,
     outbox,
     requests,
     rows,
@@ -332,17 +331,6 @@ class ClarificationStore:
         await self._backend.write(lambda tx: outbox.forget(tx, self._scope, name))
 
     # For the rest of the library
-
-    async def _resolve(self, typed: str, *things: id_lookup.Thing) -> str:
-        """The one id that starts as typed."""
-        return await self._backend.read(
-            lambda tx: id_lookup.resolve(tx, self._scope, typed, things)
-        )
-
-    async def _check_edit(self, id: str, arguments: Mapping[str, object]) -> None:
-        """Raise what approving with these arguments would, and store nothing."""
-        edit = Settlement("approve", {"arguments": arguments}, None, None, None)
-        await self._backend.read(lambda tx: settle.rehearse(tx, self._scope, id, edit))
 
     async def _settle(self, id: str, settlement: Settlement) -> Request:
         return await self._backend.write(lambda tx: settle.settle(tx, self._scope, id, settlement))

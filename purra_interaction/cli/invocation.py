@@ -9,20 +9,15 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack, chdir
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Concatenate
+from typing import Annotated, Any, Concatenate
 
-import anyio
 import typer
 
+from purra_interaction.admin.inspect import is_postgres, lease_seconds, location_of, name_of
 from purra_interaction.api.open import open_store
 from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
-from purra_interaction.base.times import SECOND
 from purra_interaction.cli.output.redact import has_password
 from purra_interaction.cli.output.terminal import say, say_json, tell
-from purra_interaction.storage.engine.open import is_postgres
-
-if TYPE_CHECKING:
-    from purra_interaction.storage.records.id_lookup import Thing
 
 DEFAULT_DB = "purra.db"
 _NO_PASSWORD = "The password is left out above. Set PGPASSWORD, or use PURRA_DB in place of --db."
@@ -61,13 +56,13 @@ class Invocation:
         own = location is None or (like and is_postgres(location) and location == name_of(like))
         with chdir(self.cwd):
             store = open_store(
-                self._location_of(like) if location is None or own else location,
+                self._relative_location(like) if location is None or own else location,
                 scope if self.scope is None else self.scope,
-                like._backend.lease / SECOND if like else 30,
+                lease_seconds(like) if like else 30,
                 create=create,
             )
         self.cleanup.callback(store.sync.close)
-        secret = has_password(store._backend.database.location)
+        secret = has_password(location_of(store))
         if secret and self.db is None and location is not None:
             return store  # a pasted hint finds all of it in PURRA_DB
         if location is not None or name_of(store) != DEFAULT_DB:
@@ -95,21 +90,12 @@ class Invocation:
         given = [word for pair in options.items() if pair[1] is not None for word in pair]
         return shlex.join([*_program(), *words, *map(str, given)])
 
-    def _location_of(self, store: ClarificationStore | None) -> str:
+    def _relative_location(self, store: ClarificationStore | None) -> str:
         if store is None:
             return DEFAULT_DB
-        location = store._backend.database.location
+        location = location_of(store)
         inside = not is_postgres(location) and Path(location).is_relative_to(self.cwd)
         return str(Path(location).relative_to(self.cwd)) if inside else location
-
-
-def name_of(store: ClarificationStore) -> str:
-    return store._backend.database.name
-
-
-def resolve(store: ClarificationStore, typed: str, *things: "Thing") -> str:
-    """The one id that starts as typed."""
-    return anyio.run(store._resolve, typed, *things)
 
 
 def is_run(id: str) -> bool:

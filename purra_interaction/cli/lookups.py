@@ -3,8 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import anyio
+
+from purra_interaction.admin.inspect import failed_budget, feed_of, resolve
+from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.cli.invocation import is_run, resolve
+from purra_interaction.cli.invocation import is_run
 from purra_interaction.domain.types.events import Event, RequestEnded, RequestOpened, RequestSettled
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
@@ -72,6 +76,12 @@ def run_info(store: ClarificationStore, run_id: str) -> RunInfo:
 
 def run_events(store: ClarificationStore, run_id: str) -> list[Event]:
     return store.sync.get_run(run_id).sync.events()
+
+
+def budget_failed_on(run: Run) -> str | None:
+    feed = feed_of(run)
+    anyio.run(feed.read)
+    return failed_budget(feed)
 
 
 def waiting_requests(store: ClarificationStore, events: Sequence[Event]) -> list[Request]:

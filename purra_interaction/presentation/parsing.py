@@ -4,10 +4,9 @@ import re
 from contextlib import suppress
 from datetime import datetime
 
-from purra_interaction.domain.questions.answers import normalise_answers
-from purra_interaction.domain.questions.question import Question
-from purra_interaction.domain.questions.text import quoted
-from purra_interaction.errors import InvalidAnswer, InvalidArgument
+from purra_interaction.domain.questions.numbers import read_integer, read_number
+from purra_interaction.domain.questions.text import Unreadable, quoted
+from purra_interaction.errors import InvalidArgument
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _NUMBER = r"\d+(?:\.\d+)?"
@@ -45,12 +44,9 @@ def amount(budget: str, source: str, text: str) -> float:
     """A duration, dollars or a count, as the budget needs, read as an answer would be."""
     if budget == "max_active_time":
         return seconds(source, text)
-    question = Question(id="amount", prompt="How much?", type="integer")
-    if budget == "max_cost_usd":
-        question = Question(id="amount", prompt="How much?", type="number")
-        text = text.strip().removeprefix("$")
+    dollars = budget == "max_cost_usd"
     try:
-        number: float = normalise_answers([question], {"amount": text})["amount"]
-    except InvalidAnswer as error:
-        raise InvalidArgument(f"{source}: {error.problems['amount']}") from None
-    return number
+        return read_number(text.strip().removeprefix("$")) if dollars else read_integer(text)
+    except Unreadable as fault:
+        allowed = "a number" if dollars else "a whole number"
+        raise InvalidArgument(f"{source}: {quoted(text)} {fault} (allowed: {allowed})") from None

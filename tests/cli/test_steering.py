@@ -5,6 +5,7 @@ import pytest
 
 from purra_interaction import Budgets, Prices, RunFailed
 from purra_interaction.cli.commands import runs
+from tests.cli.helpers import a_spent_budget
 from tests.support import Script, call, make_agent
 
 pytestmark = pytest.mark.on("sqlite")
@@ -117,3 +118,13 @@ def test_cost_is_listed_and_its_budget_is_extended_in_dollars(purra, store):
     assert "COST" in (listed := purra("runs").out) and "$0.0200" in listed
     assert purra("continue", raised.value.run_id, "--extend", "$0.50").status == 0
     assert store.sync.list_runs()[0].budgets.max_cost_usd == 0.52
+
+
+def test_a_denial_that_names_another_budget_does_not_redirect_the_extension(purra, store):
+    request = a_spent_budget(store, "max_generation_tokens")
+    purra("deny", request.id, "--reason", "Watch max_model_calls too")
+    with pytest.raises(RunFailed, match="max_model_calls"):
+        store.sync.resume(make_agent(store, Script("Done.")), request.id).sync.result()
+    before = purra("show", request.run_id, "--json").json["budgets"]
+    after = purra("continue", request.run_id, "--extend", "5", "--json").json["budgets"]
+    assert after == before | {"max_generation_tokens": 5}

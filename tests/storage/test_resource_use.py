@@ -12,6 +12,7 @@ import anyio
 import pytest
 
 from purra_interaction import ALL_SCOPES, Budgets, ModelRequest, Question, Reply, Worker, tool
+from purra_interaction.admin.inspect import resolve
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.runtime import watcher
 from purra_interaction.testing import FunctionModel
@@ -128,7 +129,8 @@ async def everyday(store, operator, name):
     await worker.run_until_idle()
     await operator.list_pending(limit=2)
     [asked] = await operator.list_pending("waiting", "question", after=alone.id)
-    await operator.answer(await operator._resolve(asked.id[:12], "request"), answers={"env": "x"})
+    found = await anyio.to_thread.run_sync(resolve, operator, asked.id[:12], "request")
+    await operator.answer(found, answers={"env": "x"})
     await operator.list_runs(runnable=True)
     await worker.run_until_idle()
     await agent.run("More", conversation=name)

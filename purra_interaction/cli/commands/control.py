@@ -45,7 +45,8 @@ def proceed(
     store = cli.open()
     before = lookups.root_of(store, id)
     run = store.sync.get_run(before.id)
-    run.sync.proceed(extensions_of(before, extend) if extend else None, by=person(by))
+    amounts = extensions_of(before, extend, lookups.budget_failed_on(run)) if extend else None
+    run.sync.proceed(amounts, by=person(by))
     info = run.sync.info()
     already = "" if before.status in ("stopped", "failed") else "already "
     cli.show(to_json(info), lambda: [f"{run.id} is {already}{info.status}"])

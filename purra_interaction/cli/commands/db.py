@@ -10,16 +10,15 @@ import anyio
 import typer
 
 from purra_interaction.admin import upkeep
+from purra_interaction.admin.inspect import SCHEMA, database_time, is_postgres, name_of
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.times import moment, span
 from purra_interaction.cli import exits
-from purra_interaction.cli.invocation import Invocation, name_of
+from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.output.terminal import one_line, tell
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.presentation import parsing
 from purra_interaction.presentation.formatting import count
-from purra_interaction.storage.engine.migrate import REVISIONS
-from purra_interaction.storage.engine.open import is_postgres
 
 _PROGRESS_EVERY = 1.0  # seconds
 
@@ -28,8 +27,8 @@ def upgrade(cli: Invocation) -> None:
     """Create the database, or bring it to this release's schema."""
     store = cli.open(create=True)
     anyio.run(store.__aenter__)
-    name, schema = name_of(store), REVISIONS[-1]
-    cli.show({"db": name, "schema": schema}, lambda: [f"{name} is up to date (schema {schema})."])
+    name = name_of(store)
+    cli.show({"db": name, "schema": SCHEMA}, lambda: [f"{name} is up to date (schema {SCHEMA})."])
 
 
 def check(cli: Invocation) -> int:
@@ -105,7 +104,7 @@ def prune(
     """
     age = parsing.age("--older-than", older_than)
     store = cli.open()
-    before = moment(store._backend.database.now() - span("--older-than", age))
+    before = moment(database_time(store) - span("--older-than", age))
     runs = anyio.run(upkeep.prune, store, age, dry_run, _progress())
     what = f"{count(runs, 'run')} that ended before {before:%Y-%m-%d %H:%M:%S} UTC"
     cli.show(

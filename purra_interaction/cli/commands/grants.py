@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from purra_interaction.cli.invocation import Invocation, name_of, resolve
+from purra_interaction.admin.inspect import name_of, resolve
+from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.output.tables import hanging, table
 from purra_interaction.domain.types.requests import Grant
 from purra_interaction.domain.types.views import to_json

@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
+from purra_interaction.admin.inspect import name_of
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.ids import new_id
 from purra_interaction.cli import exits, lookups
 from purra_interaction.cli.input import prompts
 from purra_interaction.cli.input.interview import Leave, interview
-from purra_interaction.cli.invocation import Invocation, name_of
+from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import By, person
 from purra_interaction.cli.output.requests import request_page, settlement_text
 from purra_interaction.cli.output.tables import hanging

@@ -4,7 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from purra_interaction.cli.invocation import Invocation, name_of
+from purra_interaction.admin.inspect import name_of
+from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.output.tables import table
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
 from purra_interaction.domain.types.views import to_json

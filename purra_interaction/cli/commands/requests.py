@@ -5,9 +5,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from purra_interaction.admin.inspect import name_of, resolve
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import hints, lookups
-from purra_interaction.cli.invocation import Invocation, is_run, name_of, resolve
+from purra_interaction.cli.invocation import Invocation, is_run
 from purra_interaction.cli.options import AnyId
 from purra_interaction.cli.output.requests import request_page, request_table
 from purra_interaction.cli.output.runs import run_page

@@ -9,9 +9,10 @@ from typing import Annotated
 import anyio
 import typer
 
+from purra_interaction.admin.inspect import feed_of, name_of, resolve
 from purra_interaction.api.run import Run
 from purra_interaction.cli import exits, lookups
-from purra_interaction.cli.invocation import Invocation, name_of, resolve
+from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import AnyId
 from purra_interaction.cli.output.events import Trail
 from purra_interaction.cli.output.runs import run_table
@@ -80,7 +81,7 @@ def log(
 
 def _follow(root: Run, lines: Callable[[Event], Iterable[str]]) -> None:
     # Not `watch`, which ends at a wait, and would read the whole journal anew at each look.
-    feed, ended = root._feed(0), False
+    feed, ended = feed_of(root), False
     while True:
         for event in anyio.run(feed.read):
             if not say(*lines(event)):

@@ -7,12 +7,13 @@ from typing import Annotated
 
 import typer
 
+from purra_interaction.admin.inspect import resolve
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import hints, lookups
 from purra_interaction.cli.input.arguments import edit_of, extension_of, gather
 from purra_interaction.cli.input.files import STDIN, typed_text
 from purra_interaction.cli.input.prompts import ask_all
-from purra_interaction.cli.invocation import Invocation, is_run, resolve
+from purra_interaction.cli.invocation import Invocation, is_run
 from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, person
 from purra_interaction.cli.output.requests import context, settlement_text
 from purra_interaction.cli.output.tables import fields, hanging

@@ -13,6 +13,7 @@ from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from purra_interaction.admin.inspect import is_postgres, location_of
 from purra_interaction.base.jsontext import Json
 from purra_interaction.cli import exits, lookups
 from purra_interaction.cli.invocation import DEFAULT_DB, Invocation
@@ -20,7 +21,6 @@ from purra_interaction.cli.output.tables import hanging
 from purra_interaction.cli.output.terminal import Heading, columns, is_terminal, one_line, say
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import PurraError
-from purra_interaction.storage.engine.open import is_postgres
 
 _PURRA = (sys.executable, "-m", "purra_interaction")
 _APPS = ("release.py", "billing.py")
@@ -44,7 +44,7 @@ class Stage:
         self.store.sync.list_runs(limit=1)  # a bad --db fails here, before the first scene
 
         # A URL goes by the environment, so that its password is in no command that is shown.
-        location = self.store._backend.database.location
+        location = location_of(self.store)
         self._url = {"PURRA_DB": location} if is_postgres(location) else {}
         self._options = ["--db", location] if self.kept and not self._url else []
         self._options += ["--scope", scope] if scope else []

@@ -12,11 +12,7 @@ from purra_interaction.domain.questions.text import quoted
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
-from purra_interaction.errors import (
-    BudgetExceeded,
-    DeadlineExceeded,
-    InvalidArgument,
-)
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.presentation import parsing
 from purra_interaction.presentation.formatting import clipped, json_text
 from purra_interaction.presentation.parsing import amount
@@ -64,12 +60,14 @@ def extension_of(request: Request, source: str, text: str) -> float:
     return amount(request.budget.name if request.budget else "", source, text)
 
 
-def extensions_of(run: RunInfo, typed: Sequence[str]) -> dict[str, float | datetime]:
-    """Each `[BUDGET=]N` by its budget. With no name, that is the one which the run failed on."""
+def extensions_of(
+    run: RunInfo, typed: Sequence[str], failed_on: str | None
+) -> dict[str, float | datetime]:
+    """Each `[BUDGET=]N` by its budget. An amount with no name goes to the budget `failed_on`."""
     amounts: dict[str, float | datetime] = {}
     for item in typed:
         name, _, text = item.rpartition("=")
-        name = name.strip().replace("-", "_") or _spent(run)
+        name = name.strip().replace("-", "_") or failed_on or ""
         if name not in _BUDGETS:
             raise InvalidArgument(
                 f"--extend needs a budget's name, as in max_model_calls=10: {', '.join(_BUDGETS)}."
@@ -83,10 +81,3 @@ def extensions_of(run: RunInfo, typed: Sequence[str]) -> dict[str, float | datet
         else:
             amounts[name] = amount(name, "--extend", text)
     return amounts
-
-
-def _spent(run: RunInfo) -> str:
-    if run.error_code == DeadlineExceeded.code:
-        return "deadline"
-    reason = run.reason if run.error_code == BudgetExceeded.code else None
-    return next((name for name in _BUDGETS if name in (reason or "")), "")

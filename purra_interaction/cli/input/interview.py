@@ -3,8 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-import anyio
-
+from purra_interaction.admin.inspect import check_edit
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.jsontext import Json
 from purra_interaction.cli.input import prompts
@@ -77,7 +76,7 @@ def _edit(store: ClarificationStore, request: Request, call: Call) -> Choice | N
         if not line.strip():
             return None
         edit = edit_of(request, "That", line)
-        anyio.run(store._check_edit, request.id, edit)
+        check_edit(store, request.id, edit)
         return edit
 
     tell("The arguments to change, as a JSON object (Enter to go back):")

@@ -1,20 +1,15 @@
-"""Executing one run until it comes to rest, or until Ctrl-C stops it.
-
-As in a worker, the event loop gets a thread of its own, so that Ctrl-C is heard even while a tool
-blocks that loop.
-"""
+"""Executing one run until it ends or waits, or until Ctrl-C stops it."""
 
 import sys
-import threading
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import redirect_stdout, suppress
-
-import anyio
 
 from purra_interaction.api.run import Run
 from purra_interaction.cli import exits
 from purra_interaction.cli.output.live import Live
-from purra_interaction.cli.process.shutdown import LONGEST_SLEEP, leave_now
+from purra_interaction.cli.process.loop_thread import LoopThread
+from purra_interaction.cli.process.shutdown import leave_now
+from purra_interaction.concurrency.sync import LONGEST_SLEEP
 from purra_interaction.errors import WaitTimeout
 
 WIND_DOWN_TIME = 2.0  # seconds, for the executor to notice a stop
@@ -23,34 +18,27 @@ WIND_DOWN_TIME = 2.0  # seconds, for the executor to notice a stop
 class Execution:
     def __init__(self, run: Run, live: Live | None) -> None:
         self._run, self._live = run, live
-        self._done: Future[str] = Future()
-        self._thread = threading.Thread(target=self._loop, name="purra-run", daemon=True)
+        self._thread = LoopThread("purra-run", self._stream)
 
     def output(self) -> str:
         """Execute the run, and return or raise as `result` does."""
         with redirect_stdout(sys.stderr):  # what the app prints is no part of the result
             self._thread.start()
-            while not wait([self._done], LONGEST_SLEEP).done:
+            while not wait([self._thread.outcome], LONGEST_SLEEP).done:
                 pass
-        return self._done.result()
+        return self._thread.outcome.result()
 
     def stop(self, by: str) -> None:
         # Cancelling instead would leave the run ready, for any worker to take straight up.
         with redirect_stdout(sys.stderr):
             self._run.sync.stop(by=by)
             if self._thread.is_alive():
-                wait([self._done], WIND_DOWN_TIME)
+                wait([self._thread.outcome], WIND_DOWN_TIME)
 
     def abandon(self) -> None:
         """End the process if the executor hangs, since closing the store would wait for it."""
-        if self._thread.is_alive() and not self._done.done():
+        if self._thread.is_alive() and not self._thread.outcome.done():
             leave_now(exits.INTERRUPTED)
-
-    def _loop(self) -> None:
-        try:
-            self._done.set_result(anyio.run(self._stream))
-        except BaseException as error:
-            self._done.set_exception(error)
 
     async def _stream(self) -> str:
         past = await self._run.events()

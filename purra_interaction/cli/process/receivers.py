@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
+from purra_interaction.admin.inspect import Receiver
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.runtime.worker.notifier import Receiver
 
 # Lists, because a second one would otherwise replace the first without a word.
 WebhookUrl = Annotated[

@@ -7,11 +7,7 @@ import threading
 from contextlib import suppress
 from typing import NoReturn
 
-# Python runs a signal's handler only when the main thread wakes. A signal that comes just as it
-# goes to sleep, or that another thread receives, does not wake it. So it never sleeps for long.
-LONGEST_SLEEP = 0.2  # seconds
-
-_PATIENCE = 1.0  # seconds, for idle threads that have been told to end
+_THREAD_EXIT_TIME = 1.0  # seconds, for idle threads that have been told to end
 
 
 def leave_threads_behind(status: int) -> None:
@@ -21,8 +17,10 @@ def leave_threads_behind(status: int) -> None:
     atexit.register(joined.set)
 
     def watch() -> None:
-        if not joined.wait(_PATIENCE):
-            atexit._run_exitfuncs()
+        if not joined.wait(_THREAD_EXIT_TIME):
+            # Python would wait for the hung thread for ever, and `os._exit` skips the app's exit
+            # handlers. No public function runs them, or makes Python give up on a thread.
+            atexit._run_exitfuncs()  # noqa: SLF001
             leave_now(status)
 
     threading.Thread(target=watch, name="purra-exit", daemon=True).start()

@@ -1,14 +1,9 @@
-"""A worker as a process: its store, its signals and its log.
-
-The worker's event loop gets a thread of its own. The main thread only listens, so it hears a
-signal even while a tool blocks that loop.
-"""
+"""A worker as a process: its store, its signals and its log."""
 
 import logging
 import math
 import signal
 import sys
-import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
@@ -16,17 +11,18 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from queue import Empty, SimpleQueue
 from typing import Literal
 
-import anyio
-
+from purra_interaction.admin.inspect import name_of
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.api.worker import Worker
 from purra_interaction.base.log import log
 from purra_interaction.base.times import seconds
 from purra_interaction.cli import exits
-from purra_interaction.cli.invocation import Invocation, name_of
+from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.output.terminal import tell
-from purra_interaction.cli.process.shutdown import LONGEST_SLEEP, leave_now
+from purra_interaction.cli.process.loop_thread import LoopThread
+from purra_interaction.cli.process.shutdown import leave_now
+from purra_interaction.concurrency.sync import LONGEST_SLEEP
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.errors import InvalidArgument
@@ -60,8 +56,8 @@ class WorkerProcess:
         self._worker, self._until_idle, self._grace = worker, until_idle, grace
         self._drain: Future[None] = Future()
         self._quit: Future[None] = Future()
-        self._done: Future[None] = Future()
-        self._news: SimpleQueue[object] = SimpleQueue()  # safe to fill from a signal handler
+        self._thread = LoopThread("purra-worker", self._run)
+        self._wakeups: SimpleQueue[object] = SimpleQueue()  # safe to fill from a signal handler
 
     def work(self, store: ClarificationStore) -> Ending:
         with logging_to_stderr(), redirect_stdout(sys.stderr):
@@ -71,7 +67,8 @@ class WorkerProcess:
         scope = "every scope" if store.scope is ALL_SCOPES else f"the scope {store.scope}"
         with self._listening():
             log.info("Using %s of %s", scope, name_of(store))
-            threading.Thread(target=self._loop, name="purra-worker", daemon=True).start()
+            self._thread.outcome.add_done_callback(self._wakeups.put)
+            self._thread.start()
             if self._ends(math.inf):
                 return "idle"
             log.info("Calls have %g s to finish. Signal again to stop at once", self._grace)
@@ -92,16 +89,9 @@ class WorkerProcess:
         deadline = time.monotonic() + within
         while (left := deadline - time.monotonic()) > 0:
             with suppress(Empty):
-                self._news.get(timeout=min(left, LONGEST_SLEEP))
+                self._wakeups.get(timeout=min(left, LONGEST_SLEEP))
                 break
-        return self._done.done() and self._done.result() is None
-
-    def _loop(self) -> None:
-        try:
-            self._done.set_result(anyio.run(self._run))
-        except BaseException as error:
-            self._done.set_exception(error)
-        self._news.put(self._done)
+        return self._thread.outcome.done() and self._thread.outcome.result() is None
 
     async def _run(self) -> None:
         async def drain() -> None:
@@ -120,7 +110,7 @@ class WorkerProcess:
     @contextmanager
     def _listening(self) -> Iterator[None]:
         before = {
-            number: signal.signal(number, lambda number, _: self._news.put(number))
+            number: signal.signal(number, lambda number, _: self._wakeups.put(number))
             for number in (signal.SIGTERM, signal.SIGINT)
         }
         try:

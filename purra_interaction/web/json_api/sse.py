@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from purra_interaction.admin.access import PersonView
+from purra_interaction.admin.inspect import feed_of
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.types.events import Event
 from purra_interaction.domain.types.states import ENDED
@@ -22,7 +23,7 @@ _LOOK_EVERY = 0.5  # seconds; an expiry that comes writes nothing, and so wakes 
 
 async def events(request: Request, view: PersonView, run_id: str, after: int) -> Response:
     run, info = await view.run(run_id)
-    feed = run._feed(after)
+    feed = feed_of(run, after)
     first = await feed.read()  # here, so that a bad cursor is an error and not an empty stream
     if not first and feed.tree.root.status in ENDED:
         return Response(status_code=204)  # which tells a browser not to reconnect

@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from purra_interaction.admin.access import PersonView
+from purra_interaction.admin.inspect import failed_budget, feed_of
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.rules import spending
 from purra_interaction.domain.types.messages import Usage
@@ -33,7 +34,7 @@ async def render(
     http: Request, view: PersonView, id: str, refusal: Filled | None = None
 ) -> Response:
     run, _ = await view.run(id)
-    feed = run._feed(0)
+    feed = feed_of(run)
     timeline = Timeline(await feed.read())
     # After the events, so that the page is never older than the `seq` which it claims.
     _, info = await view.run(feed.tree.id)
@@ -50,7 +51,7 @@ async def render(
         turns=[turn.id for turn in turns],
         conversation_usage=sum((turn.usage for turn in turns), Usage()),
         meters=_meters(feed.tree),
-        spent=(feed.tree.root.moved.error or {}).get("budget"),
+        spent=failed_budget(feed),
         refusal=refusal,
     )
     return await anyio.to_thread.run_sync(drawn)  # a long timeline would hold up the event loop

@@ -1,0 +1,61 @@
+"""What the command line and the web inbox may read of a store's or a run's private parts.
+
+They import nothing from `storage` or `runtime`, so the few names that they need pass through here.
+"""
+
+from collections.abc import Mapping
+
+import anyio
+
+from purra_interaction.api.run import Run
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base.times import SECOND
+from purra_interaction.domain.rules.settle import Settlement
+from purra_interaction.runtime.follow.feed import Feed
+from purra_interaction.runtime.worker.notifier import Receiver as Receiver
+from purra_interaction.storage.engine.migrate import REVISIONS
+from purra_interaction.storage.engine.open import is_postgres as is_postgres
+from purra_interaction.storage.operations import settle
+from purra_interaction.storage.records import id_lookup
+
+SCHEMA = REVISIONS[-1]
+
+
+def name_of(store: ClarificationStore) -> str:
+    """The database's path or URL as it may be shown, with no password."""
+    return store._backend.database.name
+
+
+def location_of(store: ClarificationStore) -> str:
+    """The database's full path, or its URL with any password."""
+    return store._backend.database.location
+
+
+def lease_seconds(store: ClarificationStore) -> float:
+    return store._backend.lease / SECOND
+
+
+def database_time(store: ClarificationStore) -> int:
+    return store._backend.database.now()
+
+
+def resolve(store: ClarificationStore, prefix: str, *things: id_lookup.Thing) -> str:
+    """The one id that starts with `prefix`. This call blocks."""
+    read = store._backend.read
+    return anyio.run(read, lambda tx: id_lookup.resolve(tx, store._scope, prefix, things))
+
+
+def check_edit(store: ClarificationStore, id: str, arguments: Mapping[str, object]) -> None:
+    """Raise what approving with these arguments would, and store nothing. This call blocks."""
+    edit = Settlement("approve", {"arguments": arguments}, None, None, None)
+    anyio.run(store._backend.read, lambda tx: settle.rehearse(tx, store._scope, id, edit))
+
+
+def feed_of(run: Run, after: int = 0) -> Feed:
+    """A reader of the run's events. Each `read` returns only those stored since the last."""
+    return run._feed(after)
+
+
+def failed_budget(feed: Feed) -> str | None:
+    """The budget that the run has failed on, if any, as of the feed's last `read`."""
+    return (feed.tree.root.moved.error or {}).get("budget")
