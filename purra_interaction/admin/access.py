@@ -43,7 +43,10 @@ class Person:
 
 
 class PersonView:
-    """Whatever lies outside the person's scopes is not found, in the same words as a wrong id."""
+    """A store limited to one person's scopes.
+
+    An id in another scope gets the same error as an id that does not exist.
+    """
 
     def __init__(self, store: ClarificationStore, person: Person) -> None:
         self.person, self._store = person, store
@@ -52,7 +55,7 @@ class PersonView:
             self.scopes = sorted(filter(self._sees, person.scopes))
 
     def narrowed(self, scope: str | None) -> "PersonView":
-        """For a list that is filtered by scope. One that the person lacks is simply empty."""
+        """This view limited to one scope. If the person lacks that scope, it shows nothing."""
         if not scope:
             return self
         return PersonView(
@@ -65,7 +68,7 @@ class PersonView:
         return request
 
     async def store_of(self, request_id: str) -> ClarificationStore:
-        """The view through which to settle a request."""
+        """The store, limited to the scope of this request, on which to settle it."""
         return self._store.scoped((await self.request(request_id)).scope)
 
     async def run(self, id: str) -> tuple[Run, RunInfo]:
@@ -103,7 +106,7 @@ class PersonView:
         return await store.list_runs(conversation=run.conversation, limit=2**31 - 1)
 
     async def changes(self, run: RunInfo, seq: int, within: float) -> bool:
-        """Wait for the run's tree to have an event after `seq`, for so many seconds at most."""
+        """Wait up to `within` seconds for an event after `seq`, and return whether one came."""
         watcher = self._store._backend.watcher
         with watcher.watching(Watch(run.root_run_id, seq)) as watch, anyio.move_on_after(within):
             await watch.signal.wait()

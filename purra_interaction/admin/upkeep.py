@@ -23,7 +23,7 @@ def _silent(done: int, total: int) -> None:
 
 
 async def check(store: ClarificationStore, progress: Progress = _silent) -> list[str]:
-    """What is wrong with the database, a line each."""
+    """The problems in the database, one line for each."""
     backend = store._backend
     problems = await anyio.to_thread.run_sync(
         backend.database.read_long, backend.database.integrity
@@ -53,7 +53,8 @@ async def _check_asks(store: ClarificationStore) -> list[str]:
 async def _problems(
     store: ClarificationStore, what: str, id: str, find: Callable[[Tx, str], list[str]]
 ) -> list[str]:
-    try:  # each in a read of its own, so that one the driver cannot decode hides no other
+    # One read for each, so that a row which the driver cannot decode hides no other problem.
+    try:
         faults = await store._backend.read(lambda tx: find(tx, id))
     except StorageError as error:
         return [f"{what} {id}: {error}"]

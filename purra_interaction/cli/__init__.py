@@ -6,7 +6,7 @@ import sys
 
 def main() -> int:
     """The whole process. Returns its exit status."""
-    # What imports make lives to the end, so collecting among it, now or at exit, is wasted time.
+    # Imported objects live until exit, so keep the garbage collector from scanning them.
     gc.disable()
     from purra_interaction.cli.app import dispatch
     from purra_interaction.cli.process.shutdown import leave_threads_behind

@@ -12,7 +12,7 @@ from purra_interaction.cli.output.redact import masked
 from purra_interaction.cli.output.terminal import one_line, say, tell
 from purra_interaction.errors import PurraError
 
-# Each is a module of `commands` and a function there, imported only when it is needed.
+# Each value is `module.function` in `commands`. The module is imported only when it is needed.
 COMMANDS = {
     "demo": "demo.demo",
     "inbox": "inbox.inbox",
@@ -63,7 +63,7 @@ def dispatch(words: Sequence[str]) -> int:
 
 
 def _build(names: list[str]) -> typer.Typer:
-    # Without Rich, help starts faster and brackets in it are only brackets.
+    # Without Rich, help starts faster, and square brackets in it are not read as markup.
     app = typer.Typer(
         add_completion=False,
         rich_markup_mode=None,

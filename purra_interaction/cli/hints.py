@@ -1,4 +1,4 @@
-"""What to type next."""
+"""Hints: the commands that a person could run next."""
 
 from collections.abc import Sequence
 
@@ -9,7 +9,7 @@ from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.errors import BudgetExceeded, DeadlineExceeded
 
-# A label, then the command with what follows its id.
+# For each kind of request: a label, a command, and any arguments that follow the request's id.
 _WAYS: dict[str, list[tuple[str, ...]]] = {
     "question": [("Answer it", "answer")],
     "approval": [("Allow it", "approve"), ("Or refuse", "deny")],
@@ -33,7 +33,7 @@ def to_settle(cli: Invocation, requests: Sequence[Request]) -> list[str]:
 def to_go_on(
     cli: Invocation, store: ClarificationStore, run_id: str | None, app: str | None = None
 ) -> list[str]:
-    """What the root run needs now, if anything."""
+    """Hints on how to make the root run go on, if it needs anything."""
     if run_id is None:
         return []
     info = run_info(store, run_id)
@@ -62,7 +62,7 @@ def to_continue(cli: Invocation, info: RunInfo) -> str:
 
 
 def _to_open(cli: Invocation, request: Request) -> str:
-    """Nobody is handed the command that approves a call which they have not been shown."""
+    """Suggest `show`, not `approve`, so that nobody approves a call without having seen it."""
     if request.kind == "question":
         return to_settle(cli, [request])[0]
     return f"Review it: {cli.hint('show', request.id)}"

@@ -49,10 +49,14 @@ class Invocation:
         like: ClarificationStore | None = None,
         scope: str | AllScopes | None = None,
     ) -> ClarificationStore:
-        """The store, until the command ends. What is unsaid comes from `scope`, then `like`."""
+        """Open the store until the command ends.
+
+        The options given by the user come first. The `scope` argument is the next choice, and then
+        the database and scope of `like`, which is the agent's own store.
+        """
         location = self.location
         scope = scope or (like.scope if like else ALL_SCOPES)
-        # A hint names the agent's own server without its password.
+        # A pasted hint names the agent's server without its password, so use the agent's URL.
         own = location is None or (like and is_postgres(location) and location == name_of(like))
         with chdir(self.cwd):
             store = open_store(
@@ -64,7 +68,7 @@ class Invocation:
         self.cleanup.callback(store.sync.close)
         secret = has_password(location_of(store))
         if secret and self.db is None and location is not None:
-            return store  # a pasted hint finds all of it in PURRA_DB
+            return store  # a pasted hint gets the URL and password from PURRA_DB
         if location is not None or name_of(store) != DEFAULT_DB:
             self._db_in_hints, self._hints_lack_password = name_of(store), secret
         return store
@@ -77,7 +81,7 @@ class Invocation:
             say(*lines())
 
     def advise(self, *lines: str) -> None:
-        """Tell a person what they might do next. A script that asks for JSON is spared it."""
+        """Tell a person what they might do next. With --json, print nothing."""
         if not self.json:
             tell(*lines)
             if self._hints_lack_password and any(" --db " in line for line in lines):

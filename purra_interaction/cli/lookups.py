@@ -31,7 +31,7 @@ def collect(page: Callable[..., list[Listed]], limit: int | None) -> tuple[list[
 
 
 def request_of(store: ClarificationStore, typed: str) -> Request:
-    """The request that is named. A run's id is refused, with the ids that would have done."""
+    """The request with this id or prefix. For a run's id, the error lists the run's requests."""
     try:
         id = resolve(store, typed, "request")
     except NotFound as missing:

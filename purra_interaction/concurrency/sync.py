@@ -14,6 +14,8 @@ import anyio.lowlevel
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# Python runs a signal handler only when the main thread wakes, and some signals do not wake it.
+# So the main thread never sleeps for longer than this.
 LONGEST_SLEEP = 0.2  # seconds
 
 

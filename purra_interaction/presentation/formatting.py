@@ -1,4 +1,4 @@
-"""Small values in words, the same on a terminal and on a page."""
+"""Formatting of counts, times, calls and decisions, shared by the terminal and the web pages."""
 
 import json
 import re
@@ -30,7 +30,7 @@ def clipped(text: str, most: int | None) -> str:
 
 
 def age(moment: datetime) -> str:
-    """The distance from now, in the largest unit that it holds twice."""
+    """The time from now, in the largest unit that gives at least 2: "90m", but "3h"."""
     seconds = abs((datetime.now(UTC) - moment).total_seconds())
     unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
     return f"{int(seconds / size)}{unit}"
@@ -60,7 +60,7 @@ def risk_text(risk: str) -> str:
 
 
 def assignments(values: Json) -> str:
-    """Values are quoted, as are odd names, so that one cannot pass for two."""
+    """`name=value` pairs. Values and odd names are quoted, so that one cannot look like two."""
     return ", ".join(
         f"{name if name.isidentifier() else json_text(name)}={json_text(value)}"
         for name, value in values.items()
@@ -97,7 +97,7 @@ def usage_text(usage: Usage) -> str:
 def decision_text(
     decision: Decision, by: str | None, answers: Json | None = None, call: Call | None = None
 ) -> str:
-    """`call` is the call as the model made it."""
+    """A decision in one line. `call` is the call as the model made it, before any edit."""
     details = [
         answers and assignments(answers),
         decision.outcome,
@@ -133,7 +133,7 @@ def proposed_plan(call: Call) -> list[PlanStep]:
 
 
 def visible(text: str) -> str:
-    """Spell out controls and invisible marks, which could disguise the rest. Keeps newlines."""
+    """Escape control and invisible characters, which could disguise the text. Keeps newlines."""
     return _UNUSUAL.sub(_spelled_out, paired(text).replace("\r\n", "\n"))
 
 

@@ -48,5 +48,5 @@ def amount(budget: str, source: str, text: str) -> float:
     try:
         return read_number(text.strip().removeprefix("$")) if dollars else read_integer(text)
     except Unreadable as fault:
-        allowed = "a number" if dollars else "a whole number"
+        allowed = "a number such as 12.5" if dollars else "a whole number such as 42"
         raise InvalidArgument(f"{source}: {quoted(text)} {fault} (allowed: {allowed})") from None

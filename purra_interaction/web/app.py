@@ -42,7 +42,7 @@ def create_app(
     app = FastAPI(
         title="purra-interaction",
         version=version("purra-interaction"),
-        # Both would load their scripts from the internet.
+        # The Swagger and ReDoc pages are off, since they load scripts from the internet.
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,

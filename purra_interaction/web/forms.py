@@ -21,11 +21,12 @@ from purra_interaction.presentation.parsing import amount
 Form = ImmutableMultiDict[str, str]
 
 OTHER = "other"
-_MOST_EDITABLE = 500_000  # characters; encoded, a form with more could pass the limit on a body
+# Characters. A longer form could exceed the limit on a body once it is encoded.
+_MOST_EDITABLE = 500_000
 
 
 @dataclass(frozen=True, slots=True)
-class Filled:
+class FormState:
     """A form's content, and why it was refused if it was. `id` is the request's, or the run's."""
 
     id: str
@@ -52,12 +53,12 @@ class Editor:
 
 
 def form_of(data: FormData) -> Form:
-    """A browser sends every line break as CRLF."""
+    """The submitted form, with the CRLF that a browser sends for each line break turned into LF."""
     return Form([(name, str(text).replace("\r\n", "\n")) for name, text in data.multi_items()])
 
 
 def arguments_for(verb: Verb, request: Request, form: Form) -> Json:
-    """What to pass to the store's method of that name."""
+    """The arguments, taken from the form, for the store's method that settles the request."""
     if verb == "answer":
         numbered = enumerate(request.questions)
         return {"answers": {q.id: _answer(q, f"q{number}", form) for number, q in numbered}}
@@ -81,12 +82,12 @@ def extension(budget: str, form: Form) -> float | None:
         added = amount(budget, "The amount", text)
     except InvalidArgument as error:
         raise InvalidAnswer({"extend": str(error)}) from None
-    if added <= 0:  # the store would say so too, but in a programmer's words
+    if added <= 0:  # the store's own error is worded for programmers
         raise InvalidAnswer({"extend": "add more than 0"})
     return added
 
 
-def untouched(request: Request) -> Filled:
+def untouched(request: Request) -> FormState:
     """The form as it is first shown: nothing is wrong, and each default is filled in."""
     pairs = []
     for number, question in enumerate(request.questions):
@@ -100,11 +101,11 @@ def untouched(request: Request) -> Filled:
         pairs += [(name, str(n)) for n, choice in enumerate(question.choices) if choice in picked]
         if own := [choice for choice in picked if choice not in question.choices]:
             pairs += [(name, OTHER), (f"{name}-{OTHER}", ", ".join(own))]
-    return Filled(request.id, "", Form(pairs), 200, "")
+    return FormState(request.id, "", Form(pairs), 200, "")
 
 
 def options(question: Question) -> list[tuple[str, str]]:
-    """The value and label of each button. A radio button cannot be unset, so skipping has one."""
+    """The value and label of each radio button. One cannot be unset, so "skip" is a button too."""
     found = [(str(number), choice) for number, choice in enumerate(question.choices)]
     skip = [] if question.required or question.type == "multi" else [("", "No answer")]
     return (found or [("yes", "Yes"), ("no", "No")]) + skip
@@ -127,7 +128,7 @@ def _editor(control: str, argument: str, value: object) -> Editor:
 
 
 def _is_plain(value: object) -> bool:
-    """Whether it is text that a control holds exactly."""
+    """Whether it is text that a form control would send back unchanged."""
     return isinstance(value, str) and formatting.visible(value) == value
 
 

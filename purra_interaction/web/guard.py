@@ -1,6 +1,6 @@
-"""What every request passes before any route: its host, origin, person and size are checked.
+"""The checks before every route: of the host, the origin, the person and the size of the body.
 
-A route gets its `Desk` from here and nowhere else, so one that is added later is closed too.
+A route gets its `PersonView` only from here, so a new route cannot skip the checks.
 """
 
 import re
@@ -54,7 +54,7 @@ class Guard:
         request, app = Request(scope), self._app
         path = route_path(request)
         try:
-            if path != "/healthz":  # a load balancer asks by address, and learns nothing
+            if path != "/healthz":  # load balancers use an IP address, and it reveals nothing
                 self._check_host(request)
             if not _OPEN.fullmatch(path):
                 scope["purra.admit"] = lambda: self._admit(request)
@@ -65,7 +65,7 @@ class Guard:
         await app(scope, _limited(receive), _with_headers(send))
 
     def _check_host(self, request: Request) -> None:
-        """Otherwise a site could point its own name at this address, and read the answers."""
+        """Refuse unknown hosts, or a site could point its name here and read us (DNS rebinding)."""
         host = re.sub(r":\d*$", "", request.headers.get("host", "").lower())
         if not any(
             host == allowed or (allowed[0] == "*" and host.endswith(allowed[1:]))
@@ -87,7 +87,7 @@ class Guard:
 
 
 def host_name(given: str) -> str:
-    """A URL, or a name with its port, would never match, and lock everyone out."""
+    """Check an allowed host. A URL or a name with a port would match no request."""
     if not (isinstance(given, str) and _HOST.fullmatch(given)):
         raise InvalidArgument(
             f"{given!r} is not a host name. Give it with no scheme or port, "
@@ -105,7 +105,7 @@ TheView = Annotated[PersonView, Depends(_view)]
 
 
 async def still_sees(request: Request, scope: str) -> bool:
-    """Ask the hook again, for a response that may outlast the person's access."""
+    """Call `authenticate` again, since a long response may outlast the person's access."""
     try:
         view: PersonView = await request.scope["purra.admit"]()
     except HTTPException:
@@ -114,10 +114,10 @@ async def still_sees(request: Request, scope: str) -> bool:
 
 
 def _check_origin(request: Request) -> None:
-    """A browser says where a POST comes from, in headers that no page can set.
+    """Refuse a POST from another site (CSRF), by headers that browsers set and pages cannot.
 
-    A client that says nothing is no browser, and so is not lending someone's cookie. The API is
-    for such clients; the forms are not.
+    A client that sends neither header is not a browser, so it carries nobody's cookie unawares. It
+    may use the API, but not the forms.
     """
     if request.method in ("GET", "HEAD", "OPTIONS"):
         return
@@ -133,7 +133,7 @@ def _check_origin(request: Request) -> None:
 
 
 def _limited(receive: Receive) -> Receive:
-    """Starlette's own limit answers in plain text, where a client expects a problem."""
+    """Limit the body's size. Starlette's own limit answers in plain text, not problem+json."""
     size = 0
 
     async def counting() -> Message:

@@ -38,14 +38,14 @@ _INLINE = 20_000  # characters; the page is sent again at every change
 
 
 def amount(budget: str, value: float) -> str:
-    """So much of a budget, in its own unit."""
+    """An amount of a budget, in that budget's unit."""
     if budget == "max_cost_usd":
         return formatting.cost_text(Usage(cost_usd=value))
     return f"{round(value, 1):.10g}s" if budget == "max_active_time" else f"{value:,.0f}"
 
 
 def again(budget: str, limit: float | timedelta) -> str:
-    """As much again, ready for an input."""
+    """The default for the input that extends a budget."""
     number = (limit.total_seconds() if isinstance(limit, timedelta) else limit) or 1
     plain = str(number) if isinstance(number, int) else f"{number:.9f}".rstrip("0").rstrip(".")
     return {"max_active_time": "{}s", "max_cost_usd": "${}"}.get(budget, "{}").format(plain)
@@ -77,7 +77,7 @@ def about(request: Request) -> str:
 
 
 def outcome(request: Request) -> str:
-    """How a request came to wait no longer."""
+    """How a request was settled or ended."""
     if request.decision is None:
         return "Nobody decided in time" if request.state == "expired" else "Withdrawn"
     shown = request.decision.model_copy(update={"extend": None})
@@ -92,28 +92,28 @@ def permission(allowed_by: str) -> str:
 
 
 def main_argument(arguments: Json) -> str:
-    """The first that is text, which tends to be the path, the query or the command."""
+    """A call's first text argument, which is usually the path, the query or the command."""
     texts = (value for value in arguments.values() if isinstance(value, str) and value)
     return next(texts, formatting.assignments(arguments))[:_LINE]
 
 
 def value(argument: object) -> str:
-    """Text stands bare unless it could pass for another value, or hide its own ends."""
+    """Text is quoted only if it looks like another type or its ends are unclear."""
     if isinstance(argument, str) and argument[:1].isalpha() and argument == argument.strip():
         return argument if argument not in ("true", "false", "null") else f'"{argument}"'
     return formatting.json_text(argument)
 
 
 @dataclass(frozen=True, slots=True)
-class Cut:
-    """Long text: its start, and what to call the rest. `rest` is None if too long for a page."""
+class Excerpt:
+    """The start of a long text, and a label for the rest. `rest` is None if too long for a page."""
 
     head: str
     more: str
     rest: str | None
 
 
-def cut(text: str) -> Cut:
+def excerpt(text: str) -> Excerpt:
     text = text.rstrip("\n")
     head = "\n".join(text[:_HEAD_CHARACTERS].split("\n")[:_HEAD_LINES])
     rest = text[len(head) :]
@@ -121,4 +121,4 @@ def cut(text: str) -> Cut:
         more, rest = formatting.count(rest.count("\n"), "more line"), rest[1:]
     else:
         more = formatting.count(len(rest), "more character") if rest else ""
-    return Cut(head, more, rest if len(rest) <= _INLINE else None)
+    return Excerpt(head, more, rest if len(rest) <= _INLINE else None)

@@ -60,7 +60,7 @@ async def respond(request: Request, error: Exception) -> Response:
 
 def describe(error: Exception) -> Problem:
     if isinstance(error, HTTPException):
-        if isinstance(error.__cause__, ValueError | RecursionError):  # FastAPI's, on reading JSON
+        if isinstance(error.__cause__, ValueError | RecursionError):  # FastAPI could not parse JSON
             return describe(errors.InvalidArgument("The body is not JSON that can be read."))
         return _problem(error.status_code, _CODES.get(error.status_code, "error"), error.detail)
     if isinstance(error, RequestValidationError):
@@ -69,7 +69,7 @@ def describe(error: Exception) -> Problem:
     for kind, status in _STATUSES.items():
         if isinstance(error, kind):
             return _problem(status, error.code, str(error), getattr(error, "problems", {}))
-    # Its message names the database, which is no business of the person's.
+    # Its message names the database, which a visitor should not see.
     log.error("The inbox could not use its store: %s", error)
     detail = "The database could not be used. Try again; the server's log has the cause."
     return _problem(503, errors.StorageError.code, detail)

@@ -31,7 +31,7 @@ def _shown(value: object) -> object:
 
 
 def _verbatim(text: str) -> Markup:
-    """For a control's value, which must come back as it went."""
+    """For a form control's value, which the browser must send back unchanged."""
     return escape(encodable(text))
 
 

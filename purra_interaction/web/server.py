@@ -26,7 +26,7 @@ _GRACE = 5  # seconds, for responses that are under way
 def token_app(
     store: ClarificationStore, token: str, name: str, hosts: Collection[str] = ()
 ) -> FastAPI:
-    """Whoever has the token is `name`, and sees all that the store does."""
+    """An app in which anyone with the token acts as `name`, in every scope of the store."""
     person = Person(name, ALL_SCOPES)
     # A browser sends a cookie to every port of a host, so it must not give the token away.
     session = hmac.new(_bytes(token), b"purra session", "sha256").hexdigest()
@@ -73,12 +73,12 @@ def serving(app: FastAPI, host: str, port: int) -> Iterator[int]:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         listener = socket.create_server((host, port), family=family)
-    except (OSError, TypeError) as error:  # the second for a name that cannot be encoded
+    except (OSError, TypeError) as error:  # TypeError: the host name cannot be encoded
         cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
         raise InvalidArgument(
             f"Cannot listen on {host} port {port}: {cause}. Choose another --host or --port."
         ) from None
-    # Its connections inherit this. Without it, each response waits 40 ms for an acknowledgement.
+    # Accepted connections inherit this. Without it, each response waits 40 ms for a TCP ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # No access log, which would hold the token of a sign-in link.
     config = uvicorn.Config(
@@ -96,7 +96,7 @@ def serving(app: FastAPI, host: str, port: int) -> Iterator[int]:
 
 
 def _cookie(request: Request) -> str:
-    return f"purra_{request.url.port or 'session'}"  # so two inboxes on one host keep their own
+    return f"purra_{request.url.port or 'session'}"  # one cookie for each port
 
 
 def _same(given: str, secret: str) -> bool:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from purra_interaction.cli.demo import scenes
+from purra_interaction.cli.demo import tour
 from tests.cli.helpers import Terminal
 
 pytestmark = pytest.mark.on("sqlite")
@@ -33,15 +33,15 @@ def test_unattended_it_answers_by_itself_and_leaves_other_data_alone(
 def test_it_follows_whatever_the_person_decides(
     bare, quick_demo, monkeypatch, decisions, payments, moral
 ):
-    left, real = list(decisions), scenes.Stage.purra
+    left, real = list(decisions), tour.DemoSession.purra
 
-    def as_a_person(stage, verb, id, *words, **options):
+    def as_a_person(session, verb, id, *words, **options):
         if verb not in ("approve", "reconcile"):
-            return real(stage, verb, id, *words, **options)
-        return (chosen := left.pop(0)) and real(stage, chosen[0], id, *chosen[1:])
+            return real(session, verb, id, *words, **options)
+        return (chosen := left.pop(0)) and real(session, chosen[0], id, *chosen[1:])
 
-    monkeypatch.setattr(scenes, "SCENES", [scenes.pay_and_crash])
-    monkeypatch.setattr(scenes.Stage, "purra", as_a_person)
+    monkeypatch.setattr(tour, "EXAMPLES", [tour.pay_and_crash])
+    monkeypatch.setattr(tour.DemoSession, "purra", as_a_person)
     done = bare("demo")
     assert done.status == 0 and moral in done.out
     assert done.out.rpartition("$ cat ledger.txt")[2].count("paid 120 EUR") == payments

@@ -9,7 +9,7 @@ import pytest
 
 from purra_interaction import Worker
 from purra_interaction.cli.app import COMMANDS
-from purra_interaction.cli.demo import scenes
+from purra_interaction.cli.demo import tour
 from tests.cli.helpers import a_doubt, an_approval
 from tests.support import Script, ask, make_agent
 from tests.support.postgres_server import free_port
@@ -71,8 +71,8 @@ def test_every_command_works_and_none_shows_the_password(
     for file in ("backup.db", "copy.db"):
         assert bare("runs", "--json", "--db", file).json == runs
     assert walk("db prune", "--older-than", "0s", "--json").json["runs"] == 2
-    # The other scene's killed process would keep its run for the length of a lease.
-    monkeypatch.setattr(scenes, "SCENES", [scenes.ask_and_resume])
+    # The other example's killed process would keep its run for the length of a lease.
+    monkeypatch.setattr(tour, "EXAMPLES", [tour.ask_and_resume])
     walk("demo")
     assert walked | {"inbox"} == set(COMMANDS)
 

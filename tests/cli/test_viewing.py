@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 from purra_interaction import Budgets, Event, Reply, tool
 from purra_interaction.cli import lookups
-from purra_interaction.cli.output.events import Trail
+from purra_interaction.cli.output.events import EventFormatter
 from purra_interaction.domain.types import events
 from purra_interaction.domain.types.runs import PlanStep
 from tests.cli.helpers import a_doubt, an_approval, charge, deploy, pause_on
@@ -145,7 +145,7 @@ def test_plans_warnings_children_and_unknown_events_are_logged(clock):
         (events.BudgetWarning("max_total_tokens", 8e6, 1e7, **base), "8,000,000 of 10,000,000"),
         (Novel(**base), "novel"),
     ]:
-        assert text in "\n".join(Trail().lines(event))
+        assert text in "\n".join(EventFormatter().lines(event))
 
 
 def test_text_from_a_model_or_a_person_is_only_text(purra, store):

@@ -1,4 +1,4 @@
-"""Steering a run from any process: stop and continue."""
+"""Controlling a run from any process: stop and continue."""
 
 from typing import Annotated
 

@@ -27,6 +27,6 @@ def demo(
 
         open_inbox(cli, port)
     else:
-        from purra_interaction.cli.demo.scenes import tour
+        from purra_interaction.cli.demo.tour import tour
 
         tour(cli)

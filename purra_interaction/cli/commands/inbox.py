@@ -51,7 +51,7 @@ def inbox(
     try:
         for request_id, number, total in queue:
             tell("", Heading(f"--- {number} of {total} ---"))
-            if request := _attend(store, request_id, by):
+            if request := _handle(store, request_id, by):
                 settled.append(request)
             prompts.discard_typed_ahead()
     except (Leave, EOFError):
@@ -77,7 +77,7 @@ def _waiting_ids(store: ClarificationStore) -> list[str]:
 
 
 def _waiting(store: ClarificationStore) -> Iterator[tuple[str, int, int]]:
-    """Each id once, with its place and the total so far. Those that arrive meanwhile come last."""
+    """Yield each waiting id once, with its position and the total so far. New ones come last."""
     seen: set[str] = set()
     while new := [id for id in _waiting_ids(store) if id not in seen]:
         total = len(seen) + len(new)
@@ -86,8 +86,8 @@ def _waiting(store: ClarificationStore) -> Iterator[tuple[str, int, int]]:
             yield id, len(seen), total
 
 
-def _attend(store: ClarificationStore, id: str, by: str) -> Request | None:
-    """The request, if the person settled it."""
+def _handle(store: ClarificationStore, id: str, by: str) -> Request | None:
+    """Ask the person about one request. Return it if they settled it."""
     try:
         while (request := store.sync.get(id)).state == "waiting":
             tell(*request_page(request, lookups.events_behind(store, request)))
@@ -113,7 +113,7 @@ def _settle(store: ClarificationStore, shown: Request, by: str) -> Request:
     while True:
         verb, payload = interview(store, shown)
         try:
-            # With a fresh key, another person's like decision cannot pass for this one's.
+            # A fresh key, so that another person's identical decision is not taken for a repeat.
             settled: Request = getattr(store.sync, verb)(
                 shown.id, revision=shown.revision, key=new_id("inbox"), by=by, **payload
             )

@@ -14,7 +14,7 @@ from purra_interaction.api.run import Run
 from purra_interaction.cli import exits, lookups
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import AnyId
-from purra_interaction.cli.output.events import Trail
+from purra_interaction.cli.output.events import EventFormatter
 from purra_interaction.cli.output.runs import run_table
 from purra_interaction.cli.output.terminal import say, tell
 from purra_interaction.domain.types.events import Event, StatusChanged
@@ -22,7 +22,7 @@ from purra_interaction.domain.types.states import ENDED, RunStatus
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
 
-_LOOK_EVERY = 0.1  # seconds
+_POLL_EVERY = 0.1  # seconds
 
 
 def list_runs(
@@ -64,23 +64,23 @@ def log(
 ) -> int:
     """Show what a run did, and who decided what, when and why."""
     store = cli.open()
-    run, trail = store.sync.get_run(lookups.root_of(store, id).id), Trail(full)
+    run, formatter = store.sync.get_run(lookups.root_of(store, id).id), EventFormatter(full)
     if follow:
         try:
-            _follow(run, _json_line if cli.json else trail.lines)
+            _follow(run, _json_line if cli.json else formatter.lines)
         except KeyboardInterrupt:
             return exits.INTERRUPTED
     else:
         events = run.sync.events()
         cli.show(
             [event.to_json() for event in events],
-            lambda: (line for event in events for line in trail.lines(event)),
+            lambda: (line for event in events for line in formatter.lines(event)),
         )
     return exits.DONE
 
 
 def _follow(root: Run, lines: Callable[[Event], Iterable[str]]) -> None:
-    # Not `watch`, which ends at a wait, and would read the whole journal anew at each look.
+    # `watch` ends when the run waits, and each new call of it would read the whole journal again.
     feed, ended = feed_of(root), False
     while True:
         for event in anyio.run(feed.read):
@@ -90,7 +90,7 @@ def _follow(root: Run, lines: Callable[[Event], Iterable[str]]) -> None:
                 ended = event.status in ENDED
         if ended:
             return
-        time.sleep(_LOOK_EVERY)
+        time.sleep(_POLL_EVERY)
 
 
 def _json_line(event: Event) -> list[str]:

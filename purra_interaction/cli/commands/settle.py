@@ -47,7 +47,7 @@ def answer(
     request = lookups.request_of(store, id)
     asks = request.state == "waiting" and request.kind == "question"
     if request.kind != "question":
-        answers = {}  # the store refuses it, and says which verb fits
+        answers = {}  # the store will refuse, and name the right command
     elif pairs or file is not None:
         answers = gather(request.questions, pairs or [], file)
     elif is_terminal(sys.stdin):

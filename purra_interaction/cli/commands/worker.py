@@ -54,6 +54,6 @@ def worker(
     process = WorkerProcess(
         Worker(agents, store, concurrency, notify=receivers), until_idle, allowed
     )
-    anyio.run(store.__aenter__)  # a bad database is one line of error, before any of the log
+    anyio.run(store.__aenter__)  # fail on a bad database before logging starts
     ending = process.work(store)
     cli.show({"ended": ending}, lambda: [_ENDINGS[ending]])

@@ -1,4 +1,4 @@
-"""The web demo: an inbox with one of everything in it, and a worker to act on what is decided."""
+"""The web demo: an inbox with a request of each kind, and a worker that acts on decisions."""
 
 import sys
 import threading
@@ -8,40 +8,40 @@ from typing import Any
 import anyio
 
 from purra_interaction import Agent, Budgets, ClarificationStore, Worker
-from purra_interaction.cli.demo import office, release
-from purra_interaction.cli.demo.stage import Stage
+from purra_interaction.cli.demo import release, web_agents
+from purra_interaction.cli.demo.session import DemoSession
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import person
 from purra_interaction.cli.output.terminal import is_terminal
 from purra_interaction.cli.process import web_server
 from purra_interaction.cli.process.worker import GRACE, WorkerProcess, grace_of
 
-AGENTS = [release.agent, office.support, office.accounts, office.research]
+AGENTS = [release.agent, web_agents.support, web_agents.accounts, web_agents.research]
 _DAY = 86400
 
 
 def open_inbox(cli: Invocation, port: int) -> None:
     web_server.check_extra()
-    stage = Stage(cli)
-    store = stage.store.scoped(stage.cli.scope or "demo")
-    anyio.run(_populate, store, stage.runs)
+    session = DemoSession(cli)
+    store = session.store.scoped(session.cli.scope or "demo")
+    anyio.run(_populate, store, session.runs)
     with web_server.listening(cli, store, web_server.HOST, port, (), person(None)) as link:
         cli.advise("The models are scripted and the tools only pretend. Ctrl-C ends the demo.")
         if is_terminal(sys.stdout):
             threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
-        office.Pace.seconds = 0.05  # from here on, someone is watching
+        web_agents.WordDelay.seconds = 0.05  # slow enough for a person to follow
         WorkerProcess(Worker(AGENTS, store), False, grace_of(GRACE)).work(store)
 
 
 async def _populate(store: ClarificationStore, run_ids: list[str]) -> None:
     refund = {"conversation": "ticket-5120", "budgets": Budgets(max_total_tokens=12_000)}
     tasks: list[tuple[Agent, str, dict[str, Any]]] = [
-        (office.support, "Where is order 1187?", refund),
-        (office.support, "The customer says it never came. Sort it out.", refund),
+        (web_agents.support, "Where is order 1187?", refund),
+        (web_agents.support, "The customer says it never came. Sort it out.", refund),
         (release.agent, "Release version 2.4", {"budgets": Budgets(deadline=2 * _DAY)}),
-        (office.accounts, "Pay invoice 1042", {}),
+        (web_agents.accounts, "Pay invoice 1042", {}),
         (
-            office.research,
+            web_agents.research,
             "Find out why checkout got slower this week",
             {"budgets": Budgets(max_model_calls=2, on_exhausted="ask")},
         ),

@@ -13,7 +13,7 @@ STDIN = "-"
 
 
 def typed_text(what: str, text: str) -> str:
-    """An argument as it was meant. Python hides bytes that the locale lacks in surrogates."""
+    """Decode an argument in which Python kept bytes that the locale cannot read as surrogates."""
     try:
         text.encode()
     except UnicodeEncodeError:
@@ -53,7 +53,7 @@ def parse_object(source: str, text: str, example: str) -> dict[str, Any]:
         value = loads_strict(text)
     except json.JSONDecodeError as error:
         fault = f"line {error.lineno}, column {error.colno}: {error.msg.removesuffix(' at')}"
-        # What stands there shows a comment, a code fence or a curly quote for what it is.
+        # Quote the text at the error, so that a comment, code fence or curly quote is seen.
         if rest := text[error.pos : error.pos + 20].partition("\n")[0]:
             fault += f", at {rest!r}"
         raise InvalidArgument(f"{source} is not JSON ({fault}). {fix}") from None

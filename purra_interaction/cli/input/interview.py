@@ -37,7 +37,7 @@ def interview(store: ClarificationStore, request: Request) -> Choice:
             choice = _approval(store, request, request.call)
         else:
             choice = _reconciliation(request.call)
-        if choice:  # else they thought better of it
+        if choice:  # otherwise they went back, so ask again
             return choice
 
 

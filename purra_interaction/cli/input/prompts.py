@@ -60,7 +60,7 @@ def choose(options: Mapping[str, str], default: str) -> str:
 
 
 def discard_typed_ahead() -> None:
-    """Keys that were pressed before something was shown are no decision about it."""
+    """Drop keys pressed before a request was shown, so that they cannot decide it."""
     with suppress(OSError, termios.error):
         termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
@@ -112,7 +112,7 @@ def _meant(question: Question, line: str) -> object:
 
 
 def _is_numbered(question: Question) -> bool:
-    """Among choices such as "2" or "2 GB", a typed 2 could mean two things."""
+    """Whether to number the choices. Not if one is like "2" or "2 GB": a typed 2 is ambiguous."""
     return not any(choice.strip()[:1].isdigit() for choice in question.choices)
 
 

@@ -12,7 +12,7 @@ _LONGEST = 400
 _ALLOWED_BY = {"approval": "approved", "run": "allowed for this run"}
 
 
-class Trail:
+class EventFormatter:
     """Renders events one at a time, in order.
 
     Unless `full`, long texts are cut, and say so. What a person was asked to allow, what they
@@ -54,7 +54,7 @@ class Trail:
         return f"[{formatting.path_text(path)}{f' #{number}' if number > 1 else ''}] "
 
     def describe(self, event: e.Event) -> tuple[str, str] | None:
-        """What the event is about, and what happened, unless that has just been said."""
+        """The event's subject, and what happened, unless the line before has already said that."""
         previous, self._previous = self._previous, event
         if isinstance(event, e.ToolFinished) and isinstance(previous, e.PlanChanged):
             return None
@@ -116,7 +116,7 @@ class Trail:
         if event.duration is None:
             return "was not run" if event.is_error else "returned"
         ended = "gave an error" if event.is_error else "returned"
-        # The last attempt alone: `duration` includes the waits for a person before it.
+        # Time only the last attempt: `duration` also includes earlier waits for a person.
         started = self._attempts.pop(event.call_id, event.at - event.duration)
         return f"{ended} after {(event.at - started).total_seconds():,.2f} s"
 
@@ -127,7 +127,7 @@ class Trail:
             risk = formatting.risk_text(call.risk)
             parts.append(plan_text(formatting.proposed_plan(call)) or f"{text} [{risk}]")
             parts.append(call.reason and f"The model's reason: {self._cut(call.reason)}")
-        # A reconcile request's detail is the line that its call has just been given.
+        # A reconcile request's detail would repeat the line just printed for its call.
         parts.append("" if event.kind == "reconcile" else event.detail)
         return "\n".join(filter(None, parts))
 

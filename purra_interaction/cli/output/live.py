@@ -1,10 +1,10 @@
-"""Showing a run as it executes: the root's text as it arrives, and a line for all else."""
+"""Showing a run as it executes: the root's text as it arrives, and a line for each other event."""
 
 import re
 import sys
 
 from purra_interaction.base.jsontext import paired
-from purra_interaction.cli.output.events import Trail
+from purra_interaction.cli.output.events import EventFormatter
 from purra_interaction.cli.output.terminal import one_line, shares_screen, tell, write
 from purra_interaction.domain.types import events as e
 from purra_interaction.presentation import formatting
@@ -15,24 +15,24 @@ _DISCARDED = "[the text above was discarded]"
 
 
 class Live:
-    """Notes go to stderr. So does the text, if a program may be reading stdout for the result."""
+    """Prints notes to stderr, and the model's text too if a program may be reading stdout."""
 
     def __init__(self) -> None:
         self._on_stdout = shares_screen()
         self._stream = sys.stdout if self._on_stdout else sys.stderr
-        self._trail = Trail()
+        self._formatter = EventFormatter()
         self._text = self._shown = ""  # of the reply that is arriving
         self._last_reply = ""
         self._mid_line = False
 
     def recall(self, event: e.Event) -> None:
-        """Take in an event without showing it, since the notes on later ones depend on it."""
+        """Record a past event without showing it, since the notes on later events depend on it."""
         if not isinstance(event, e.TextDelta):
-            self._trail.describe(event)
-            self._trail.child(event)
+            self._formatter.describe(event)
+            self._formatter.child(event)
 
     def show(self, event: e.Event) -> None:
-        # Children write at the same time as each other, so their text is left to the log.
+        # Child runs write concurrently, so their text is not streamed. `purra log` shows it.
         is_root = len(event.agent_path) == 1
         match event:
             case e.TextDelta() if is_root:
@@ -70,9 +70,9 @@ class Live:
             self._shown, self._mid_line = text, not new.endswith("\n")
 
     def _note(self, event: e.Event) -> None:
-        if described := self._trail.describe(event):
+        if described := self._formatter.describe(event):
             subject, text = described
             self.end_line()
             lines = text.split("\n") if subject == "plan" else [text]
-            lead = f"[{subject}] {self._trail.child(event)}"
+            lead = f"[{subject}] {self._formatter.child(event)}"
             tell(*(one_line(lead + formatting.clipped(line, _LONGEST_NOTE)) for line in lines))

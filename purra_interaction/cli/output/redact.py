@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from os.path import commonprefix
 
-# What leads up to a password, and the password. A malformed URL's may hold any character.
+# Captures the text before a password, and the password, which may hold any character.
 _PLACES = (r"/([^:/]*:)(.+)@", r"(password\s*=\s*)([^&]+)")
 
 
@@ -14,9 +14,10 @@ def has_password(location: str) -> bool:
 
 
 def masked(message: str, arguments: Iterable[str]) -> str:
-    """The message without the arguments' passwords, even where it escapes them or cuts them short.
+    """The message with the arguments' passwords hidden, even if they are escaped or truncated.
 
-    Only a password in its place is hidden: hiding "purra" everywhere would give it away.
+    A password is hidden only where it stands as one. If it were "purra", hiding that word
+    everywhere would reveal it.
     """
     for argument in arguments:
         for place in _PLACES:

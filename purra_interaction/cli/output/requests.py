@@ -134,7 +134,7 @@ def _question_lines(question: Question, answers: Json | None) -> list[str]:
 def _call_lines(request: Request, call: Call) -> list[str]:
     lines = []
     if request.kind == "approval":
-        # Before the call, so that the last thing read is what will run and not the case for it.
+        # The model's reason comes before the call, so that the last thing read is what will run.
         reason = formatting.clipped(call.reason, _CONTEXT_LENGTH) or "(none given)"
         lines += hanging("  The model's reason: ", reason)
         if steps := formatting.proposed_plan(call):

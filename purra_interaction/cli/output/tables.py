@@ -20,7 +20,7 @@ def table(rows: Sequence[dict[str, str]], elastic: Collection[str]) -> list[str]
         for name in names
     }
     for _ in range(sum(widths.values()) + len(_GAP) * (len(names) - 1) - columns()):
-        # The last column says the most, so it keeps twice the room of any other.
+        # The last column is the most informative, so it keeps twice the width of any other.
         name = max(
             (name for name in names if name in elastic),
             key=lambda name: widths[name] / (2 if name == names[-1] else 1),
@@ -41,7 +41,7 @@ def fields(pairs: Iterable[tuple[str, str | None]]) -> list[str]:
 
 
 def hanging(lead: str, text: str) -> list[str]:
-    """Wrap the text beside `lead`. Its later lines are indented, so none can pass for ours."""
+    """Wrap the text beside `lead`. Later lines are indented, so that none can imitate a label."""
     indent = width(lead)
     room = max(columns() - indent, _NARROWEST_TEXT)
     lines = [part for line in safe(text).expandtabs(4).split("\n") for part in _wrap(line, room)]

@@ -1,4 +1,4 @@
-"""The only way out to stdout and stderr. Whatever passes is text, never a terminal command."""
+"""All writing to stdout and stderr. Text is escaped, so that it cannot control the terminal."""
 
 import json
 import os
@@ -25,12 +25,12 @@ _STYLES: dict[type[str], str] = {Heading: "1", Alert: "1;31"}
 
 
 def say(*lines: str) -> bool:
-    """Print results. False if their reader turns out to have gone."""
+    """Print results to stdout. Return False if the reader has closed the pipe."""
     return _write(sys.stdout, lines)
 
 
 def tell(*lines: str, end: str = "\n") -> None:
-    """Print messages."""
+    """Print messages to stderr."""
     _write(sys.stderr, lines, end)
 
 
@@ -45,7 +45,7 @@ def say_json(value: object) -> None:
 
 
 def safe(text: str) -> str:
-    """Spell out controls, invisible marks and whatever the locale cannot show. Keeps newlines."""
+    """Escape control and invisible characters, and any that the locale lacks. Keeps newlines."""
     encoding = getattr(sys.stdout, "encoding", None) or "ascii"
     return visible(text).encode(encoding, "backslashreplace").decode(encoding)
 
@@ -59,7 +59,7 @@ def is_terminal(stream: TextIO | None) -> bool:
 
 
 def shares_screen() -> bool:
-    """Whether stdout is a terminal, or has the messages mixed into it anyway."""
+    """Whether stdout is a terminal, or goes to the same place as stderr."""
     with suppress(OSError, ValueError, AttributeError):
         return is_terminal(sys.stdout) or os.path.sameopenfile(
             sys.stdout.fileno(), sys.stderr.fileno()
@@ -87,7 +87,7 @@ def _write(stream: TextIO | None, lines: tuple[str, ...], end: str = "\n") -> bo
         # Otherwise the flush at exit fails again, and prints a warning.
         with open(os.devnull, "w") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
-        # A reader that has seen enough changes neither the work nor its exit status.
+        # A closed pipe, as with `| head`, must not stop the work or change the exit status.
         if not isinstance(error, BrokenPipeError):
             raise
         return False

@@ -22,14 +22,14 @@ class Execution:
 
     def output(self) -> str:
         """Execute the run, and return or raise as `result` does."""
-        with redirect_stdout(sys.stderr):  # what the app prints is no part of the result
+        with redirect_stdout(sys.stderr):  # keep the app's prints out of the result
             self._thread.start()
             while not wait([self._thread.outcome], LONGEST_SLEEP).done:
                 pass
         return self._thread.outcome.result()
 
     def stop(self, by: str) -> None:
-        # Cancelling instead would leave the run ready, for any worker to take straight up.
+        # Store a stop. Cancelling the task would leave the run ready, and a worker would resume it.
         with redirect_stdout(sys.stderr):
             self._run.sync.stop(by=by)
             if self._thread.is_alive():

@@ -17,7 +17,7 @@ def load_agent(spec: str) -> Agent:
     source, _, name = spec.rpartition(":")
     if not source or not name:
         raise InvalidArgument(f"{spec!r} names no agent. Write module:agent or file.py:agent.")
-    with redirect_stdout(sys.stderr):  # what the app prints is no part of the result
+    with redirect_stdout(sys.stderr):  # keep the app's prints out of the result
         module = _import(source)
     found: object = module
     try:
@@ -36,7 +36,7 @@ def _import(source: str) -> ModuleType:
     path = Path(source).absolute()
     if is_file and not (path.is_file() and path.suffix == ".py"):
         raise InvalidArgument(f"There is no Python file {source}. Check the path.")
-    # As `python file.py` and `python -m module` do, so that the app finds its neighbours.
+    # As `python file.py` and `python -m module` do, so that the app can import modules beside it.
     folder = path.parent if is_file else Path.cwd()
     sys.path.insert(0, str(folder))
     try:
@@ -82,7 +82,7 @@ def _as_module(path: Path, error: BaseException) -> str | None:
 
 
 def _place(error: BaseException, source: str, folder: Path) -> str:
-    """The last line of the app's own code that ran. A SyntaxError names its own."""
+    """Where in the app's own code the error arose. A SyntaxError's message already says so."""
     file = Path(source).name if source.endswith(".py") else source.replace(".", "/") + ".py"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.filename.endswith(f"/{file}"):
@@ -94,7 +94,7 @@ def _place(error: BaseException, source: str, folder: Path) -> str:
 
 
 def _is_library(path: Path) -> bool:
-    """An environment, or this package's checkout, may be inside the app's folder."""
+    """Whether the file is library code, which may be installed inside the app's folder."""
     homes = (Path(__file__).parents[2], sysconfig.get_path("stdlib"))
     return "site-packages" in path.parts or any(path.is_relative_to(home) for home in homes)
 

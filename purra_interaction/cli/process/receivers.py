@@ -8,7 +8,7 @@ import typer
 from purra_interaction.admin.inspect import Receiver
 from purra_interaction.errors import InvalidArgument
 
-# Lists, because a second one would otherwise replace the first without a word.
+# These are lists so that a repeated option can be refused. Otherwise the last would silently win.
 WebhookUrl = Annotated[
     list[str] | None,
     typer.Option(
@@ -35,7 +35,7 @@ def receivers_of(webhooks: WebhookUrl, slacks: SlackUrl, inbox_url: InboxUrl) ->
 
     receivers: list[Receiver] = []
     if webhook is not None:
-        # It has no option, since other users of the machine can see a command's arguments.
+        # The secret has no option, since other users of the machine can see a command's arguments.
         if not (secret := os.environ.get("PURRA_WEBHOOK_SECRET")):
             raise InvalidArgument(
                 "A webhook is signed, so set PURRA_WEBHOOK_SECRET. "

@@ -11,7 +11,7 @@ _THREAD_EXIT_TIME = 1.0  # seconds, for idle threads that have been told to end
 
 
 def leave_threads_behind(status: int) -> None:
-    """See that the process ends soon. What was cut short is already on record."""
+    """Make the process exit soon even if a thread hangs. Interrupted calls are already stored."""
     joined = threading.Event()
     # Python calls exit handlers once it has joined its threads, the newest handler first.
     atexit.register(joined.set)

@@ -14,11 +14,11 @@ from purra_interaction.concurrency.sync import LONGEST_SLEEP
 from purra_interaction.errors import InvalidArgument
 
 HOST = "127.0.0.1"
-_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # and a way to reach it from here
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each wildcard address, and its loopback
 
 
 def check_extra() -> None:
-    """Before a database is created for nothing."""
+    """Fail if the `web` extra is missing. Call it before creating a database."""
     import purra_interaction.web  # noqa: F401
 
 
@@ -26,7 +26,7 @@ def check_extra() -> None:
 def listening(
     cli: Invocation, store: ClarificationStore, host: str, port: int, names: Sequence[str], by: str
 ) -> Iterator[str]:
-    """Serve during the block. It prints, and yields, the link that leads in."""
+    """Serve during the block. It prints and yields the link to the inbox."""
     from purra_interaction.web.server import serving, token_app
 
     if not host:
@@ -46,7 +46,7 @@ def listening(
 
 
 def wait_for_signal() -> None:
-    """Until SIGTERM or Ctrl-C, where no worker listens for them."""
+    """Block until SIGTERM or Ctrl-C. This is for a server with no worker to handle the signals."""
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)
     with logging_to_stderr(), suppress(KeyboardInterrupt):
         while True:

@@ -31,7 +31,7 @@ from purra_interaction.presentation import parsing
 Ending = Literal["idle", "drained", "handed_back"]
 
 CONCURRENCY, GRACE = 16, "30s"
-HAND_BACK_TIME = 5.0  # seconds, for the writes that give the runs up
+HAND_BACK_TIME = 5.0  # seconds, to store that the leases are released
 
 
 def open_for(cli: Invocation, agents: list[Agent]) -> ClarificationStore:
@@ -50,7 +50,7 @@ def grace_of(typed: str) -> float:
 
 
 class WorkerProcess:
-    """One worker's work, from its start until it is idle or is told to stop."""
+    """Runs a worker until it is idle, or until a signal stops it."""
 
     def __init__(self, worker: Worker, until_idle: bool, grace: float) -> None:
         self._worker, self._until_idle, self._grace = worker, until_idle, grace
@@ -65,7 +65,7 @@ class WorkerProcess:
 
     def _work(self, store: ClarificationStore) -> Ending:
         scope = "every scope" if store.scope is ALL_SCOPES else f"the scope {store.scope}"
-        with self._listening():
+        with self._catching_signals():
             log.info("Using %s of %s", scope, name_of(store))
             self._thread.outcome.add_done_callback(self._wakeups.put)
             self._thread.start()
@@ -85,7 +85,10 @@ class WorkerProcess:
         return leave_now(exits.FAILED)
 
     def _ends(self, within: float) -> bool:
-        """Wait for the end, a signal or the time. Raises what the worker raised."""
+        """Wait for the worker to end, a signal or the timeout, and return whether it ended.
+
+        If the worker raised an error, this raises it.
+        """
         deadline = time.monotonic() + within
         while (left := deadline - time.monotonic()) > 0:
             with suppress(Empty):
@@ -108,7 +111,7 @@ class WorkerProcess:
             await (self._worker.run_until_idle() if self._until_idle else self._worker.run())
 
     @contextmanager
-    def _listening(self) -> Iterator[None]:
+    def _catching_signals(self) -> Iterator[None]:
         before = {
             number: signal.signal(number, lambda number, _: self._wakeups.put(number))
             for number in (signal.SIGTERM, signal.SIGINT)
@@ -131,7 +134,7 @@ class _Stderr(logging.Handler):
 
 @contextmanager
 def logging_to_stderr() -> Iterator[None]:
-    """The library's log goes here alone: a root handler of the app's would repeat it, raw."""
+    """Send the library's log to stderr only. The app's root handler would repeat it unescaped."""
     handler, level, propagate = _Stderr(), log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(level or logging.INFO)

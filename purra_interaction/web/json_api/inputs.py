@@ -1,7 +1,7 @@
 """What the API takes: the queries of its lists, and its JSON bodies.
 
-The fields are the library's arguments, and the library judges them. An unknown one is refused,
-since a mistyped filter would otherwise widen a list without a word.
+The fields are the library's arguments, and the library validates them. An unknown field is refused,
+since a mistyped filter would otherwise be ignored and the list would hold too much.
 """
 
 from typing import Any, Literal

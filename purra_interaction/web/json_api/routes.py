@@ -27,7 +27,7 @@ _PROBLEM = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
 
 
 async def _drop_nothing(http: Http) -> None:
-    """FastAPI would ignore a query, and the first of two equal keys, and act on the rest."""
+    """Refuse what FastAPI would silently drop: an unused query, or a repeated key."""
     if http.method == "GET":
         return
     if http.url.query:
@@ -41,7 +41,7 @@ async def _drop_nothing(http: Http) -> None:
 health = APIRouter()
 router = APIRouter(
     prefix="/api",
-    # The bearer is for the document: the guard checks.
+    # The bearer scheme is only for the OpenAPI document. `Guard` does the authentication.
     dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(_drop_nothing)],
     responses=dict.fromkeys((401, 403, 404, 409, 413, 422, 503), _PROBLEM),
 )

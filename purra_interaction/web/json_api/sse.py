@@ -18,7 +18,7 @@ from purra_interaction.web.guard import still_sees
 
 MEDIA_TYPE = "text/event-stream"
 PING_EVERY = 15.0  # seconds; proxies close a connection that is silent for long
-_LOOK_EVERY = 0.5  # seconds; an expiry that comes writes nothing, and so wakes nobody
+_POLL_EVERY = 0.5  # seconds; nothing is written when a request expires, so we must poll
 
 
 async def events(request: Request, view: PersonView, run_id: str, after: int) -> Response:
@@ -31,10 +31,11 @@ async def events(request: Request, view: PersonView, run_id: str, after: int) ->
     async def follow() -> AsyncIterator[bytes]:
         yield KEEPALIVE_COMMENT + _encoded(first)
         pinged = time.monotonic()
-        # It is too late for a status. The client gets one when it reconnects.
+        # The HTTP status is already sent, so end the stream. The client sees the error on
+        # reconnecting.
         with suppress(NotFound, StorageError):
             while feed.tree.root.status not in ENDED and not request.app.state.closing:
-                await view.changes(info, feed.tree.seq, _LOOK_EVERY)
+                await view.changes(info, feed.tree.seq, _POLL_EVERY)
                 if time.monotonic() - pinged >= PING_EVERY:
                     if not await still_sees(request, info.scope):
                         return

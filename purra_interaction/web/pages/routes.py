@@ -23,7 +23,7 @@ from purra_interaction.errors import (
 )
 from purra_interaction.presentation import parsing
 from purra_interaction.web import forms, problems
-from purra_interaction.web.forms import Filled, Form
+from purra_interaction.web.forms import Form, FormState
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.pages import run as run_page
 from purra_interaction.web.pages.timeline import Timeline
@@ -31,7 +31,7 @@ from purra_interaction.web.paths import redirect
 from purra_interaction.web.rendering import page
 
 PAGE = 50
-_PATIENCE = 2.0  # seconds for which a page's look waits; a server that shuts down waits for it
+_LONG_POLL_TIME = 2.0  # seconds that a page's poll waits, which also delays a shutdown
 _MOST_FIELDS = 10_000
 _REFUSALS = (Conflict, InvalidAnswer, InvalidArgument, LimitExceeded)
 
@@ -72,7 +72,7 @@ async def request(http: Http, view: TheView, id: str) -> Response:
 
 @router.post("/requests/{id}/{verb}")
 async def settle(http: Http, view: TheView, id: str, verb: Verb, form: TheForm) -> Response:
-    """It passes no key, so the payload is the key: a double click repeats, and is harmless."""
+    """Settle a request. With no key the payload is the key, so a double click is harmless."""
     found, store = await view.request(id), await view.store_of(id)
     try:
         arguments = forms.arguments_for(verb, found, form)
@@ -88,11 +88,11 @@ async def settle(http: Http, view: TheView, id: str, verb: Verb, form: TheForm) 
 
 @router.get("/runs/{id}")
 async def run(http: Http, view: TheView, id: str, seen: int | None = None) -> Response:
-    """With `seen`, the `seq` that the page has, it waits a little for a later one."""
+    """A run's page. Given `seen`, the last `seq` that the browser has, wait briefly for more."""
     _, info = await view.run(id)
     if info.parent_run_id:
         return redirect(http, f"/runs/{info.root_run_id}#{id}")
-    if seen is not None and not await view.changes(info, seen, _PATIENCE):
+    if seen is not None and not await view.changes(info, seen, _LONG_POLL_TIME):
         return Response(status_code=204)
     return await run_page.render(http, view, id)
 
@@ -160,6 +160,6 @@ def _extension(form: Form) -> dict[str, object] | None:
     return {budget: amount}
 
 
-def _refusal(id: str, verb: str, form: Form, error: PurraError) -> Filled:
+def _refusal(id: str, verb: str, form: Form, error: PurraError) -> FormState:
     problem = problems.describe(error)
-    return Filled(id, verb, form, problem.status, problem.detail, problem.problems)
+    return FormState(id, verb, form, problem.status, problem.detail, problem.problems)

@@ -12,7 +12,7 @@ from purra_interaction.admin.inspect import failed_budget, feed_of
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.rules import spending
 from purra_interaction.domain.types.messages import Usage
-from purra_interaction.web.forms import Filled
+from purra_interaction.web.forms import FormState
 from purra_interaction.web.pages.timeline import Timeline
 from purra_interaction.web.rendering import page
 
@@ -31,12 +31,12 @@ class Meter:
 
 
 async def render(
-    http: Request, view: PersonView, id: str, refusal: Filled | None = None
+    http: Request, view: PersonView, id: str, refusal: FormState | None = None
 ) -> Response:
     run, _ = await view.run(id)
     feed = feed_of(run)
     timeline = Timeline(await feed.read())
-    # After the events, so that the page is never older than the `seq` which it claims.
+    # Read after the events, so that the status shown is at least as new as the page's `seq`.
     _, info = await view.run(feed.tree.id)
     turns = await view.turns(info)
     drawn = partial(
@@ -58,7 +58,7 @@ async def render(
 
 
 def _meters(tree: Tree) -> list[Meter]:
-    """Every run has a limit on model calls, which is news only when it is near."""
+    """A meter for each budget. Every run limits model calls, so that one shows only when low."""
     limited = (name for name in spending.USED if name in tree.limits)
     meters = [Meter(name, spending.USED[name](tree), tree.limits[name]) for name in limited]
     return [meter for meter in meters if meter.is_low or meter.budget != "max_model_calls"]

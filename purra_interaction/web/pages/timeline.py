@@ -13,10 +13,10 @@ from purra_interaction.web.labels import STATUSES
 
 
 @dataclass
-class Said:
+class TextStep:
     """One model call's text. `aside` says why it is unfinished, if it is."""
 
-    kind: ClassVar[str] = "said"
+    kind: ClassVar[str] = "text"
     seq: int
     text: str = ""
     live: bool = True
@@ -25,21 +25,21 @@ class Said:
 
 
 @dataclass
-class Asked:
-    kind: ClassVar[str] = "asked"
+class RequestStep:
+    kind: ClassVar[str] = "request"
     id: str
 
 
 @dataclass
-class Planned:
-    kind: ClassVar[str] = "planned"
+class PlanVersion:
+    kind: ClassVar[str] = "plan"
     seq: int
     steps: tuple[PlanStep, ...]
     replaced: bool = False
 
 
 @dataclass
-class Note:
+class StatusStep:
     kind: ClassVar[str] = "note"
     seq: int
     status: str
@@ -47,10 +47,10 @@ class Note:
 
 
 @dataclass
-class Called:
+class CallStep:
     """A tool call, with the requests about it and the child that it began."""
 
-    kind: ClassVar[str] = "called"
+    kind: ClassVar[str] = "call"
     id: str
     name: str
     arguments: Json = field(default_factory=dict)
@@ -59,34 +59,36 @@ class Called:
     started_at: datetime | None = None
     took: timedelta | None = None
     output: str | None = None
-    has_line: bool = True  # a question or a plan says all that its call would
-    steps: list["Asked | Branch"] = field(default_factory=list)
+    has_line: bool = True  # false where a question or a plan is shown in its place
+    steps: list["RequestStep | RunSteps"] = field(default_factory=list)
 
 
 @dataclass
-class Branch:
+class RunSteps:
     """One run of the tree."""
 
-    kind: ClassVar[str] = "branch"
+    kind: ClassVar[str] = "run"
     id: str
     agent: str
     prompt: str
     status: str = "ready"
-    plan: Planned | None = None
-    steps: list[Said | Asked | Planned | Note | Called] = field(default_factory=list)
+    plan: PlanVersion | None = None
+    steps: list[TextStep | RequestStep | PlanVersion | StatusStep | CallStep] = field(
+        default_factory=list
+    )
 
 
 class Timeline:
     def __init__(self, events: Iterable[e.Event]) -> None:
         self.request_ids: list[str] = []
-        self.calls: dict[str, Called] = {}
-        self._branches: dict[str, Branch] = {}
-        self._speaking: dict[int, Said] = {}
-        self._asking: dict[str, Called] = {}
-        self._latest: Called | None = None
+        self.calls: dict[str, CallStep] = {}
+        self._runs: dict[str, RunSteps] = {}
+        self._open_replies: dict[int, TextStep] = {}
+        self._call_of_request: dict[str, CallStep] = {}
+        self._latest_call: CallStep | None = None
         for event in events:
             self._add(event)
-        self.root = next(iter(self._branches.values()))
+        self.root = next(iter(self._runs.values()))
         for call in self.calls.values():
             if call.status == "running" and self.root.status != "running":
                 call.status = "waiting"  # on a child that has paused
@@ -96,60 +98,60 @@ class Timeline:
         """What the tree is doing: a word for the stylesheet, and words for the person."""
         if self.root.status != "running":
             return self.root.status, STATUSES[self.root.status]
-        if any(said.text for said in self._speaking.values()):
+        if any(reply.text for reply in self._open_replies.values()):
             return "streaming", "Streaming"
         for call in self.calls.values():
-            if call.status == "running" and not any(isinstance(s, Branch) for s in call.steps):
+            if call.status == "running" and not any(isinstance(s, RunSteps) for s in call.steps):
                 return "tool", f"Running {call.name}"
         return "thinking", "Thinking"
 
     def _add(self, event: e.Event) -> None:
         if isinstance(event, e.RunStarted):
-            self._branches[event.run_id] = Branch(event.run_id, event.agent_path[-1], event.prompt)
-        branch = self._branches[event.run_id]
+            self._runs[event.run_id] = RunSteps(event.run_id, event.agent_path[-1], event.prompt)
+        run = self._runs[event.run_id]
         match event:
             case e.RunStarted(parent_call_id=str(call_id)):
-                self.calls[call_id].steps.append(branch)
+                self.calls[call_id].steps.append(run)
             case e.StatusChanged():
-                self._move(branch, event)
+                self._move(run, event)
             case e.ModelStarted():
-                self._speaking[event.attempt] = Said(event.seq)
-                branch.steps.append(self._speaking[event.attempt])
+                self._open_replies[event.attempt] = TextStep(event.seq)
+                run.steps.append(self._open_replies[event.attempt])
             case e.TextDelta():
-                said = self._speaking[event.attempt]
-                said.text = event.text if event.restart else said.text + event.text
+                reply = self._open_replies[event.attempt]
+                reply.text = event.text if event.restart else reply.text + event.text
             case e.ModelFinished():
-                said = self._speaking.pop(event.attempt)
-                said.live, said.discarded = False, event.discarded
+                reply = self._open_replies.pop(event.attempt)
+                reply.live, reply.discarded = False, event.discarded
                 if event.incomplete:
-                    said.aside = (
-                        "Discarded: the model never sees this" if said.discarded else "Cut off"
+                    reply.aside = (
+                        "Discarded: the model never sees this" if reply.discarded else "Cut off"
                     )
             case e.ToolStarted():
-                call = self._latest = self._call(branch, event.call_id, event.name)
+                call = self._latest_call = self._call(run, event.call_id, event.name)
                 call.arguments, call.allowed_by = event.arguments, event.allowed_by
                 call.status, call.started_at = "running", event.at
             case e.ToolSuspended():
-                call = self._call(branch, event.call_id, event.name)
+                call = self._call(run, event.call_id, event.name)
                 call.status, call.started_at = "unknown" if event.uncertain else "waiting", None
             case e.ToolFinished():
-                self._finish(self._call(branch, event.call_id, event.name), event)
+                self._finish(self._call(run, event.call_id, event.name), event)
             case e.RequestOpened():
-                self._open(branch, event)
-            case e.RequestSettled() if event.request_id in self._asking:
+                self._open(run, event)
+            case e.RequestSettled() if event.request_id in self._call_of_request:
                 refused = event.decision.verb == "deny"
-                self._asking[event.request_id].status = "denied" if refused else "queued"
+                self._call_of_request[event.request_id].status = "denied" if refused else "queued"
             case e.PlanChanged():
-                self._plan(branch, event)
+                self._plan(run, event)
 
-    def _call(self, branch: Branch, id: str, name: str) -> Called:
+    def _call(self, run: RunSteps, id: str, name: str) -> CallStep:
         if id not in self.calls:
-            self.calls[id] = Called(id, name)
-            branch.steps.append(self.calls[id])
+            self.calls[id] = CallStep(id, name)
+            run.steps.append(self.calls[id])
         return self.calls[id]
 
-    def _finish(self, call: Called, event: e.ToolFinished) -> None:
-        # The last attempt alone: the event's `duration` includes the waits for a person before it.
+    def _finish(self, call: CallStep, event: e.ToolFinished) -> None:
+        # Time only the last attempt: `duration` also includes earlier waits for a person.
         call.took = event.at - call.started_at if call.started_at else None
         call.output = event.content
         if not event.is_error:
@@ -157,33 +159,33 @@ class Timeline:
         elif call.status != "denied":
             call.status = "not run" if event.duration is None else "error"
 
-    def _open(self, branch: Branch, event: e.RequestOpened) -> None:
+    def _open(self, run: RunSteps, event: e.RequestOpened) -> None:
         self.request_ids.append(event.request_id)
         if event.call_id is None:
-            branch.steps.append(Asked(event.request_id))
+            run.steps.append(RequestStep(event.request_id))
             return
-        call = self._call(branch, event.call_id, event.call.name if event.call else "")
-        self._asking[event.request_id] = call
-        call.steps.append(Asked(event.request_id))
+        call = self._call(run, event.call_id, event.call.name if event.call else "")
+        self._call_of_request[event.request_id] = call
+        call.steps.append(RequestStep(event.request_id))
         call.status = "unknown" if event.kind == "reconcile" else "waiting"
         call.has_line = call.name != "ask_user"
         if event.call:
             call.arguments = event.call.arguments
 
-    def _plan(self, branch: Branch, event: e.PlanChanged) -> None:
-        if self._latest:  # the call that changed the plan starts in the same commit
-            self._latest.has_line = False
-        if branch.plan and event.step:
-            branch.plan.steps = event.steps
+    def _plan(self, run: RunSteps, event: e.PlanChanged) -> None:
+        if self._latest_call:  # the call that changed the plan starts in the same commit
+            self._latest_call.has_line = False
+        if run.plan and event.step:
+            run.plan.steps = event.steps
             return
-        if branch.plan:
-            branch.plan.replaced = True
-        branch.plan = Planned(event.seq, event.steps)
-        branch.steps.append(branch.plan)
+        if run.plan:
+            run.plan.replaced = True
+        run.plan = PlanVersion(event.seq, event.steps)
+        run.steps.append(run.plan)
 
-    def _move(self, branch: Branch, event: e.StatusChanged) -> None:
-        before, status = branch.status, event.status
-        branch.status = status
+    def _move(self, run: RunSteps, event: e.StatusChanged) -> None:
+        before, status = run.status, event.status
+        run.status = status
         if status in ("stopped", "failed", "cancelled"):
             text = STATUSES[status]
         elif before in ("stopped", "failed"):
@@ -195,16 +197,16 @@ class Timeline:
         text += (f" by {event.by}" if event.by else "") + (
             f". {event.reason}" if event.reason else ""
         )
-        branch.steps.append(Note(event.seq, status, text))
+        run.steps.append(StatusStep(event.seq, status, text))
         if status in ENDED:
-            _abandon(branch)
+            _mark_unfinished(run)
 
 
-def _abandon(branch: Branch) -> None:
-    """A run that ends gives its open calls no result."""
-    for call in branch.steps:
-        if isinstance(call, Called) and call.status in ("waiting", "queued", "running"):
+def _mark_unfinished(run: RunSteps) -> None:
+    """Mark the calls that were still open when their run ended, and so have no result."""
+    for call in run.steps:
+        if isinstance(call, CallStep) and call.status in ("waiting", "queued", "running"):
             call.status = "unfinished"
             for child in call.steps:
-                if isinstance(child, Branch):
-                    _abandon(child)
+                if isinstance(child, RunSteps):
+                    _mark_unfinished(child)

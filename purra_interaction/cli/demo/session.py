@@ -1,4 +1,4 @@
-"""Where the demo's scenes play: a scratch folder, a database and real `purra` processes."""
+"""What the demo runs in: a temporary folder, a database and real `purra` processes."""
 
 import os
 import re
@@ -26,7 +26,7 @@ _PURRA = (sys.executable, "-m", "purra_interaction")
 _APPS = ("release.py", "billing.py")
 
 
-class Stage:
+class DemoSession:
     def __init__(self, cli: Invocation) -> None:
         self.interactive = is_terminal(sys.stdin) and is_terminal(sys.stdout) and not cli.json
         self.steps: list[Json] = []
@@ -41,9 +41,9 @@ class Stage:
         db = cli.db if self.kept else str(self._folder / DEFAULT_DB)
         self.cli = replace(cli, db=db, scope=scope)
         self.store = self.cli.open(create=True)
-        self.store.sync.list_runs(limit=1)  # a bad --db fails here, before the first scene
+        self.store.sync.list_runs(limit=1)  # a bad --db fails here, before the first example
 
-        # A URL goes by the environment, so that its password is in no command that is shown.
+        # Pass a URL in the environment, so that no command on screen shows its password.
         location = location_of(self.store)
         self._url = {"PURRA_DB": location} if is_postgres(location) else {}
         self._options = ["--db", location] if self.kept and not self._url else []
@@ -134,7 +134,7 @@ class Stage:
         return environment | self._url | {"PATH": os.pathsep.join(path), "COLUMNS": str(width)}
 
     def _cancel_unfinished(self) -> None:
-        """The agent's file goes with the folder, so nothing could resume them."""
+        """Cancel the demo's runs: their agents' files are about to be deleted with the folder."""
         for run_id in self.runs:
             self.store.sync.get_run(run_id).sync.cancel(by="purra demo")
 

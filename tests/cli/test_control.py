@@ -121,10 +121,10 @@ def test_cost_is_listed_and_its_budget_is_extended_in_dollars(purra, store):
 
 
 def test_a_denial_that_names_another_budget_does_not_redirect_the_extension(purra, store):
-    request = a_spent_budget(store, "max_generation_tokens")
-    purra("deny", request.id, "--reason", "Watch max_model_calls too")
-    with pytest.raises(RunFailed, match="max_model_calls"):
+    request = a_spent_budget(store, "max_model_calls")
+    purra("deny", request.id, "--reason", "Watch max_generation_tokens too")
+    with pytest.raises(RunFailed, match="max_generation_tokens"):
         store.sync.resume(make_agent(store, Script("Done.")), request.id).sync.result()
     before = purra("show", request.run_id, "--json").json["budgets"]
     after = purra("continue", request.run_id, "--extend", "5", "--json").json["budgets"]
-    assert after == before | {"max_generation_tokens": 5}
+    assert after == before | {"max_model_calls": 5}

@@ -21,8 +21,8 @@ from purra_interaction import (
 from purra_interaction.testing import FunctionModel
 
 
-class Pace:
-    """How long a word takes to write. Nothing, while the inbox is being filled."""
+class WordDelay:
+    """The time that a model takes to write a word. It is zero while the inbox is being filled."""
 
     seconds = 0.0
 
@@ -38,10 +38,10 @@ def scripted(script: Callable[[str, list[ToolResult]], Reply]) -> FunctionModel:
             elif isinstance(message, ToolResult):
                 results.append(message)
         written = script(prompt, results)
-        await anyio.sleep(12 * Pace.seconds)
+        await anyio.sleep(12 * WordDelay.seconds)
         for word in re.findall(r"\S+\s*", written.text):
             request.on_text(word)
-            await anyio.sleep(Pace.seconds)
+            await anyio.sleep(WordDelay.seconds)
         usage = Usage(420 + 137 * len(request.messages), 31 + len(written.text) // 4)
         return Reply(written.text, written.calls, usage)
 
@@ -64,14 +64,14 @@ def track_parcel(parcel: str) -> str:
 @tool(risk="high")
 async def refund(order: str, euros: float, note: str) -> str:
     """Refund an order."""
-    await anyio.sleep(30 * Pace.seconds)
+    await anyio.sleep(30 * WordDelay.seconds)
     return f"Refunded {euros:.2f} EUR for order {order}."
 
 
 @tool(risk="medium")
 async def pay(invoice: str, euros: int) -> str:
     """Pay an invoice."""
-    if not Pace.seconds:  # only while the inbox is being filled, so that a retry works
+    if not WordDelay.seconds:  # only while the inbox is being filled, so that a retry works
         raise OutcomeUnknown("the bank did not answer in time")
     return "paid"
 
