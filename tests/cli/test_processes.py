@@ -74,8 +74,8 @@ def test_ctrl_c_stops_the_run_and_exits_though_a_tool_blocks_the_event_loop(db, 
     Path("slow.py").write_text(
         "import signal, threading\n"
         "from app import *\n"
-        "from purra_interaction.cli import executing\n"
-        "executing.WIND_DOWN_TIME = 0.05\n"
+        "from purra_interaction.cli.process import foreground\n"
+        "foreground.WIND_DOWN_TIME = 0.05\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it\n"
         "@tool\n"
         "async def hang() -> None:\n"

@@ -16,7 +16,7 @@ BUSY_SOURCE = r'''
 import sys, threading
 from concurrent.futures import ThreadPoolExecutor
 from purra_interaction import *
-from purra_interaction.cli import working
+from purra_interaction.cli.process import worker
 from purra_interaction.testing import FunctionModel
 
 @tool
@@ -34,7 +34,7 @@ def hang() -> None:
 @tool
 async def block() -> None:
     """Block the event loop."""
-    working.HAND_BACK_TIME = 0.05
+    worker.HAND_BACK_TIME = 0.05
     print("in the tool", flush=True)
     threading.Event().wait()
 
