@@ -1,0 +1,106 @@
+"""The state and the history that a journal adds up to."""
+
+import pytest
+
+from purra_interaction import Reply, ToolResult, UserMessage
+from purra_interaction.base.times import SECOND
+from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.history import history
+from purra_interaction.domain.rules import control
+from tests.support.trees import Journal
+
+
+def messages(run):
+    return history(run.tree.root, (), None)
+
+
+def test_results_join_the_history_in_call_order_once_the_round_is_whole():
+    run = Journal()
+    run.reply("read", "send")
+    run.decide()
+    run.add(e.Finished("c1", "second"))
+    assert isinstance(run.tree.root.messages[-1], Reply)
+    run.add(e.Finished("c0", "first"))
+    assert messages(run)[2:] == [ToolResult("c0", "read", "first"), ToolResult("c1", "send", "second")]
+    assert (run.tree.calls, run.tree.in_flight) == ({}, {})
+
+
+def test_an_attempt_that_never_began_leaves_the_earlier_one_uncertain():
+    run = Journal()
+    run.reply("send")
+    run.add(e.Started("c0"), crash := e.ToolInterrupted("c0", "crash", True))
+    run.add(e.Started("c0"), e.ToolInterrupted("c0", "unstarted"))
+    [call] = run.tree.uncertain_calls
+    assert (call.interruption, call.attempts, run.tree.root.usage.tool_calls) == (crash, 1, 1)
+
+
+def test_only_the_time_in_which_an_executor_worked_is_active():
+    run = Journal()
+    run.wait(2)
+    run.reply("pay")
+    run.decide()
+    run.wait(100)
+    run.settle("approve")
+    run.take_over()
+    run.decide()
+    run.wait(100)  # the executor is dead
+    run.take_over()
+    assert run.tree.active_time == 2 * SECOND
+
+
+def test_a_change_of_status_outside_the_table_is_refused():
+    run = Journal()
+    run.add(e.StatusMoved("completed"))
+    with pytest.raises(RuntimeError, match="from completed to running"):
+        run.add(e.StatusMoved("running"))
+
+
+# The texts below are not stored: reading a journal puts them into its history. They must stay as
+# released, or a paused run would resume with another history than its model has seen.
+
+
+def test_the_note_after_a_reply_that_was_cut_off_is_as_released():
+    run = Journal()
+    run.reply(text="Half", incomplete=True)
+    run.decide()
+    assert messages(run)[-1] == UserMessage(
+        "[System note: your last reply was cut off before it was finished. "
+        "Carry on, and make your next reply complete in itself.]"
+    )
+
+
+def test_the_results_of_calls_that_a_run_ended_on_are_as_released():
+    run = Journal()
+    run.reply("pay", "pay")
+    run.decide()
+    run.settle("approve", arguments={"n": 7})
+    run.add(e.Started("c0", {"n": 7}))
+    run.change(control.cancel, "run_1", None)
+    assert [result.content for result in messages(run)[2:]] == [
+        "[A person changed this call's arguments to {\"n\":7}]\n"
+        "No result: the run ended while this call ran. It may or may not have had effect.",
+        "No result: the run ended before this call finished.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("payload", "text"),
+    [
+        ({"outcome": "done"}, "This call was interrupted. A person confirmed that it took effect."),
+        ({"outcome": "done", "result": "Paid"}, "Paid"),
+        ({"outcome": "fail"}, "This call was interrupted. A person marked it as failed."),
+        (
+            {"outcome": "fail", "result": "No"},
+            "This call was interrupted. A person marked it as failed. No",
+        ),
+    ],
+)
+def test_the_result_of_a_reconciled_call_that_a_run_ended_on_is_as_released(payload, text):
+    run = Journal()
+    run.reply("send")
+    run.decide()
+    run.take_over()
+    run.decide()
+    run.settle("reconcile", **payload)
+    run.change(control.cancel, "run_1", None)
+    assert messages(run)[-1].content == text
