@@ -40,7 +40,9 @@ def test_a_new_field_of_a_tool_changes_no_released_definition(released):
 
 
 def test_every_field_of_every_entry_is_stored():
-    kinds = {kind for kind in vars(e).values() if isinstance(kind, type) and issubclass(kind, e.Entry)}
+    kinds = {
+        kind for kind in vars(e).values() if isinstance(kind, type) and issubclass(kind, e.Entry)
+    }
     assert {format.kind for format in codec.FORMATS} == kinds - {e.Entry, e.Spent}
     for format in codec.FORMATS:
         assert set(format.defaults) == {each.name for each in fields(format.kind)}

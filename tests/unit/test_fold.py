@@ -21,7 +21,10 @@ def test_results_join_the_history_in_call_order_once_the_round_is_whole():
     run.add(e.Finished("c1", "second"))
     assert isinstance(run.tree.root.messages[-1], Reply)
     run.add(e.Finished("c0", "first"))
-    assert messages(run)[2:] == [ToolResult("c0", "read", "first"), ToolResult("c1", "send", "second")]
+    assert messages(run)[2:] == [
+        ToolResult("c0", "read", "first"),
+        ToolResult("c1", "send", "second"),
+    ]
     assert (run.tree.calls, run.tree.in_flight) == ({}, {})
 
 
@@ -77,7 +80,7 @@ def test_the_results_of_calls_that_a_run_ended_on_are_as_released():
     run.add(e.Started("c0", {"n": 7}))
     run.change(control.cancel, "run_1", None)
     assert [result.content for result in messages(run)[2:]] == [
-        "[A person changed this call's arguments to {\"n\":7}]\n"
+        '[A person changed this call\'s arguments to {"n":7}]\n'
         "No result: the run ended while this call ran. It may or may not have had effect.",
         "No result: the run ended before this call finished.",
     ]

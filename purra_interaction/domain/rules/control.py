@@ -6,7 +6,6 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
-from purra_interaction.domain.journal.calls import shown, uncertain_calls
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.rules import spending
@@ -124,7 +123,7 @@ def interrupt(draft: Draft, under: RunNode, cause: e.Cause, may_be_running: bool
 
 
 def open_reconciles(draft: Draft) -> None:
-    for call in uncertain_calls(draft.tree):
+    for call in draft.tree.uncertain_calls:
         if call.request is None and call.run.live:
             open_reconcile(draft, call)
 
@@ -132,7 +131,7 @@ def open_reconciles(draft: Draft) -> None:
 def open_reconcile(draft: Draft, call: CallNode) -> None:
     assert call.interruption
     body = {
-        "call": shown(draft.tree, call),
+        "call": call.as_started(),
         "detail": wording.cut_short(call.name, call.interruption),
     }
     open_request(draft, "reconcile", body, call)

@@ -8,10 +8,10 @@ from mcp import types
 from pydantic import BaseModel
 
 from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.questions.answers import QuestionType
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.mcp import schemas
-from purra_interaction.domain.questions.answers import QuestionType
 
 _TYPES: dict[str, QuestionType] = {
     "string": "text",
