@@ -13,12 +13,9 @@ from purra_interaction.base.times import SECOND
 from purra_interaction.domain.rules.settle import Settlement
 from purra_interaction.runtime.follow.feed import Feed
 from purra_interaction.runtime.worker.notifier import Receiver as Receiver
-from purra_interaction.storage.engine.migrate import REVISIONS
 from purra_interaction.storage.engine.open import is_postgres as is_postgres
 from purra_interaction.storage.operations import settle
 from purra_interaction.storage.records import id_lookup
-
-SCHEMA = REVISIONS[-1]
 
 
 def name_of(store: ClarificationStore) -> str:

@@ -8,7 +8,8 @@ import anyio
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.times import Duration, span
-from purra_interaction.errors import InvalidArgument, StorageError
+from purra_interaction.errors import InvalidArgument, NewerData, StorageError
+from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.copy import Progress
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks
@@ -22,11 +23,17 @@ def _silent(done: int, total: int) -> None:
     pass
 
 
+async def upgrade(store: ClarificationStore) -> tuple[str | None, bool]:
+    """Migrate if needed. Return the schema's revision, and whether a newer release made it."""
+    revision = await store._backend.read(lambda tx: migrate.stored_version(tx.cursor).revision)
+    return revision, migrate.is_newer(revision)
+
+
 async def check(store: ClarificationStore, progress: Progress = _silent) -> list[str]:
     """The problems in the database, one line for each."""
     backend = store._backend
     problems = await anyio.to_thread.run_sync(
-        backend.database.read_long, backend.database.integrity
+        backend.database.read_long, backend.database.refusing_newer(backend.database.integrity)
     )
     if problems:
         return problems
@@ -54,8 +61,11 @@ async def _problems(
     store: ClarificationStore, what: str, id: str, find: Callable[[Tx, str], list[str]]
 ) -> list[str]:
     # One read for each, so that a row which the driver cannot decode hides no other problem.
+    operation = store._backend.database.refusing_newer(lambda tx: find(tx, id))
     try:
-        faults = await store._backend.read(lambda tx: find(tx, id))
+        faults = await store._backend.read(operation)
+    except NewerData:
+        raise  # it is not damage, so restoring a backup would be the wrong advice
     except StorageError as error:
         return [f"{what} {id}: {error}"]
     return [f"{what} {id}: {fault}." for fault in faults]
@@ -76,7 +86,8 @@ async def prune(
     before = backend.database.now() - span("older_than", older_than)
     page = partial(prune_page, scope=store._scope, before=before, dry_run=dry_run)
     while True:
-        roots, count = await backend.write(partial(page, after=after))
+        operation = backend.database.refusing_newer(partial(page, after=after))
+        roots, count = await backend.write(operation)
         if not roots:
             return pruned + await _prune_asks(store, before, dry_run)
         done, after, pruned = done + len(roots), roots[-1].num, pruned + count
@@ -87,7 +98,8 @@ async def _prune_asks(store: ClarificationStore, before: int, dry_run: bool) -> 
     page = partial(asks.prune_page, scope=store._scope, before=before, dry_run=dry_run)
     after, pruned = 0, 0
     while True:
-        after, count = await store._backend.write(partial(page, after=after))
+        operation = store._backend.database.refusing_newer(partial(page, after=after))
+        after, count = await store._backend.write(operation)
         pruned += count
         if not after:
             return pruned

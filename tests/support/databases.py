@@ -63,6 +63,9 @@ class PostgresSchemas:
         location = f"{self._url}?schema={schema}"
         if not (self._spare and self._recycled(self._spare.pop(), schema)):
             _migrate(location)
+            [(self._oldest_revision,)] = self._connection.execute(
+                f"SELECT oldest_revision FROM {schema}.{migrate.VERSION_TABLE}"
+            )
         yield location
         self._spare.append(schema)
 
@@ -71,7 +74,8 @@ class PostgresSchemas:
         with suppress(psycopg.Error), self._connection.transaction():
             self._connection.execute(
                 f"ALTER SCHEMA {old} RENAME TO {new}; SET LOCAL search_path = {new};"
-                f"UPDATE {migrate.VERSION_TABLE} SET version_num = '{migrate.REVISIONS[-1]}';"
+                f"UPDATE {migrate.VERSION_TABLE} SET version_num = '{migrate.REVISIONS[-1]}',"
+                f" oldest_revision = '{self._oldest_revision}';"
                 + "".join(f"DELETE FROM {table.name};" for table in metadata.sorted_tables[::-1])
             )
             return True

@@ -10,7 +10,7 @@ import anyio
 import typer
 
 from purra_interaction.admin import upkeep
-from purra_interaction.admin.inspect import SCHEMA, database_time, is_postgres, name_of
+from purra_interaction.admin.inspect import database_time, is_postgres, name_of
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.times import moment, span
 from purra_interaction.cli import exits
@@ -26,9 +26,9 @@ _PROGRESS_EVERY = 1.0  # seconds
 def upgrade(cli: Invocation) -> None:
     """Create the database, or bring it to this release's schema."""
     store = cli.open(create=True)
-    anyio.run(store.__aenter__)
-    name = name_of(store)
-    cli.show({"db": name, "schema": SCHEMA}, lambda: [f"{name} is up to date (schema {SCHEMA})."])
+    name, (schema, newer) = name_of(store), anyio.run(upkeep.upgrade, store)
+    state = "is from a newer release, and this one can still use it" if newer else "is up to date"
+    cli.show({"db": name, "schema": schema}, lambda: [f"{name} {state} (schema {schema})."])
 
 
 def check(cli: Invocation) -> int:

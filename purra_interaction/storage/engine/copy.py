@@ -31,6 +31,7 @@ def copy(
     with target.migration() as connection:
         migrate.upgrade(connection)
         into = target.tx(connection.connection.cursor())
+        migrate.refuse_newer(migrate.stored_version(into.cursor), target.name)
         target.disable_idle_timeout(into)
         if _count(into):
             raise Conflict(f"{target.name} already holds data. Copy into a new database or schema.")

@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 
 import sqlalchemy as sa
 
+from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.threads import ConnectionThreads
 
@@ -51,6 +52,16 @@ class Database(ABC):
             return operation(tx)
 
         return self.readers.run_apart(unhurried)
+
+    def refusing_newer(self, operation: Operation[T]) -> Operation[T]:
+        """Wrap an operation that would lose or misjudge the tables and columns of a newer schema,
+        so that it raises `NewerData` on one, even where ordinary work may go on."""
+
+        def checked(tx: Tx) -> T:
+            migrate.refuse_newer(migrate.stored_version(tx.cursor), self.name)
+            return operation(tx)
+
+        return checked
 
     def write(self, operation: Operation[T]) -> Future[T]:
         """Run the operation, perhaps again after a rollback. When the future resolves, what it

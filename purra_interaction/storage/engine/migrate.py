@@ -1,39 +1,61 @@
-"""Brings a database to today's schema. Alembic is imported only when there is work for it."""
+"""Brings a database to this release's schema, and decides whether a newer schema can be used.
+
+The version table has one row: the schema's revision, and the oldest revision whose code may use
+the database. A migration that only adds leaves the second as it is, so older processes work on.
+"""
 
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from purra_interaction.errors import StorageError
+from purra_interaction.errors import NewerData, StorageError
 
 VERSION_TABLE = "purra_alembic_version"  # not Alembic's default: the application may use that
-REVISIONS = ("0001",)  # oldest first
+REVISIONS = ("0001", "0002")  # oldest first
 
 # Alembic keeps its state in module globals, so it is not thread-safe even across databases.
 _alembic = threading.Lock()
 
 
-def stored_version(connection: Any) -> str | None:
-    rows = connection.execute(f"SELECT version_num FROM {VERSION_TABLE}").fetchall()
-    return str(rows[0][0]) if rows else None
+class Version(NamedTuple):
+    revision: str | None = None  # None if the database has none of our tables
+    oldest_revision: str | None = None  # None before 0002
 
 
-def is_behind(found: str | None, database: str, create: bool) -> bool:
-    if found is None and not create:
+def stored_version(connection: Any) -> Version:
+    # Not by name, since schema 0001 has only the first column.
+    rows = connection.execute(f"SELECT * FROM {VERSION_TABLE}").fetchall()
+    return Version(*rows[0][:2]) if rows else Version()
+
+
+def is_behind(found: Version, database: str, create: bool) -> bool:
+    """Whether the database needs migrating. Raises if this release may not use it."""
+    if found.revision is None and not create:
         raise StorageError(
             f"{database} is not a purra database. "
             "Check its name, or add the tables with `purra db upgrade`."
         )
-    refuse_newer(found, database)
-    return found != REVISIONS[-1]
+    refuse_incompatible(found, database)
+    return found.revision in (None, *REVISIONS[:-1])
 
 
-def refuse_newer(found: str | None, database: str) -> None:
-    if found is not None and found not in REVISIONS:
-        raise StorageError(
-            f"{database} has schema {found!r}, which is newer than this release's "
+def is_newer(revision: str | None) -> bool:
+    return revision is not None and revision not in REVISIONS
+
+
+def refuse_incompatible(found: Version, database: str) -> None:
+    """Refuse a newer schema, unless it records that this release can still work on it."""
+    if found.oldest_revision not in REVISIONS:
+        refuse_newer(found, database)
+
+
+def refuse_newer(found: Version, database: str) -> None:
+    """Refuse any newer schema. This is for work that must know every table and column."""
+    if is_newer(found.revision):
+        raise NewerData(
+            f"{database} has schema {found.revision!r}, which is newer than this release's "
             f"{REVISIONS[-1]!r}. Upgrade purra-interaction."
         )
 
@@ -47,13 +69,17 @@ def scripts() -> Path:
 
 def upgrade(connection: sa.Connection) -> None:
     """Migrate in the caller's transaction, which must exclude every other process."""
-    from alembic import command
+    from alembic import command  # here, as it is slow to import and seldom needed
     from alembic.config import Config
+    from alembic.runtime.migration import MigrationContext
     from alembic.util import CommandError
 
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(scripts()).replace("%", "%%"))
     with _alembic:
+        context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
+        if is_newer(context.get_current_revision()):
+            return  # for example, a newer release migrated it while this one waited for the lock
         try:
             command.upgrade(config, "head")
         except CommandError as error:  # the scripts are missing

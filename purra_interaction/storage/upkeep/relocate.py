@@ -22,6 +22,7 @@ def move(source: Database, target: Database, progress: Progress) -> int:
                     "Stop every worker first."
                 )
         target.create_file(source.file_mode())
-        return copy(tx, target, progress, lambda: source.read_long(_fingerprint))
+        fingerprint = source.refusing_newer(_fingerprint)
+        return copy(tx, target, progress, lambda: source.read_long(fingerprint))
 
-    return source.read_long(operation)
+    return source.read_long(source.refusing_newer(operation))

@@ -13,7 +13,7 @@ from purra_interaction import (
 )
 from purra_interaction.admin import upkeep
 from purra_interaction.storage.engine import copy as copying
-from purra_interaction.storage.engine.postgres import connections
+from purra_interaction.storage.engine.postgres import server
 from purra_interaction.storage.operations import claims
 from tests.storage.postgres.helpers import backends, dump, new_schema, sql
 from tests.storage.sqlite.helpers import asker, finish, pause, refused
@@ -99,7 +99,7 @@ def test_a_slow_copy_needs_nothing_of_the_pool(source, db, cluster, monkeypatch)
     smallest, target = (PostgresClarification(u, ALL_SCOPES, pool_size=2) for u in (db, url))
     with smallest.sync, target.sync:
         copy(source, smallest)
-        monkeypatch.setattr(connections, "FROZEN_WAIT", 0.1)
+        monkeypatch.setattr(server, "FROZEN_WAIT", 0.1)
         copy(smallest, target, dawdle)
         assert_same(source, target)
 

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from purra_interaction import open_store
-from purra_interaction.storage.engine.postgres import connections
+from purra_interaction.storage.engine.postgres import server
 from tests.storage.postgres.helpers import backends, sql, until_blocked
 from tests.storage.postgres.proxy import COMMIT, Proxy, lose_the_commit, lose_the_reply
 from tests.storage.sqlite.helpers import asker, refused
@@ -55,7 +55,7 @@ def test_a_commit_that_cannot_be_looked_up_is_reported_as_in_doubt(db, store, pr
         proxy.refusing = True
         lose_the_reply(client, server)
 
-    monkeypatch.setattr(connections, "RECONNECT_WAIT", 0.1)
+    monkeypatch.setattr(server, "RECONNECT_WAIT", 0.1)
     proxy.at_commit = vanish
     with refused("may or may not be stored: repeat it with the same key"):
         asker(store).sync.submit("Ship it", key="order-1")
@@ -71,7 +71,7 @@ def test_a_commit_that_stays_undecided_is_reported_as_in_doubt(store, proxy, mon
         client.shutdown(socket.SHUT_RDWR)
         reported.wait(PATIENCE)
 
-    monkeypatch.setattr(connections, "LOCK_WAIT", 0.1)
+    monkeypatch.setattr(server, "LOCK_WAIT", 0.1)
     proxy.at_commit = hang
     try:
         with refused("lock timeout.*may or may not be stored"):
@@ -81,7 +81,7 @@ def test_a_commit_that_stays_undecided_is_reported_as_in_doubt(store, proxy, mon
 
 
 def test_an_operation_that_always_ends_its_connection_is_given_up(store, monkeypatch):
-    monkeypatch.setattr(connections, "RECONNECT_WAIT", 0.2)
+    monkeypatch.setattr(server, "RECONNECT_WAIT", 0.2)
     attempts = []
 
     def fatal(tx):
@@ -95,7 +95,7 @@ def test_an_operation_that_always_ends_its_connection_is_given_up(store, monkeyp
 
 
 def test_an_outage_that_ended_unseen_does_not_use_up_the_wait_for_the_next():
-    outage, wait = connections.Outage(), connections.RECONNECT_WAIT
+    outage, wait = server.Outage(), server.RECONNECT_WAIT
     assert [outage.note(at) for at in (1, wait, wait + 2)] == [1, 1, 1]
     assert outage.note(10 * wait) == 10 * wait
 

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from purra_interaction import PostgresClarification, open_store
 from purra_interaction.storage.engine import migrate
-from purra_interaction.storage.engine.postgres import connections
+from purra_interaction.storage.engine.postgres import server
 from purra_interaction.storage.tables import declare_for_postgres, metadata
 from tests.storage.postgres.helpers import (
     connect,
@@ -22,6 +22,7 @@ from tests.storage.sqlite.helpers import asker, finish, pause, refused
 from tests.storage.sqlite.test_migrations import alembic, install, next_release
 from tests.support.processes import PATIENCE, await_start, start_together, until
 
+INCOMPATIBLE = f"UPDATE {migrate.VERSION_TABLE} SET version_num = 'next', oldest_revision = 'next'"
 SHAPE = """
 SELECT concat_ws(' ', table_name, column_name, udt_name,
     is_nullable, column_default, collation_name)
@@ -116,7 +117,7 @@ def test_eight_processes_migrate_once_though_the_first_is_killed(db, spawn, tmp_
 
     assert victim.process.exitcode == -signal.SIGKILL
     assert len(attempts.read_text().split()) == 2
-    assert sql(db, f"TABLE {migrate.VERSION_TABLE}") == [("next",)]
+    assert sql(db, f"TABLE {migrate.VERSION_TABLE}") == [("next", "next")]
     assert {id for [id] in sql(db, "SELECT id FROM purra_requests")} == asked
 
 
@@ -131,7 +132,7 @@ def test_a_migration_that_goes_wrong_changes_nothing(db, waiting, store, tmp_pat
 
 
 def test_a_newer_schema_is_refused_and_left_untouched(db, waiting, store):
-    sql(db, f"UPDATE {migrate.VERSION_TABLE} SET version_num = 'next'")
+    sql(db, INCOMPATIBLE)
     before = dump(db)
 
     with refused("newer than this release"):
@@ -149,7 +150,7 @@ def test_operations_that_waited_for_a_newer_release_to_migrate_refuse(db, store)
             futures = [threads.submit(store.sync.list_pending), threads.submit(pause, store)]
             until_blocked(db, 2)
             migration.execute("LOCK TABLE purra_receipts NOWAIT")
-            migration.execute(f"UPDATE {migrate.VERSION_TABLE} SET version_num = 'next'")
+            migration.execute(INCOMPATIBLE)
         for future in futures:
             with refused("newer than this release"):
                 future.result(PATIENCE)
@@ -160,7 +161,7 @@ def test_a_frozen_reader_does_not_hold_up_a_migration(db, store, monkeypatch):
         with holding(db, f"SET lock_timeout = '20s'; LOCK TABLE {migrate.VERSION_TABLE}"):
             return "migrated"
 
-    monkeypatch.setattr(connections, "FROZEN_WAIT", 0.2)
+    monkeypatch.setattr(server, "FROZEN_WAIT", 0.2)
     store.sync.list_pending()
 
     assert store._backend.database.read(migrate_meanwhile).result() == "migrated"

@@ -16,7 +16,7 @@ from purra_interaction import (
     Worker,
     open_store,
 )
-from purra_interaction.storage.engine.postgres import connections
+from purra_interaction.storage.engine.postgres import connections, server
 from purra_interaction.storage.records import journal
 from tests.storage.postgres.helpers import backends, holding, race, sql, until_blocked
 from tests.storage.sqlite.helpers import asker, finish, pause, refused
@@ -95,7 +95,7 @@ def test_a_store_opens_no_more_connections_than_its_pool_size(db, waiting):
 
 
 def test_a_lock_that_is_never_freed_is_reported(db, waiting, store, monkeypatch):
-    monkeypatch.setattr(connections, "LOCK_WAIT", 0.1)
+    monkeypatch.setattr(server, "LOCK_WAIT", 0.1)
 
     with holding(db, ROOTS), refused("Look for a transaction that holds its locks.$"):
         store.sync.answer(waiting.request_id, answers={"env": "staging"})
@@ -119,7 +119,7 @@ def answer_and_freeze(line, db, id, moment):
         tx.cursor = cursor
 
     frozen, commit = [], connections.commit
-    connections.FROZEN_WAIT = 0.3
+    server.FROZEN_WAIT = 0.3
     if moment == "amid its rows":
         journal._APPEND.run_many = run_many
     else:

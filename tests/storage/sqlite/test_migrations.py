@@ -42,6 +42,7 @@ down_revision = {head!r}
 def upgrade():
     with op.batch_alter_table("purra_runs", recreate="always") as runs:
         runs.add_column(sa.Column("note", sa.Text()))
+    op.execute("UPDATE purra_alembic_version SET oldest_revision = 'next'")
     with open({attempts!r}, "a") as attempts:
         print(os.getpid(), file=attempts)
     {last_step}
@@ -198,7 +199,7 @@ def test_a_migration_that_goes_wrong_changes_nothing(
 
 @pytest.mark.parametrize("journal_mode", ["wal", "delete"])
 def test_a_newer_schema_is_refused_and_left_untouched(db, waiting, store, journal_mode):
-    sql(db, f"UPDATE {migrate.VERSION_TABLE} SET version_num = '9999'")
+    sql(db, f"UPDATE {migrate.VERSION_TABLE} SET version_num = '9999', oldest_revision = '9999'")
     sql(db, f"PRAGMA journal_mode={journal_mode}")
     before = files_beside(db)
 

@@ -115,7 +115,7 @@ def serve_poison(line, db):
     """The poison kills the process, and no run that is held beside it finishes first."""
 
     async def reply(request):
-        mine = f"{store._backend.database.locks.process()}:%"
+        mine = f"{store._backend.database.file.locks.process()}:%"
         beside = sql(db, "SELECT title FROM purra_runs WHERE owner LIKE ?", mine)
         if request.messages[0].text == "poison":
             os.kill(os.getpid(), signal.SIGKILL)

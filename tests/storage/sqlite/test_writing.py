@@ -178,7 +178,7 @@ def test_the_wait_for_a_frozen_writer_is_bounded_and_its_death_frees_the_lock(
     (tmp_path / "alias.db").symlink_to(db)
     store = open_store(tmp_path / "alias.db")
     store.sync.list_pending()
-    monkeypatch.setattr("purra_interaction.storage.engine.sqlite.database.LOCK_WAIT", 0.3)
+    monkeypatch.setattr("purra_interaction.storage.engine.sqlite.file.LOCK_WAIT", 0.3)
     frozen = spawn(hang_in_a_write, db)
     assert frozen.hear() == "writing"
 
@@ -210,7 +210,7 @@ def test_a_process_frozen_while_it_waits_for_the_lock_shuts_nobody_out(db, datab
 
 
 def test_the_wait_for_an_outside_program_is_bounded(db, waiting, store, monkeypatch):
-    monkeypatch.setattr("purra_interaction.storage.engine.sqlite.database.LOCK_WAIT", 0.2)
+    monkeypatch.setattr("purra_interaction.storage.engine.sqlite.file.LOCK_WAIT", 0.2)
     before = dump(db)
     with closing(sqlite3.connect(db)) as outsider:
         outsider.execute("BEGIN IMMEDIATE")

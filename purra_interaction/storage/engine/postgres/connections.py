@@ -5,14 +5,12 @@ If the connection is lost during the commit, the next attempt finds from the rec
 commit happened. (The transaction's id could not tell: after a crash, the server reuses ids.)
 """
 
-from __future__ import annotations
-
 import os
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import psycopg
 from psycopg import errors
@@ -21,15 +19,11 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.times import SECOND
 from purra_interaction.errors import StorageError
 from purra_interaction.storage.engine import migrate
+from purra_interaction.storage.engine.database import Database
+from purra_interaction.storage.engine.postgres.server import DURABLY, PostgresServer, timeouts
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.threads import Job
 
-if TYPE_CHECKING:
-    from purra_interaction.storage.engine.postgres.database import PostgresDatabase
-
-RECONNECT_WAIT = 30.0  # seconds for which operations wait out a lost server
-LOCK_WAIT = 30  # seconds
-FROZEN_WAIT = 10  # seconds after which the server frees the locks of a process that is silent
 _RECEIPT_LIFE = 30 * 24 * 3600 * SECOND
 _RACES = (errors.UniqueViolation, errors.DeadlockDetected, errors.SerializationFailure)
 _RACE_ATTEMPTS = 5
@@ -38,41 +32,15 @@ _SENDER = new_id("sender")
 _IN_DOUBT = "The last write may or may not be stored: repeat it with the same key."
 
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-_STATE = f"SELECT {_NOW}, (SELECT version_num FROM {migrate.VERSION_TABLE})"
+_STATE = f"""SELECT {_NOW}, (SELECT version_num FROM {migrate.VERSION_TABLE}),
+    (SELECT oldest_revision FROM {migrate.VERSION_TABLE})"""
 # Before any other lock, and before the snapshot, which must not predate a migration that it awaits.
 _AWAIT_MIGRATION = f"LOCK TABLE {migrate.VERSION_TABLE} IN ACCESS SHARE MODE"
 _RECEIPT = f"""WITH receipt AS (
-    INSERT INTO purra_receipts AS old VALUES ('{{writer}}', {{serial}}, {_NOW})
+    INSERT INTO purra_receipts AS old (writer, serial, at) VALUES ('{{writer}}', {{serial}}, {_NOW})
     ON CONFLICT (writer) DO UPDATE SET serial = excluded.serial, at = excluded.at
     WHERE old.serial < excluded.serial RETURNING 1
 )"""
-# Any other value already waits for the disk, and may also wait for a replica.
-DURABLY = """CASE current_setting('synchronous_commit')
-    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
-
-
-def timeouts(frozen_waits: int = 1) -> str:
-    return (
-        f"SET LOCAL lock_timeout = '{LOCK_WAIT}s';"
-        f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_WAIT * frozen_waits}s';"
-    )
-
-
-class Outage:
-    """Shared by a store's connections, so that a queue of operations does not wait once each."""
-
-    def __init__(self) -> None:
-        self._span: tuple[float, float] | None = None  # the first failure and the latest
-
-    def note(self, now: float) -> float:
-        """Note a failure, and return when the outage began."""
-        first, latest = self._span or (now, now)
-        first = first if now - latest < RECONNECT_WAIT else now  # it may have ended unseen
-        self._span = first, now
-        return first
-
-    def end(self) -> None:
-        self._span = None
 
 
 class _Cursor(psycopg.Cursor[Any]):
@@ -84,8 +52,8 @@ class _Cursor(psycopg.Cursor[Any]):
 
 
 class _Connection:
-    def __init__(self, database: PostgresDatabase) -> None:
-        self.database = database
+    def __init__(self, database: Database, server: PostgresServer) -> None:
+        self.database, self.server = database, server
         self.connection: psycopg.Connection[Any] | None = None
 
     def idle_timeout(self) -> float | None:
@@ -107,7 +75,7 @@ class _Transacting(_Connection, ABC):
             self.persist(job)
 
     def persist(self, job: Job) -> None:
-        database, races, pause, lost_at = self.database, 0, 0.0, float("inf")
+        server, races, pause, lost_at = self.server, 0, 0.0, float("inf")
         while True:
             reused = self.connection is not None
             try:
@@ -116,15 +84,15 @@ class _Transacting(_Connection, ABC):
                 if self.connection is None or self.connection.closed:
                     # The job has its own limit, or one that always ends its connection never would.
                     now = time.monotonic()
-                    lost_at = min(lost_at, database.outage.note(now))
-                    again = database.reached and (reused or now - lost_at < RECONNECT_WAIT)
+                    lost_at = min(lost_at, server.outage.note(now))
+                    again = server.reached and (reused or server.outage.is_recent(lost_at, now))
                 else:
                     races += 1
                     again = _is_race(error, races)
                 if isinstance(error, errors.ReadOnlySqlTransaction):
                     _Connection.close(self)  # after a failover, a new one may reach the primary
                 if not again:
-                    raise database.address.translate(error) from error
+                    raise server.address.translate(error) from error
             finally:
                 self.roll_back()
             time.sleep(pause)
@@ -132,7 +100,7 @@ class _Transacting(_Connection, ABC):
 
     def opened(self) -> psycopg.Connection[Any]:
         if self.connection is None:
-            self.connection = self.database.connect()
+            self.connection = self.server.connect()
             # Behind a pooler, anyone's notifications may arrive here, and would be kept for ever.
             self.connection.add_notify_handler(lambda notification: None)
         return self.connection
@@ -147,14 +115,14 @@ class _Transacting(_Connection, ABC):
     def begin(
         self, connection: psycopg.Connection[Any], isolation: str, query: str
     ) -> tuple[Tx, list[Any]]:
-        database, cursor = self.database, _Cursor(connection)
-        sql = f"BEGIN ISOLATION LEVEL {isolation}; {database.search_path} {timeouts()}"
+        server, cursor = self.server, _Cursor(connection)
+        sql = f"BEGIN ISOLATION LEVEL {isolation}; {server.search_path} {timeouts()}"
         cursor.execute(f"{sql} {_AWAIT_MIGRATION}; {query}")
-        [(now, version, *rest)] = cursor.set_result(-1).fetchall()
-        database.outage.end()
-        database.set_clock(now)
-        migrate.refuse_newer(version, database.name)
-        return database.tx(cursor), rest
+        [(now, revision, oldest, *rest)] = cursor.set_result(-1).fetchall()
+        server.outage.end()
+        server.set_clock(now)
+        migrate.refuse_incompatible(migrate.Version(revision, oldest), server.name)
+        return self.database.tx(cursor), rest
 
 
 class Reader(_Transacting):
@@ -164,8 +132,8 @@ class Reader(_Transacting):
 
 
 class Writer(_Transacting):
-    def __init__(self, database: PostgresDatabase) -> None:
-        super().__init__(database)
+    def __init__(self, database: Database, server: PostgresServer) -> None:
+        super().__init__(database, server)
         self.name, self.serial = new_id("writer"), 0
         self.sent: tuple[Tx, Any] | None = None  # what a COMMIT that may have happened was for
 
@@ -181,7 +149,7 @@ class Writer(_Transacting):
             self.sent = None
 
     def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
-        database = self.database
+        database, server = self.database, self.server
         receipt = _RECEIPT.format(writer=self.name, serial=self.serial)
         query = f"{receipt} {_STATE}, EXISTS (SELECT FROM receipt), {DURABLY}"
         # If the last attempt's transaction is still open, this waits on its receipt until it ends.
@@ -190,7 +158,7 @@ class Writer(_Transacting):
             self.sent = None
             result = job.operation(tx)
             if tx.woke:
-                connection.execute("SELECT pg_notify(%s, %s)", [_CHANNEL, _news(database)])
+                connection.execute("SELECT pg_notify(%s, %s)", [_CHANNEL, _payload(server)])
             self.sent = tx, result
             commit(connection)
         job.future.set_result(self.sent[1])
@@ -202,7 +170,7 @@ class Writer(_Transacting):
         if self.connection:
             with suppress(psycopg.Error):
                 self.connection.execute(
-                    f"BEGIN; {self.database.search_path} SET LOCAL lock_timeout = '1s';"
+                    f"BEGIN; {self.server.search_path} SET LOCAL lock_timeout = '1s';"
                     f"{_AWAIT_MIGRATION}; DELETE FROM purra_receipts WHERE writer = '{self.name}'"
                     f" OR at < {_NOW} - {_RECEIPT_LIFE}; COMMIT"
                 )
@@ -218,10 +186,10 @@ class NotifyListener(_Connection):
         return self.pause
 
     def serve(self, jobs: list[Job]) -> None:
-        database = self.database
+        database, server = self.database, self.server
         try:
             if self.connection is None:
-                self.connection = database.address.connect()
+                self.connection = server.address.connect()
                 self.connection.execute(f"LISTEN {_CHANNEL}")
                 if database.listener:
                     database.listener.changed()  # whatever was said until now went unheard
@@ -231,8 +199,8 @@ class NotifyListener(_Connection):
             self.pause = 1
             return
         self.pause = 0
-        about_us = {news for news in heard if news.rpartition(" ")[0] == database.schema}
-        if about_us - {_news(database)} and database.listener:
+        about_us = {news for news in heard if news.rpartition(" ")[0] == server.schema}
+        if about_us - {_payload(server)} and database.listener:
             database.listener.changed()
 
 
@@ -246,5 +214,5 @@ def _is_race(error: psycopg.Error, attempts: int) -> bool:
     return isinstance(error, _RACES) and attempts < _RACE_ATTEMPTS
 
 
-def _news(database: PostgresDatabase) -> str:
-    return f"{database.schema} {_SENDER}-{os.getpid()}-{id(database)}"
+def _payload(server: PostgresServer) -> str:
+    return f"{server.schema} {_SENDER}-{os.getpid()}-{id(server)}"

@@ -3,17 +3,14 @@
 More readers would be slower: the driver gives up the GIL at every row, and they would fight for it.
 """
 
-from __future__ import annotations
-
 import sqlite3
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.engine.sqlite.file import SqliteFile
 from purra_interaction.storage.engine.threads import Job
-
-if TYPE_CHECKING:
-    from purra_interaction.storage.engine.sqlite.database import SqliteDatabase
 
 # Seconds between looks for other processes' commits, while anyone listens. It is most of an idle
 # worker's CPU, and half of it is most of the time that a worker takes to hear of an answer.
@@ -23,12 +20,12 @@ _Done = tuple[Tx | None, Any]  # an operation's result, or no transaction and it
 
 
 class _Connection:
-    def __init__(self, database: SqliteDatabase) -> None:
-        self.database = database
+    def __init__(self, database: Database, file: SqliteFile) -> None:
+        self.database, self.file = database, file
         self.connection: sqlite3.Connection | None = None
 
     def opened(self) -> sqlite3.Connection:
-        self.connection = self.connection or self.database.connect()
+        self.connection = self.connection or self.file.connect()
         return self.connection
 
     def run(self, job: Job) -> tuple[Tx, Any]:
@@ -47,7 +44,7 @@ class _Connection:
             if not self.opened().in_transaction:
                 raise  # SQLite gave up the whole transaction, as it may on a full disk
             if isinstance(error, sqlite3.Error | OSError):
-                return None, self.database.translate(error)
+                return None, self.file.translate(error)
             return None, error
 
     def idle_timeout(self) -> float | None:
@@ -55,7 +52,7 @@ class _Connection:
 
     def close(self) -> None:
         if self.connection:
-            self.database.disconnect(self.connection)
+            self.file.disconnect(self.connection)
 
 
 class Reader(_Connection):
@@ -63,11 +60,11 @@ class Reader(_Connection):
         """One snapshot does for all: it is taken after each of them was asked for."""
         if not jobs:
             return
-        with self.database.translating():
+        with self.file.translating():
             connection = self.opened()
             connection.execute("BEGIN")
             try:
-                self.database.check_unchanged(connection)
+                self.file.check_unchanged(connection)
                 results = [self.attempt(job) for job in jobs]
             finally:
                 connection.rollback()
@@ -84,7 +81,7 @@ class Writer(_Connection):
         return POLL if listener and listener.listening else 10 * POLL
 
     def serve(self, jobs: list[Job]) -> None:
-        with self.database.translating():
+        with self.file.translating():
             if jobs:
                 self._write(jobs)
             if not jobs or time.monotonic() > self.next_look:
@@ -92,7 +89,7 @@ class Writer(_Connection):
 
     def _write(self, jobs: list[Job]) -> None:
         connection = self.opened()
-        with self.database.writing():
+        with self.file.writing():
             try:
                 results = self._operate(connection, jobs)
                 commit(connection)
@@ -119,7 +116,7 @@ class Writer(_Connection):
     def _begin(self, connection: sqlite3.Connection) -> None:
         # A plain BEGIN that reads and then writes fails at once if another process wrote.
         connection.execute("BEGIN IMMEDIATE")
-        self.database.check_unchanged(connection)
+        self.file.check_unchanged(connection)
 
     def _run_guarded(self, connection: sqlite3.Connection, job: Job) -> _Done:
         """Run one operation, so that its failure undoes nothing else in the transaction."""

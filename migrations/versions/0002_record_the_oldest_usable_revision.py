@@ -1,0 +1,18 @@
+"""Record the oldest revision whose code may use the database."""
+
+import sqlalchemy as sa
+from alembic import op
+from alembic.util import CommandError
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    # Beside Alembic's own column, in the one row that every transaction already reads.
+    op.add_column("purra_alembic_version", sa.Column("oldest_revision", sa.Text()))
+    op.execute("UPDATE purra_alembic_version SET oldest_revision = '0002'")
+
+
+def downgrade() -> None:
+    raise CommandError("There are no downgrades. Restore a backup.")

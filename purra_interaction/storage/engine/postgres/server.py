@@ -1,0 +1,135 @@
+"""What a store's connections share: how to connect and migrate, and the server's clock."""
+
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import psycopg
+import sqlalchemy as sa
+
+from purra_interaction.base.times import system_time
+from purra_interaction.storage.engine import migrate
+from purra_interaction.storage.engine.postgres.address import Address
+
+RECONNECT_WAIT = 30.0  # seconds for which operations wait out a lost server
+LOCK_WAIT = 30  # seconds
+FROZEN_WAIT = 10  # seconds after which the server frees the locks of a process that is silent
+# Any other value already waits for the disk, and may also wait for a replica.
+DURABLY = """CASE current_setting('synchronous_commit')
+    WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+
+
+def timeouts(frozen_waits: int = 1) -> str:
+    return (
+        f"SET LOCAL lock_timeout = '{LOCK_WAIT}s';"
+        f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_WAIT * frozen_waits}s';"
+    )
+
+
+class Outage:
+    """Shared by a store's connections, so that a queue of operations does not wait once each."""
+
+    def __init__(self) -> None:
+        self._span: tuple[float, float] | None = None  # the first failure and the latest
+
+    def note(self, now: float) -> float:
+        """Note a failure, and return when the outage began."""
+        first, latest = self._span or (now, now)
+        first = first if self.is_recent(latest, now) else now  # it may have ended unseen
+        self._span = first, now
+        return first
+
+    @staticmethod
+    def is_recent(failed_at: float, now: float) -> bool:
+        return now - failed_at < RECONNECT_WAIT
+
+    def end(self) -> None:
+        self._span = None
+
+
+class PostgresServer:
+    def __init__(self, address: Address, clock: Callable[[], int] | None, create: bool) -> None:
+        self.address, self.name = address, address.name
+        # Every transaction begins with this. A setting for the session would not survive a pooler.
+        self.search_path = f'SET LOCAL search_path = "{address.schema}";' if address.schema else ""
+        self.reached = False  # whether it has ever worked. Until then, no failure is retried
+        self.schema = address.schema  # if the URL names none, known once it is reached
+        self.outage = Outage()
+        self._clock, self._create = clock, create
+        self.set_clock(system_time())
+
+    def now(self) -> int:
+        return self._clock() if self._clock else self._offset + time.monotonic_ns() // 1000
+
+    def set_clock(self, now: int) -> None:
+        """Each transaction tells the server's time. Between them, a steady clock carries it on."""
+        self._offset = now - time.monotonic_ns() // 1000
+
+    def connect(self) -> psycopg.Connection[Any]:
+        """A connection to a database that has been brought up to date."""
+        if not self.reached:
+            # One connection at a time, so that even a migration keeps within the pool's size.
+            with ExitStack() as unless_kept:
+                connection = unless_kept.enter_context(self.address.connect())
+                with connection.transaction():
+                    self._enter(connection)
+                    version = self._version(connection)
+                if not migrate.is_behind(version, self.name, self._create):
+                    self.reached = True
+                    unless_kept.pop_all()
+                    return connection
+            with self.migration() as wrapped:
+                migrate.upgrade(wrapped)
+            self.reached = True
+        return self.address.connect()
+
+    @contextmanager
+    def migration(self) -> Iterator[sa.Connection]:
+        try:
+            with self.address.connect() as connection:
+                engine = sa.create_engine(
+                    "postgresql+psycopg://", creator=lambda: connection, poolclass=sa.StaticPool
+                )
+                connection.autocommit = False
+                connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
+                with engine.begin() as wrapped:
+                    self._shut_others_out(connection)
+                    yield wrapped
+        except psycopg.Error as error:
+            raise self.address.translate(error) from error
+        except sa.exc.DBAPIError as error:
+            assert isinstance(error.orig, psycopg.Error)
+            raise self.address.translate(error.orig) from error.orig
+
+    def _shut_others_out(self, connection: psycopg.Connection[Any]) -> None:
+        self._enter(connection)
+        schema = self.address.schema
+        lock = zlib.crc32(f"purra {self.schema}".encode())
+        connection.execute(f"SELECT pg_advisory_xact_lock(%s), {DURABLY}", [lock])
+        found = connection.execute("SELECT FROM pg_namespace WHERE nspname = %s", [schema]).rowcount
+        if schema and not found:  # IF NOT EXISTS would need the right to create one
+            connection.execute(f'CREATE SCHEMA "{schema}"')
+        if (version := self._version(connection)).revision is None:
+            return
+        if migrate.is_behind(version, self.name, create=True):
+            # Every transaction locks this table first, so it waits here and sees the new version.
+            connection.execute(f"LOCK TABLE {migrate.VERSION_TABLE}")
+        else:  # only writers need wait, and each begins with its receipt
+            connection.execute("LOCK TABLE purra_receipts IN EXCLUSIVE MODE")
+
+    def _enter(self, connection: psycopg.Connection[Any]) -> None:
+        encoding = connection.info.parameter_status("server_encoding")
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise self.address.unusable(f"it is in {encoding}", "Create it with ENCODING 'UTF8'.")
+        # A migration is silent for longer than other work: it has Alembic to import.
+        connection.execute(self.search_path + timeouts(frozen_waits=6))
+        [(current,)] = connection.execute("SELECT current_schema()").fetchall()
+        self.schema = self.address.schema or current
+
+    def _version(self, connection: psycopg.Connection[Any]) -> migrate.Version:
+        # Not to_regclass: after a wait for the lock, its cache may lack what was made meanwhile.
+        ours = "SELECT FROM pg_tables WHERE tablename = %s AND schemaname = current_schema()"
+        found = connection.execute(ours, [migrate.VERSION_TABLE]).rowcount
+        return migrate.stored_version(connection) if found else migrate.Version()
