@@ -19,7 +19,7 @@ def ours(name: str | None, kind: str, parents: object) -> bool:
 
 
 def render(kind: str, item: object, generating: object) -> str | Literal[False]:
-    """A migration must not import from the package, which goes on changing."""
+    """Write our column type as a plain one: a migration must not import code that may change."""
     return "sa.Text()" if isinstance(item, AnyText) else False
 
 

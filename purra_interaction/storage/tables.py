@@ -1,4 +1,4 @@
-"""The declared schema. The migrations must equal it.
+"""The declared schema. The migrations must build exactly this.
 
 The journal is the truth about a run tree. Rows in `runs` and `requests` hold its current state
 for indexed look-up, and change in the same transaction. Times are microseconds since 1970.
@@ -15,7 +15,7 @@ from purra_interaction.domain.types.states import REQUEST, RUN, VERBS
 
 
 class AnyText(sa.TypeDecorator[str]):
-    """Text that may hold NUL or lone surrogates: the inside of a JSON string."""
+    """Text that may hold NUL or lone surrogates: stored escaped, as a JSON string unquoted."""
 
     impl = sa.Text
     cache_ok = True
@@ -29,7 +29,7 @@ class AnyText(sa.TypeDecorator[str]):
         return json.loads(f'"{text}"') if text and "\\" in text else text
 
 
-# Compared by bytes whatever the server's locale, so that a prefix is a range.
+# Compared by bytes whatever the server's locale, so that an id prefix can be found by a range scan.
 _ID = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
@@ -51,7 +51,8 @@ def _partial(name: str, *columns: str, where: str, unique: bool = False) -> sa.I
 
 
 def declare_for_postgres() -> None:
-    """Complete the schema. It imports that dialect, which would slow every start on SQLite."""
+    """Give the partial indexes their conditions on PostgreSQL too. This is not done at import,
+    because it loads the PostgreSQL dialect, which would slow every start on SQLite."""
     for index in (index for table in metadata.tables.values() for index in table.indexes):
         index.dialect_kwargs["postgresql_where"] = index.dialect_kwargs.get("sqlite_where")
 
@@ -84,11 +85,11 @@ runs = sa.Table(
     _required("seq", sa.Integer),
     _required("fence", sa.Integer),
     sa.Column("owner", sa.Text),
-    sa.Column("runnable_at", sa.BigInteger),  # when it became ready, or when its lease lapses
-    # Executors that died on it since it last made progress.
+    sa.Column("runnable_at", sa.BigInteger),  # when it became ready, or when its lease expires
+    # How many executors have died while running it since it last made progress.
     sa.Column("strikes", sa.Integer, key="deaths", nullable=False),
     sa.Column("blocked", AnyText),  # why a worker could not continue it
-    sa.Column("skipped_by", sa.Text),  # the workers that could not
+    sa.Column("skipped_by", sa.Text),  # the workers that could not continue it
     sa.Column("due_at", sa.BigInteger),  # the deadline, until the run ends
     _required("created_at", sa.BigInteger),
     sa.Column("ended_at", sa.BigInteger),
@@ -134,8 +135,8 @@ requests = sa.Table(
     metadata,
     _serial(),
     _required("id", _ID),
-    sa.Column("root_id", _ID, sa.ForeignKey("purra_runs.id")),  # null with no run behind it
-    sa.Column("run_id", AnyText),  # with no run behind it, the id of the one that it led to
+    sa.Column("root_id", _ID, sa.ForeignKey("purra_runs.id")),  # null if it came from store.ask
+    sa.Column("run_id", AnyText),  # from store.ask: the run that was started with its answer
     _required("scope", AnyText),
     _required("kind", sa.Text),
     _required("state", sa.Text),
@@ -160,7 +161,7 @@ requests = sa.Table(
     _partial("purra_requests_by_due", "due_at", where="due_at IS NOT NULL"),
 )
 
-# The private part of a request that has no run behind it.
+# The checkpoint and the claim of a request from store.ask, which belongs to no run.
 asks = sa.Table(
     "purra_asks",
     metadata,
@@ -170,7 +171,7 @@ asks = sa.Table(
     _required("checkpoint", sa.Text),
 )
 
-# No foreign key: a key outlives what it made, so that a redelivery after a prune starts nothing.
+# No foreign key: a key is kept when its run is pruned, so that sending it again starts nothing.
 keys = sa.Table(
     "purra_keys",
     metadata,
@@ -201,7 +202,7 @@ receivers = sa.Table(
     sa.Column("scope", AnyText),  # null for every scope
 )
 
-# The outbox. A row goes once it is delivered, or with its receiver or what it tells of.
+# The outbox. A row is deleted once it is delivered, or along with its receiver, request or run.
 deliveries = sa.Table(
     "purra_deliveries",
     metadata,
@@ -222,7 +223,7 @@ deliveries = sa.Table(
     sa.Index("purra_deliveries_by_run", "run_id"),
 )
 
-# Only PostgreSQL has a use for these: see postgres/connections.py.
+# Tell whether a commit happened on a lost connection. See engine/postgres/connections.py.
 receipts = sa.Table(
     "purra_receipts",
     metadata,

@@ -1,4 +1,4 @@
-"""A backup file that appears whole, on disk, or not at all."""
+"""Writes a backup file so that it appears complete and flushed to disk, or not at all."""
 
 import os
 import sqlite3
@@ -12,7 +12,8 @@ _SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def write_backup(fill: Callable[[Path], object], target: Path, mode: int) -> None:
-    # SQLite would replay another database's log into the copy, or delete a copy named like a log.
+    # SQLite would replay a leftover write-ahead log of this name into the backup. It could also
+    # delete a backup whose own name looks like another database's log.
     for ending in ("", *_SIDE_FILES):
         _refuse_taken(Path(f"{target}{ending}"))
     if target.name.endswith(_SIDE_FILES):
@@ -24,7 +25,7 @@ def write_backup(fill: Callable[[Path], object], target: Path, mode: int) -> Non
             partial.chmod(mode)
             _flush(partial)
             try:
-                os.link(partial, target)  # unlike a rename, it replaces nothing
+                os.link(partial, target)  # unlike a rename, this never overwrites a file
             except OSError:  # the name has been taken meanwhile, or this file system has no links
                 _refuse_taken(target)
                 partial.rename(target)

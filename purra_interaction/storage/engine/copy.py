@@ -13,7 +13,7 @@ from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, scalar
 
-Progress = Callable[[int, int], None]  # how many are done, of how many
+Progress = Callable[[int, int], None]  # called with the number done and the total
 Row = Sequence[Any]
 
 _PAGE = 200
@@ -24,10 +24,13 @@ def copy(
     tx: Tx,
     target: Database,
     progress: Progress = lambda done, total: None,
-    fingerprint_now: Callable[[], int] | None = None,
+    source_checksum: Callable[[], int] | None = None,
 ) -> int:
-    """Copy what `tx` sees, read it back, and return how many rows. A failure copies nothing."""
-    total, done, fingerprint = _count(tx), 0, 0
+    """Copy what `tx` sees, verify it, and return the number of rows. A failure copies nothing.
+
+    `source_checksum` reads the source again, to find out whether it changed during the copy.
+    """
+    total, done, written = _count(tx), 0, 0
     with target.migration() as connection:
         migrate.upgrade(connection)
         into = target.tx(connection.connection.cursor())
@@ -38,12 +41,12 @@ def copy(
         for table, page in _pages(tx):
             names = table.c.keys()
             _insert(table).run_many(into, (dict(zip(names, row, strict=True)) for row in page))
-            done, fingerprint = done + len(page), fingerprint + _hash(page)
+            done, written = done + len(page), written + _hash(page)
             progress(done, total)
         target.reset_sequences(into)
-        if _fingerprint(into) != fingerprint:
+        if checksum(into) != written:
             raise StorageError(f"{target.name} did not read back as written. Nothing was copied.")
-        if fingerprint_now and fingerprint_now() != fingerprint:
+        if source_checksum and source_checksum() != written:
             raise Conflict(
                 "The source changed meanwhile, so nothing was copied. Stop what uses it."
             )
@@ -55,12 +58,12 @@ def _count(tx: Tx) -> int:
     return sum(Query[int](count, scalar).all(tx)[0] for count in counts)
 
 
-def _fingerprint(tx: Tx) -> int:
+def checksum(tx: Tx) -> int:
     return sum(_hash(page) for _, page in _pages(tx))
 
 
 def _hash(rows: list[Row]) -> int:
-    # A sum, since the two databases may sort text differently.
+    # A sum does not depend on the order of rows, and the two databases may sort text differently.
     return sum(int.from_bytes(hashlib.sha256(ascii(row).encode()).digest()) for row in rows)
 
 

@@ -18,23 +18,23 @@ Operation = Callable[[Tx], T]
 
 
 class Listener(Protocol):
-    """Told of commits, on a storage thread. These are hints: a listener must also poll."""
+    """Called on a storage thread after commits. A call can be missed, so it must also poll."""
 
     listening: bool
 
     def committed(self, tx: Tx) -> None:
-        """An operation of this process is on disk."""
+        """This process has committed an operation, and it is on disk."""
 
     def changed(self) -> None:
         """Another process may have committed something."""
 
 
 class Database(ABC):
-    """Runs each operation atomically, off the caller's thread. Only `StorageError` escapes it,
-    besides what the operation itself raises."""
+    """Runs each operation in a transaction, on a storage thread. The driver's errors become
+    `StorageError`, and whatever the operation itself raises is passed on."""
 
-    name: str  # safe to show
-    location: str  # opens it again, and may hold a password
+    name: str  # has no password, so it is safe to show
+    location: str  # the path or URL that opens it, which may hold a password
     dialect: sa.Dialect
     listener: Listener | None = None
     readers: ConnectionThreads
@@ -45,13 +45,13 @@ class Database(ABC):
         return self.readers.submit(operation)
 
     def read_long(self, operation: Operation[T]) -> T:
-        """Read one snapshot for however long it takes, blocking, and hold up no other read."""
+        """Read one snapshot with no time limit, in this thread, without delaying other reads."""
 
-        def unhurried(tx: Tx) -> T:
+        def without_timeout(tx: Tx) -> T:
             self.disable_idle_timeout(tx)
             return operation(tx)
 
-        return self.readers.run_apart(unhurried)
+        return self.readers.run_in_this_thread(without_timeout)
 
     def refusing_newer(self, operation: Operation[T]) -> Operation[T]:
         """Wrap an operation that would lose or misjudge the tables and columns of a newer schema,
@@ -81,15 +81,15 @@ class Database(ABC):
 
     @abstractmethod
     def listen(self) -> None:
-        """Look out for other processes' commits while the listener is `listening`."""
+        """Start watching for other processes' commits, and report them to the listener."""
 
     @abstractmethod
     def new_owner(self) -> str:
-        """A name for the holder of one lease."""
+        """A unique name for the holder of one lease."""
 
     @abstractmethod
     def migration(self) -> AbstractContextManager[sa.Connection]:
-        """One transaction in which to migrate, with every other writer shut out."""
+        """One transaction in which to migrate, while every other writer waits."""
 
     def integrity(self, tx: Tx) -> list[str]:
         """What the database itself finds wrong with its files, if it has such a check."""
@@ -97,20 +97,20 @@ class Database(ABC):
 
     @abstractmethod
     def backup(self, target: Path) -> None:
-        """Write a consistent copy to a new file, blocking."""
+        """Write a consistent copy to a new file, in this thread."""
 
     def file_mode(self) -> int:
-        """The permissions for a copy of it."""
+        """The permissions to give a file that holds a copy of this database."""
         return 0o600
 
     def create_file(self, mode: int) -> None:  # noqa: B027
-        """If it is a file that is not there yet, have it made with these permissions."""
+        """If the database is a file that does not exist yet, create it with these permissions."""
 
     def disable_idle_timeout(self, tx: Tx) -> None:  # noqa: B027
-        """Let the transaction be silent for long without being taken for a frozen process."""
+        """Stop the server from ending this transaction when it sends no statement for a while."""
 
     def reset_sequences(self, tx: Tx) -> None:  # noqa: B027
-        """Have new rows numbered after those that were copied in."""
+        """Make the numbers of new rows continue after those of the rows that were copied in."""
 
     def is_dead(self, owner: str) -> bool:
         """Whether the owner's process is known to have exited."""

@@ -1,4 +1,4 @@
-"""From a path or a URL to a database."""
+"""Opens the database that a path or a URL names."""
 
 import os
 import re
@@ -56,7 +56,7 @@ def _sqlite_path(location: Location) -> Path:
     if url := _SQLITE_URL.fullmatch(text):
         text = unquote(url[1])
     elif re.search(r"://|^\w[\w+]*:/?[^/]*:.*@|^[^/]*:[^/]*@|\bpassword\s*=", text):
-        # Not quoted, since it may hold a password.
+        # The error leaves the URL out, since it may hold a password.
         raise InvalidArgument(
             "This URL does not name a SQLite file. Give a path, sqlite:///path with no options, "
             "or for PostgreSQL postgresql://user:password@host/name."

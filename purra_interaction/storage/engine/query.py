@@ -60,7 +60,7 @@ def _in_order(names: Sequence[str]) -> Callable[[dict[str, Any]], Any]:
 
 
 class Query(Generic[Row]):
-    """A statement, and the type that its rows become."""
+    """A statement, and the function that builds a result from each of its rows."""
 
     def __init__(
         self,
@@ -102,14 +102,14 @@ def insert(table: sa.Table, *columns: str) -> sa.Insert:
 
 
 def update(table: sa.Table, by: str, *columns: str) -> sa.Update:
-    """Set the columns to the parameters of their names, where `by` equals the parameter `which`."""
+    """Set each column to the parameter of the same name, where column `by` equals `:which`."""
     return (
         table.update().where(table.c[by] == param("which")).values({c: param(c) for c in columns})
     )
 
 
 def unindexed(column: Any) -> Any:
-    """A text column, such that the planner keeps off its index, which holds too many rows."""
+    """Stop the planner from using this text column's index, which matches too many rows."""
     return column.concat(sa.literal_column("''"))
 
 
@@ -118,7 +118,7 @@ def scalar(value: Any) -> Any:
 
 
 def among(column: Any, count: int) -> Any:
-    """`column IN (...)`, to be given the parameters that `spread` makes."""
+    """`column IN (...)` with `count` parameters. Pass their values with `spread`."""
     return column.in_([param(name, type_=column.type) for name in _names(count)])
 
 

@@ -21,14 +21,14 @@ class Job(NamedTuple):
     future: Future[Any]
 
 
-class Server(Protocol):
-    """One thread's connection."""
+class JobRunner(Protocol):
+    """Runs one thread's jobs, on a connection of its own."""
 
     def serve(self, jobs: list[Job]) -> None:
-        """Run the jobs and resolve their futures. With no jobs, the thread has been idle."""
+        """Run the jobs and resolve their futures. The list is empty after an idle timeout."""
 
     def idle_timeout(self) -> float | None:
-        """How long the thread may be idle."""
+        """Seconds to wait for a job before `serve` is called with none. None waits for ever."""
 
     def close(self) -> None: ...
 
@@ -36,8 +36,10 @@ class Server(Protocol):
 class ConnectionThreads:
     """Up to `threads` threads, started as needed, each taking up to `batch` jobs at a time."""
 
-    def __init__(self, name: str, connect: Callable[[], Server], threads: int, batch: int) -> None:
-        self._name, self._connect, self._most, self._batch = name, connect, threads, batch
+    def __init__(
+        self, name: str, connect: Callable[[], JobRunner], threads: int, batch: int
+    ) -> None:
+        self._name, self._connect, self._max_threads, self._batch = name, connect, threads, batch
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
         self._unfinished: set[Future[Any]] = set()
@@ -50,8 +52,8 @@ class ConnectionThreads:
         future: Future[T] = Future()
         with self._mutex:
             self._refuse_closed()
-            if len(self._threads) < self._most:
-                # A finished future must not be kept: its error's traceback holds the store.
+            if len(self._threads) < self._max_threads:
+                # Drop a future once it finishes: its error's traceback would keep the store alive.
                 self._unfinished.add(future)
                 future.add_done_callback(self._unfinished.discard)
                 if len(self._threads) < len(self._unfinished):
@@ -59,22 +61,22 @@ class ConnectionThreads:
             self._queue.put(Job(operation, future))
         return future
 
-    def run_apart(self, operation: Callable[[Tx], T]) -> T:
+    def run_in_this_thread(self, operation: Callable[[Tx], T]) -> T:
         """Run the operation in this thread, on a connection of its own."""
         self._refuse_closed()
         future: Future[T] = Future()
-        with closing(self._connect()) as server:
-            server.serve([Job(operation, future)])
+        with closing(self._connect()) as runner:
+            runner.serve([Job(operation, future)])
         return future.result()
 
     def ensure_started(self) -> None:
-        """Make sure that a thread runs."""
+        """Start a thread if none is running, even though there is no job."""
         with self._mutex:
             if not self._threads and not self.closed:
                 self._start()
 
     def close_nowait(self) -> None:
-        """Let the threads end. It takes no lock, so a finalizer may call it at any point."""
+        """Tell the threads to end. It takes no lock, so a finalizer may call it at any point."""
         self.closed = True
         for _ in self._threads:
             self._queue.put(None)
@@ -82,7 +84,7 @@ class ConnectionThreads:
     def close(self) -> None:
         with self._mutex:
             self.closed = True
-            self._drain()
+            self._finish_and_join()
 
     def _refuse_closed(self) -> None:
         if self.closed:
@@ -93,29 +95,29 @@ class ConnectionThreads:
         thread.start()
         self._threads.append(thread)
 
-    def _drain(self) -> None:
+    def _finish_and_join(self) -> None:
         for _ in self._threads:
             self._queue.put(None)
         while self._threads:
             self._threads.pop().join()
 
     def _work(self) -> None:
-        server = self._connect()
+        runner = self._connect()
         try:
-            while self._serve_next(server):
+            while self._serve_next(runner):
                 pass
         finally:
-            server.close()
+            runner.close()
 
-    def _serve_next(self, server: Server) -> bool:
+    def _serve_next(self, runner: JobRunner) -> bool:
         taken: list[Job | None] = []
         with suppress(Empty):
-            taken.append(self._queue.get(timeout=server.idle_timeout()))
+            taken.append(self._queue.get(timeout=runner.idle_timeout()))
             while taken[-1] and len(taken) < self._batch and not self._queue.empty():
                 taken.append(self._queue.get_nowait())
         jobs = [job for job in taken if job]
         try:
-            server.serve(jobs)
+            runner.serve(jobs)
         except Exception as error:
             for job in jobs:
                 if not job.future.done():
@@ -123,9 +125,9 @@ class ConnectionThreads:
         return None not in taken
 
 
-# No connection may cross a fork. SQLite keeps its file locks in memory that a child inherits
-# without the locks, so even a new connection there would be unprotected. Lanes therefore finish
-# their work and close before a fork, and start again, on both sides, when next used.
+# A connection must not be open during a fork. SQLite tracks its file locks in memory, which a child
+# inherits without the locks themselves, so even a new connection there would be unprotected. The
+# threads therefore finish their jobs and close before a fork. Both processes restart them on use.
 _ALL_THREADS: "weakref.WeakSet[ConnectionThreads]" = weakref.WeakSet()
 _registry = threading.Lock()
 _forking = threading.local()
@@ -136,7 +138,7 @@ def _before_fork() -> None:
     held.enter_context(_registry)  # or another thread could open a new store meanwhile
     for threads in list(_ALL_THREADS):
         held.enter_context(threads._mutex)
-        threads._drain()
+        threads._finish_and_join()
 
 
 def _after_fork() -> None:

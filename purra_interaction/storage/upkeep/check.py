@@ -1,4 +1,4 @@
-"""Checks that every row follows from its tree's journal or, if it has no tree, from itself."""
+"""Checks that every row agrees with its tree's journal or, if it has no tree, is consistent."""
 
 import json
 from collections.abc import Iterator
@@ -78,9 +78,9 @@ def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
             yield f"the end time of {row.id} differs from the journal"
         rows.run_view(tx, row)
         # Active time is left out: an executor counts it between entries too.
-        timeless = {"active_time": 0}
-        as_stored = json.loads(dumps(summary(tree, run)))  # in which a tuple is a list
-        if json.loads(row.summary) | timeless != as_stored | timeless:
+        without_time = {"active_time": 0}
+        as_stored = json.loads(dumps(summary(tree, run)))  # JSON turns tuples into lists
+        if json.loads(row.summary) | without_time != as_stored | without_time:
             yield f"the summary of {row.id} differs from the journal"
         if run.parent and row.status != (run.status if run.status in ENDED else None):
             yield f"the status of {row.id} differs from the journal"
@@ -117,12 +117,12 @@ def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
 
 
 def asks_after(tx: Tx, num: int) -> list[tuple[int, str, str]]:
-    """The number, id and scope of the next questions that have no run behind them."""
+    """The number, id and scope of the next questions from `store.ask`, which have no run."""
     return _ASKS.all(tx, after=num)
 
 
 def check_ask(tx: Tx, id: str) -> list[str]:
-    """As `check_tree`, for a question with no run behind it."""
+    """As `check_tree`, for a question from `store.ask`."""
     try:
         row = rows.request(tx, None, id)
     except NotFound:

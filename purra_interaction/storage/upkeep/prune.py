@@ -1,4 +1,4 @@
-"""Deleting what has ended. A conversation goes whole or not at all, since its turns refer back."""
+"""Deletes ended runs. A conversation goes only whole, as each turn needs the earlier ones."""
 
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, param, select
@@ -19,16 +19,16 @@ _DELETE = [
 def prune_page(
     tx: Tx, scope: Scope, before: int, after: int, dry_run: bool
 ) -> tuple[list[Root], int]:
-    """The next roots, and how many trees went (or would) because they ended by `before`."""
+    """Delete the next page's trees that ended by `before`. Return the page, and their number."""
     roots = runs.roots_after(tx, after)
-    doomed = [t for root in roots if scope in (None, root.scope) for t in _trees(tx, root, before)]
-    for root in [] if dry_run else doomed:
+    old = [t for root in roots if scope in (None, root.scope) for t in _deletable(tx, root, before)]
+    for root in [] if dry_run else old:
         for delete in _DELETE:
             delete.run(tx, id=root.id, num=root.num)
-    return roots, len(doomed)
+    return roots, len(old)
 
 
-def _trees(tx: Tx, root: Root, before: int) -> list[Root]:
+def _deletable(tx: Tx, root: Root, before: int) -> list[Root]:
     if not _OLD.all(tx, id=root.id, before=before):
         return []
     if root.conversation is None:

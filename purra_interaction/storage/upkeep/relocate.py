@@ -2,7 +2,7 @@
 
 from purra_interaction.errors import Conflict
 from purra_interaction.storage import tables
-from purra_interaction.storage.engine.copy import Progress, _fingerprint, copy
+from purra_interaction.storage.engine.copy import Progress, checksum, copy
 from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.query import Query, Tx, select
 from purra_interaction.storage.records import runs
@@ -22,7 +22,7 @@ def move(source: Database, target: Database, progress: Progress) -> int:
                     "Stop every worker first."
                 )
         target.create_file(source.file_mode())
-        fingerprint = source.refusing_newer(_fingerprint)
-        return copy(tx, target, progress, lambda: source.read_long(fingerprint))
+        source_checksum = source.refusing_newer(checksum)
+        return copy(tx, target, progress, lambda: source.read_long(source_checksum))
 
     return source.read_long(source.refusing_newer(operation))

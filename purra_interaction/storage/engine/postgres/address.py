@@ -1,4 +1,4 @@
-"""Where a PostgreSQL database is, and how to speak of it without its password."""
+"""Where a PostgreSQL database is, and how to name it without its password."""
 
 import re
 from contextlib import suppress
@@ -11,7 +11,7 @@ from psycopg.conninfo import conninfo_to_dict
 from purra_interaction.errors import InvalidArgument, LimitExceeded, PurraError, StorageError
 
 _SCHEMA = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
-# So that a server which vanishes without a word is noticed. The URL may override each.
+# The timeouts detect a server that disappears without closing the connection. A URL can override.
 _DEFAULTS = {
     "application_name": "purra",
     "connect_timeout": 10,
@@ -20,7 +20,7 @@ _DEFAULTS = {
     "keepalives_count": 3,
     "tcp_user_timeout": 25_000,
 }
-# Only these options are shown, since each release of libpq may add a secret one.
+# Only these options are shown, since a later libpq may add one that holds a secret.
 _SHOWN = ("host", "hostaddr", "port", "dbname", "user", "service")
 _MISPLACED = re.compile(r"(password|secret|_key)\s*=", re.IGNORECASE)
 _FIXES = {
@@ -85,7 +85,7 @@ class Address:
 
 
 def _parse(url: str) -> dict[str, Any]:
-    # The error quotes the URL, so it must not even be the context of ours.
+    # The driver's error quotes the URL with its password, so ours must not be chained to it.
     with suppress(psycopg.Error, UnicodeError):
         options = conninfo_to_dict(url)
         # After a mistyped separator, a password is part of a value that errors would quote.
@@ -105,7 +105,7 @@ def _malformed() -> InvalidArgument:
 
 def _one_schema(names: list[str]) -> str | None:
     if not all(isinstance(name, str) and _SCHEMA.fullmatch(name) for name in names):
-        # Not quoted, since the rest of the URL may have run into it.
+        # The error leaves the name out: in a mistyped URL it may include the password.
         raise InvalidArgument("That is no schema name. Use up to 63 letters, digits, `_` or `-`.")
     if len(set(names)) > 1:
         raise InvalidArgument(f"Both {names[0]!r} and {names[-1]!r} are given as schema. Drop one.")

@@ -1,4 +1,4 @@
-"""The threads' connections: how each runs a transaction, and outlives a lost server.
+"""PostgreSQL's connections: how each runs a transaction, and reconnects after an outage.
 
 A write leaves a receipt: a row for its connection, with a number that rises with each operation.
 If the connection is lost during the commit, the next attempt finds from the receipt whether that
@@ -34,7 +34,8 @@ _IN_DOUBT = "The last write may or may not be stored: repeat it with the same ke
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 _STATE = f"""SELECT {_NOW}, (SELECT version_num FROM {migrate.VERSION_TABLE}),
     (SELECT oldest_revision FROM {migrate.VERSION_TABLE})"""
-# Before any other lock, and before the snapshot, which must not predate a migration that it awaits.
+# Waits for any migration. It comes before every other lock, and before the snapshot is taken, so
+# that the transaction sees the migrated schema.
 _AWAIT_MIGRATION = f"LOCK TABLE {migrate.VERSION_TABLE} IN ACCESS SHARE MODE"
 _RECEIPT = f"""WITH receipt AS (
     INSERT INTO purra_receipts AS old (writer, serial, at) VALUES ('{{writer}}', {{serial}}, {_NOW})
@@ -45,8 +46,8 @@ _RECEIPT = f"""WITH receipt AS (
 
 class _Cursor(psycopg.Cursor[Any]):
     def executemany(self, query: Any, params_seq: Iterable[Any], **_: Any) -> None:
-        """The driver would use a pipeline. To the server a process that freezes in one is busy,
-        not idle, and so it would keep its locks for ever."""
+        """Execute one at a time, not in the driver's pipeline. The server counts a process that
+        freezes in a pipeline as busy, so the idle timeout would never free its locks."""
         for params in params_seq:
             self.execute(query, params)
 
@@ -72,9 +73,9 @@ class _Transacting(_Connection, ABC):
 
     def serve(self, jobs: list[Job]) -> None:
         for job in jobs:
-            self.persist(job)
+            self.run_with_retries(job)
 
-    def persist(self, job: Job) -> None:
+    def run_with_retries(self, job: Job) -> None:
         server, races, pause, lost_at = self.server, 0, 0.0, float("inf")
         while True:
             reused = self.connection is not None
@@ -82,7 +83,8 @@ class _Transacting(_Connection, ABC):
                 return self.attempt(job, self.opened())
             except psycopg.Error as error:
                 if self.connection is None or self.connection.closed:
-                    # The job has its own limit, or one that always ends its connection never would.
+                    # Time the job as well as the outage. Otherwise a job that itself breaks every
+                    # connection would be retried for ever, as each reconnection ends the outage.
                     now = time.monotonic()
                     lost_at = min(lost_at, server.outage.note(now))
                     again = server.reached and (reused or server.outage.is_recent(lost_at, now))
@@ -101,7 +103,8 @@ class _Transacting(_Connection, ABC):
     def opened(self) -> psycopg.Connection[Any]:
         if self.connection is None:
             self.connection = self.server.connect()
-            # Behind a pooler, anyone's notifications may arrive here, and would be kept for ever.
+            # Discard notifications. Behind a pooler, those meant for other clients can arrive
+            # here, and the driver would keep them for ever.
             self.connection.add_notify_handler(lambda notification: None)
         return self.connection
 
@@ -135,18 +138,19 @@ class Writer(_Transacting):
     def __init__(self, database: Database, server: PostgresServer) -> None:
         super().__init__(database, server)
         self.name, self.serial = new_id("writer"), 0
-        self.sent: tuple[Tx, Any] | None = None  # what a COMMIT that may have happened was for
+        # The transaction and result of an attempt whose COMMIT was sent, and may have happened.
+        self.committing: tuple[Tx, Any] | None = None
 
-    def persist(self, job: Job) -> None:
+    def run_with_retries(self, job: Job) -> None:
         self.serial += 1
         try:
-            super().persist(job)
+            super().run_with_retries(job)
         except StorageError as error:
-            if self.sent:
+            if self.committing:
                 raise StorageError(f"{error} {_IN_DOUBT}") from error
             raise
         finally:
-            self.sent = None
+            self.committing = None
 
     def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
         database, server = self.database, self.server
@@ -154,19 +158,19 @@ class Writer(_Transacting):
         query = f"{receipt} {_STATE}, EXISTS (SELECT FROM receipt), {DURABLY}"
         # If the last attempt's transaction is still open, this waits on its receipt until it ends.
         tx, (is_new, _) = self.begin(connection, "READ COMMITTED", query)
-        if is_new or self.sent is None:
-            self.sent = None
+        if is_new or self.committing is None:
+            self.committing = None
             result = job.operation(tx)
             if tx.woke:
                 connection.execute("SELECT pg_notify(%s, %s)", [_CHANNEL, _payload(server)])
-            self.sent = tx, result
+            self.committing = tx, result
             commit(connection)
-        job.future.set_result(self.sent[1])
+        job.future.set_result(self.committing[1])
         if database.listener:
-            database.listener.committed(self.sent[0])
+            database.listener.committed(self.committing[0])
 
     def close(self) -> None:
-        """Take our receipt away, and those that killed processes left long ago."""
+        """Delete our receipt, and those that killed processes left long ago."""
         if self.connection:
             with suppress(psycopg.Error):
                 self.connection.execute(
@@ -178,7 +182,7 @@ class Writer(_Transacting):
 
 
 class NotifyListener(_Connection):
-    """Hears that another process has made a run ready. It is only a hint: workers also poll."""
+    """Receives NOTIFY when another process makes a run ready. Workers also poll, as a fallback."""
 
     pause = 0.0
 
@@ -192,15 +196,17 @@ class NotifyListener(_Connection):
                 self.connection = server.address.connect()
                 self.connection.execute(f"LISTEN {_CHANNEL}")
                 if database.listener:
-                    database.listener.changed()  # whatever was said until now went unheard
-            heard = {news.payload for news in self.connection.notifies(timeout=0.1, stop_after=1)}
+                    database.listener.changed()  # we missed any notification sent before now
+            payloads = {
+                note.payload for note in self.connection.notifies(timeout=0.1, stop_after=1)
+            }
         except psycopg.Error:
             self.close()
             self.pause = 1
             return
         self.pause = 0
-        about_us = {news for news in heard if news.rpartition(" ")[0] == server.schema}
-        if about_us - {_payload(server)} and database.listener:
+        in_our_schema = {text for text in payloads if text.rpartition(" ")[0] == server.schema}
+        if in_our_schema - {_payload(server)} and database.listener:
             database.listener.changed()
 
 
@@ -210,9 +216,10 @@ def commit(connection: psycopg.Connection[Any]) -> None:
 
 
 def _is_race(error: psycopg.Error, attempts: int) -> bool:
-    """Two transactions made the same thing at once. The loser's next attempt sees the winner's."""
+    """Whether to retry after a conflict with another transaction, whose rows a retry will see."""
     return isinstance(error, _RACES) and attempts < _RACE_ATTEMPTS
 
 
 def _payload(server: PostgresServer) -> str:
+    """What this store sends with NOTIFY. It names the sender, so that it can ignore its own."""
     return f"{server.schema} {_SENDER}-{os.getpid()}-{id(server)}"

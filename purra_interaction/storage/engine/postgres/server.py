@@ -13,10 +13,11 @@ from purra_interaction.base.times import system_time
 from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.postgres.address import Address
 
-RECONNECT_WAIT = 30.0  # seconds for which operations wait out a lost server
+RECONNECT_WAIT = 30.0  # seconds for which operations keep trying to reconnect
 LOCK_WAIT = 30  # seconds
-FROZEN_WAIT = 10  # seconds after which the server frees the locks of a process that is silent
-# Any other value already waits for the disk, and may also wait for a replica.
+FROZEN_WAIT = 10  # seconds after which the server frees the locks of an idle transaction
+# Turns synchronous_commit on only if it is off. Every other value already waits for the disk, and
+# some also wait for a replica, which must not be weakened.
 DURABLY = """CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
 
@@ -29,15 +30,16 @@ def timeouts(frozen_waits: int = 1) -> str:
 
 
 class Outage:
-    """Shared by a store's connections, so that a queue of operations does not wait once each."""
+    """When the server became unreachable. A store's connections share it, so that queued
+    operations all give up together, rather than each waiting `RECONNECT_WAIT` in turn."""
 
     def __init__(self) -> None:
         self._span: tuple[float, float] | None = None  # the first failure and the latest
 
     def note(self, now: float) -> float:
-        """Note a failure, and return when the outage began."""
+        """Record a failure, and return when the outage began."""
         first, latest = self._span or (now, now)
-        first = first if self.is_recent(latest, now) else now  # it may have ended unseen
+        first = first if self.is_recent(latest, now) else now  # else this is a new outage
         self._span = first, now
         return first
 
@@ -54,8 +56,8 @@ class PostgresServer:
         self.address, self.name = address, address.name
         # Every transaction begins with this. A setting for the session would not survive a pooler.
         self.search_path = f'SET LOCAL search_path = "{address.schema}";' if address.schema else ""
-        self.reached = False  # whether it has ever worked. Until then, no failure is retried
-        self.schema = address.schema  # if the URL names none, known once it is reached
+        self.reached = False  # whether we have ever connected. Until then, nothing is retried
+        self.schema = address.schema  # if the URL names none, set at the first connection
         self.outage = Outage()
         self._clock, self._create = clock, create
         self.set_clock(system_time())
@@ -64,7 +66,7 @@ class PostgresServer:
         return self._clock() if self._clock else self._offset + time.monotonic_ns() // 1000
 
     def set_clock(self, now: int) -> None:
-        """Each transaction tells the server's time. Between them, a steady clock carries it on."""
+        """Record the server's time, which each transaction reads. `now` adds the time since."""
         self._offset = now - time.monotonic_ns() // 1000
 
     def connect(self) -> psycopg.Connection[Any]:
@@ -74,7 +76,7 @@ class PostgresServer:
             with ExitStack() as unless_kept:
                 connection = unless_kept.enter_context(self.address.connect())
                 with connection.transaction():
-                    self._enter(connection)
+                    self._prepare_transaction(connection)
                     version = self._version(connection)
                 if not migrate.is_behind(version, self.name, self._create):
                     self.reached = True
@@ -95,7 +97,7 @@ class PostgresServer:
                 connection.autocommit = False
                 connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
                 with engine.begin() as wrapped:
-                    self._shut_others_out(connection)
+                    self._lock_out_others(connection)
                     yield wrapped
         except psycopg.Error as error:
             raise self.address.translate(error) from error
@@ -103,8 +105,8 @@ class PostgresServer:
             assert isinstance(error.orig, psycopg.Error)
             raise self.address.translate(error.orig) from error.orig
 
-    def _shut_others_out(self, connection: psycopg.Connection[Any]) -> None:
-        self._enter(connection)
+    def _lock_out_others(self, connection: psycopg.Connection[Any]) -> None:
+        self._prepare_transaction(connection)
         schema = self.address.schema
         lock = zlib.crc32(f"purra {self.schema}".encode())
         connection.execute(f"SELECT pg_advisory_xact_lock(%s), {DURABLY}", [lock])
@@ -116,20 +118,20 @@ class PostgresServer:
         if migrate.is_behind(version, self.name, create=True):
             # Every transaction locks this table first, so it waits here and sees the new version.
             connection.execute(f"LOCK TABLE {migrate.VERSION_TABLE}")
-        else:  # only writers need wait, and each begins with its receipt
+        else:  # no schema change, so block only writers: each first writes its receipt
             connection.execute("LOCK TABLE purra_receipts IN EXCLUSIVE MODE")
 
-    def _enter(self, connection: psycopg.Connection[Any]) -> None:
+    def _prepare_transaction(self, connection: psycopg.Connection[Any]) -> None:
         encoding = connection.info.parameter_status("server_encoding")
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise self.address.unusable(f"it is in {encoding}", "Create it with ENCODING 'UTF8'.")
-        # A migration is silent for longer than other work: it has Alembic to import.
+        # Allow a longer idle time than usual, since a migration pauses to import Alembic.
         connection.execute(self.search_path + timeouts(frozen_waits=6))
         [(current,)] = connection.execute("SELECT current_schema()").fetchall()
         self.schema = self.address.schema or current
 
     def _version(self, connection: psycopg.Connection[Any]) -> migrate.Version:
-        # Not to_regclass: after a wait for the lock, its cache may lack what was made meanwhile.
+        # Not to_regclass: after a wait for the lock, its cache may miss a table made meanwhile.
         ours = "SELECT FROM pg_tables WHERE tablename = %s AND schemaname = current_schema()"
         found = connection.execute(ours, [migrate.VERSION_TABLE]).rowcount
         return migrate.stored_version(connection) if found else migrate.Version()

@@ -1,6 +1,6 @@
-"""The threads' connections: one commits whatever is queued together, and one reads.
+"""SQLite's two connections: a writer that commits queued operations together, and a reader.
 
-More readers would be slower: the driver gives up the GIL at every row, and they would fight for it.
+More readers would be slower: the driver releases the GIL at every row, so they would contend.
 """
 
 import sqlite3
@@ -12,11 +12,11 @@ from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.sqlite.file import SqliteFile
 from purra_interaction.storage.engine.threads import Job
 
-# Seconds between looks for other processes' commits, while anyone listens. It is most of an idle
-# worker's CPU, and half of it is most of the time that a worker takes to hear of an answer.
+# Seconds between checks for other processes' commits, while the listener is listening. A shorter
+# interval makes a worker notice an answer sooner, but these checks use most of its CPU when idle.
 POLL = 0.045
 
-_Done = tuple[Tx | None, Any]  # an operation's result, or no transaction and its error
+_Outcome = tuple[Tx | None, Any]  # (transaction, result) on success, (None, error) on failure
 
 
 class _Connection:
@@ -29,20 +29,20 @@ class _Connection:
         return self.connection
 
     def run(self, job: Job) -> tuple[Tx, Any]:
-        # A cursor left amid its rows keeps its snapshot past a rollback, and an error's
-        # traceback keeps the cursor.
+        # Always close the cursor. One with unread rows keeps its snapshot even after a rollback,
+        # and an error's traceback would keep that cursor alive.
         tx = self.database.tx(self.opened().cursor())
         try:
             return tx, job.operation(tx)
         finally:
             tx.cursor.close()
 
-    def attempt(self, job: Job) -> _Done:
+    def attempt(self, job: Job) -> _Outcome:
         try:
             return self.run(job)
         except Exception as error:
             if not self.opened().in_transaction:
-                raise  # SQLite gave up the whole transaction, as it may on a full disk
+                raise  # SQLite rolled back the whole transaction, as it may on a full disk
             if isinstance(error, sqlite3.Error | OSError):
                 return None, self.file.translate(error)
             return None, error
@@ -57,7 +57,7 @@ class _Connection:
 
 class Reader(_Connection):
     def serve(self, jobs: list[Job]) -> None:
-        """One snapshot does for all: it is taken after each of them was asked for."""
+        """Run all the jobs on one snapshot. It is taken after they were queued, so is current."""
         if not jobs:
             return
         with self.file.translating():
@@ -74,7 +74,7 @@ class Reader(_Connection):
 
 class Writer(_Connection):
     data_version: object = None
-    next_look = 0.0
+    next_poll = 0.0
 
     def idle_timeout(self) -> float | None:
         listener = self.database.listener
@@ -84,14 +84,14 @@ class Writer(_Connection):
         with self.file.translating():
             if jobs:
                 self._write(jobs)
-            if not jobs or time.monotonic() > self.next_look:
-                self._look_for_others()
+            if not jobs or time.monotonic() > self.next_poll:
+                self._poll_for_commits()
 
     def _write(self, jobs: list[Job]) -> None:
         connection = self.opened()
         with self.file.writing():
             try:
-                results = self._operate(connection, jobs)
+                results = self._run_batch(connection, jobs)
                 commit(connection)
             except BaseException:
                 connection.rollback()
@@ -101,8 +101,9 @@ class Writer(_Connection):
             if (tx := done[0]) and self.database.listener:
                 self.database.listener.committed(tx)
 
-    def _operate(self, connection: sqlite3.Connection, jobs: list[Job]) -> list[_Done]:
-        """Savepoints copy every page that changes, so they wait until an operation has failed."""
+    def _run_batch(self, connection: sqlite3.Connection, jobs: list[Job]) -> list[_Outcome]:
+        """Run the jobs without savepoints, which are slow because they copy every changed page.
+        If one fails, start again with a savepoint around each."""
         self._begin(connection)
         try:
             return [self.run(job) for job in jobs]
@@ -111,14 +112,14 @@ class Writer(_Connection):
                 raise
         connection.rollback()
         self._begin(connection)
-        return [self._run_guarded(connection, job) for job in jobs]
+        return [self._run_in_savepoint(connection, job) for job in jobs]
 
     def _begin(self, connection: sqlite3.Connection) -> None:
         # A plain BEGIN that reads and then writes fails at once if another process wrote.
         connection.execute("BEGIN IMMEDIATE")
         self.file.check_unchanged(connection)
 
-    def _run_guarded(self, connection: sqlite3.Connection, job: Job) -> _Done:
+    def _run_in_savepoint(self, connection: sqlite3.Connection, job: Job) -> _Outcome:
         """Run one operation, so that its failure undoes nothing else in the transaction."""
         connection.execute("SAVEPOINT operation")
         done = self.attempt(job)
@@ -127,17 +128,17 @@ class Writer(_Connection):
         connection.execute("RELEASE operation")
         return done
 
-    def _look_for_others(self) -> None:
+    def _poll_for_commits(self) -> None:
         listener = self.database.listener
         if listener and listener.listening:
-            self.next_look = time.monotonic() + POLL
+            self.next_poll = time.monotonic() + POLL
             version = self.opened().execute("PRAGMA data_version").fetchall()
             if version != self.data_version:
                 self.data_version = version
                 listener.changed()
 
 
-def _resolve(job: Job, done: _Done) -> None:
+def _resolve(job: Job, done: _Outcome) -> None:
     tx, value = done
     (job.future.set_result if tx else job.future.set_exception)(value)
 

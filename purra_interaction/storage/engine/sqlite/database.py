@@ -18,7 +18,7 @@ from purra_interaction.storage.tables import metadata
 
 
 class SqliteDatabase(Database):
-    # Not "named": the driver gives up the GIL to look up each parameter's name.
+    # Not "named": the driver releases the GIL to look up each parameter's name.
     dialect = sqlite.dialect(paramstyle="qmark")
 
     def __init__(self, path: Path, clock: Callable[[], int], create: bool) -> None:
@@ -71,7 +71,7 @@ class SqliteDatabase(Database):
         return self.file.path.stat().st_mode & 0o666
 
     def create_file(self, mode: int) -> None:
-        with suppress(OSError):  # opening it says what is wrong
+        with suppress(OSError):  # opening the file later reports the problem properly
             self.file.path.touch(mode, exist_ok=False)
 
     def close(self) -> None:

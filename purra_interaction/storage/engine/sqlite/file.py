@@ -33,7 +33,7 @@ class SqliteFile:
         self.path = Path(os.path.realpath(path))  # so that every name of the file shares one lock
         self.locks = FileLocks(self.path)
         self._create = create
-        self._identity: os.stat_result | None = None  # known once the schema is up to date
+        self._identity: os.stat_result | None = None  # set once the schema is up to date
 
     def connect(self) -> sqlite3.Connection:
         """A connection to a database that has been brought up to date."""
@@ -59,7 +59,7 @@ class SqliteFile:
         return self.locks.writing(LOCK_WAIT)
 
     def check_unchanged(self, connection: sqlite3.Connection) -> None:
-        """SQLite would go on writing to a deleted file, or to one that a newer release migrated."""
+        """Raise if the file was deleted, replaced, or migrated to a schema that we cannot use."""
         self._check_same_file()
         migrate.refuse_incompatible(migrate.stored_version(connection), self.name)
 
@@ -67,7 +67,7 @@ class SqliteFile:
     def migration(self) -> Iterator[sa.Connection]:
         with self.translating():
             self._check_path()
-            if self.path.exists():  # so that no lock folder is left beside what is no database
+            if self.path.exists():  # fail now if it is no database, before making a lock folder
                 self.disconnect(self._open("rw"))
             with self.writing(), closing(self._open("rwc")) as connection:
                 migrate.refuse_incompatible(_version(connection), self.name)
@@ -106,7 +106,9 @@ class SqliteFile:
         uri = f"{self.path.as_uri()}?mode={mode}"
         connection = sqlite3.connect(uri, timeout=LOCK_WAIT, isolation_level=None, uri=True)
         try:
-            if self._identity:  # before it reads: it would stay on a replacement, and use our log
+            # Check before the first read. If the file was just replaced, this connection would
+            # stay on the new file and use the old file's write-ahead log.
+            if self._identity:
                 self._check_same_file()
             connection.execute("PRAGMA synchronous=FULL")
             connection.execute("PRAGMA fullfsync=ON")  # macOS flushes only with this
@@ -120,10 +122,10 @@ class SqliteFile:
         connection = self._open("rwc")
         try:
             version = _version(connection)
-            logged = connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
+            in_wal_mode = connection.execute("PRAGMA journal_mode").fetchall() == [("wal",)]
         finally:
             self.disconnect(connection)
-        if migrate.is_behind(version, self.name, self._create) or not logged:
+        if migrate.is_behind(version, self.name, self._create) or not in_wal_mode:
             with self.migration() as wrapped:
                 migrate.upgrade(wrapped)
 
@@ -152,7 +154,7 @@ class SqliteFile:
 
     def _check_references(self, connection: sqlite3.Connection) -> None:
         # Foreign keys are off in a migration, because rebuilding a table would otherwise delete
-        # the rows that refer to it. The application's own tables are not ours to judge.
+        # the rows that refer to it. Check ours now, but not the application's own tables.
         for table in _tables(connection) & metadata.tables.keys():
             if connection.execute(f"PRAGMA foreign_key_check({table})").fetchall():
                 raise self._unusable(f"{table} has broken references", "Restore a backup.")

@@ -20,11 +20,11 @@ class FileLocks:
     def __init__(self, database: Path) -> None:
         self._folder = Path(f"{database}-locks")
         self._files: dict[str, int] = {}
-        self._forget()
+        self._reset()
         _ALL.add(self)
         weakref.finalize(self, _close, self._files).atexit = False  # a commit may be under way
 
-    def _forget(self) -> None:
+    def _reset(self) -> None:
         _close(self._files)
         self._writing, self._naming = threading.Lock(), threading.Lock()
         self._process: str | None = None
@@ -35,14 +35,16 @@ class FileLocks:
 
         SQLite has a lock of its own, but versions up to 3.51.2 can corrupt a WAL database when two
         connections write or checkpoint at the same instant (sqlite.org/wal.html, "The WAL-Reset
-        Bug"). Whoever is next holds `queue`, so that a busy process cannot starve the others.
+        Bug"). The process that is next in line holds the `queue` lock while it waits, so that a
+        busy process cannot take the write lock again and again.
         """
         end = time.monotonic() + timeout
         if not self._writing.acquire(timeout=timeout):
             raise TimeoutError
         try:
             queue, write = self._open("queue"), self._open("write")
-            _lock(queue, min(end, time.monotonic() + _QUEUE_WAIT))  # whoever is next may be frozen
+            # Wait only briefly for our turn, since the process that is next may be frozen.
+            _lock(queue, min(end, time.monotonic() + _QUEUE_WAIT))
             try:
                 if not _lock(write, end):
                     raise TimeoutError
@@ -60,8 +62,8 @@ class FileLocks:
         with self._naming:
             if self._process is None:
                 for old in self._folder.glob("proc_*"):
-                    self.is_dead(old.name)
-                # Locked before it has its name, so that nobody finds it unlocked.
+                    self.is_dead(old.name)  # deletes the file if its process has exited
+                # Lock the file before giving it its real name, or others could think we had exited.
                 name = new_id("proc")
                 fcntl.flock(self._open(f"new_{name}"), fcntl.LOCK_EX)
                 (self._folder / f"new_{name}").rename(self._folder / name)
@@ -87,7 +89,7 @@ class FileLocks:
         if self._process:
             with suppress(OSError):
                 (self._folder / self._process).unlink()
-        self._forget()
+        self._reset()
 
     def _open(self, name: str) -> int:
         if name not in self._files:
@@ -122,7 +124,7 @@ _ALL: "weakref.WeakSet[FileLocks]" = weakref.WeakSet()
 def _after_fork() -> None:
     # A child that kept these files open would keep its dead parent's locks alive.
     for locks in _ALL:
-        locks._forget()
+        locks._reset()
 
 
 os.register_at_fork(after_in_child=_after_fork)
