@@ -44,7 +44,7 @@ class PostgresDatabase(Database):
     def listen(self) -> None:
         self.listeners.ensure_started()
 
-    def new_owner(self, server) -> str:
+    def new_owner(self) -> str:
         return new_id("owner")
 
     def migration(self) -> AbstractContextManager[sa.Connection]:

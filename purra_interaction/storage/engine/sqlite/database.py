@@ -39,7 +39,7 @@ class SqliteDatabase(Database):
     def listen(self) -> None:
         self.writers.ensure_started()
 
-    def new_owner(self, file) -> str:
+    def new_owner(self) -> str:
         with self.file.translating():
             return f"{self.file.locks.process()}:{next(self._owners)}"
 
