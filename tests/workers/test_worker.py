@@ -202,6 +202,22 @@ async def test_it_skips_a_damaged_run(store):
     assert "damaged" in (await bad.info()).reason
 
 
+async def test_it_leaves_a_run_of_a_newer_release_whole_and_says_so(store):
+    agent = make_agent(store, Script("done"))
+    newer = await agent.submit("Go")
+    await stored(store, """UPDATE purra_journal SET body = '{"later":1,' || substr(body, 2)""")
+    await work_off(agent)
+    info = await newer.info()
+    assert (info.status, "Upgrade" in info.reason, "backup" in info.reason) == (
+        "ready",
+        True,
+        False,
+    )
+    await stored(store, """UPDATE purra_journal SET body = replace(body, '"later":1,', '')""")
+    await work_off(agent)
+    assert await status(newer) == "completed"
+
+
 async def test_two_workers_do_not_take_turns_at_a_run_that_breaks_them(store, monkeypatch, caplog):
     def broken(self, tasks):
         raise ZeroDivisionError
