@@ -1,21 +1,20 @@
 """Checking, copying and pruning a database, a page at a time so that workers can go on."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 
 import anyio
 
 from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base.ids import is_run_id
 from purra_interaction.base.times import Duration, span
 from purra_interaction.errors import InvalidArgument, NewerData, StorageError
 from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.copy import Progress
-from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.operations import asks
 from purra_interaction.storage.records import runs
-from purra_interaction.storage.upkeep import relocate
-from purra_interaction.storage.upkeep.check import asks_after, check_ask, check_tree
+from purra_interaction.storage.upkeep import listing, relocate
+from purra_interaction.storage.upkeep.check import faults
 from purra_interaction.storage.upkeep.prune import prune_page
 
 
@@ -37,38 +36,18 @@ async def check(store: ClarificationStore, progress: Progress = _silent) -> list
     )
     if problems:
         return problems
-    total, done, after = await backend.read(runs.count_roots), 0, 0
-    while roots := await backend.read(partial(runs.roots_after, num=after)):
-        for root in roots:
-            if store._scope in (None, root.scope):
-                problems += await _problems(store, "Run", root.id, check_tree)
-        done, after = done + len(roots), roots[-1].num
-        progress(done, max(done, total))
-    return problems + await _check_asks(store)
-
-
-async def _check_asks(store: ClarificationStore) -> list[str]:
-    problems, after = [], 0
-    while page := await store._backend.read(partial(asks_after, num=after)):
-        for _, id, scope in page:
-            if store._scope in (None, scope):
-                problems += await _problems(store, "Request", id, check_ask)
-        after = page[-1][0]
+    async for page in _pages(store, progress):
+        for id in page:
+            # One read for each, so that a row which the driver cannot decode hides no other.
+            name = f"{'Run' if is_run_id(id) else 'Request'} {id}"
+            try:
+                found = await backend.read(backend.database.refusing_newer(partial(faults, id=id)))
+                problems += [f"{name}: {fault}." for fault in found]
+            except NewerData:
+                raise  # it is not damage, so restoring a backup would be the wrong advice
+            except StorageError as error:
+                problems.append(f"{name}: {error}")
     return problems
-
-
-async def _problems(
-    store: ClarificationStore, what: str, id: str, find: Callable[[Tx, str], list[str]]
-) -> list[str]:
-    # One read for each, so that a row which the driver cannot decode hides no other problem.
-    operation = store._backend.database.refusing_newer(lambda tx: find(tx, id))
-    try:
-        faults = await store._backend.read(operation)
-    except NewerData:
-        raise  # it is not damage, so restoring a backup would be the wrong advice
-    except StorageError as error:
-        return [f"{what} {id}: {error}"]
-    return [f"{what} {id}: {fault}." for fault in faults]
 
 
 async def prune(
@@ -81,28 +60,25 @@ async def prune(
 
     A question with no run behind it counts as a tree.
     """
-    backend = store._backend
-    total, done, after, pruned = await backend.read(runs.count_roots), 0, 0, 0
+    backend, pruned = store._backend, 0
+    await backend.read(backend.database.refusing_newer(lambda tx: None))  # also sets the clock
     before = backend.database.now() - span("older_than", older_than)
-    page = partial(prune_page, scope=store._scope, before=before, dry_run=dry_run)
-    while True:
-        operation = backend.database.refusing_newer(partial(page, after=after))
-        roots, count = await backend.write(operation)
-        if not roots:
-            return pruned + await _prune_asks(store, before, dry_run)
-        done, after, pruned = done + len(roots), roots[-1].num, pruned + count
-        progress(done, max(done, total))
+    async for page in _pages(store, progress):
+        operation = partial(prune_page, ids=page, before=before, dry_run=dry_run)
+        pruned += await backend.write(backend.database.refusing_newer(operation))
+    return pruned
 
 
-async def _prune_asks(store: ClarificationStore, before: int, dry_run: bool) -> int:
-    page = partial(asks.prune_page, scope=store._scope, before=before, dry_run=dry_run)
-    after, pruned = 0, 0
-    while True:
-        operation = store._backend.database.refusing_newer(partial(page, after=after))
-        after, count = await store._backend.write(operation)
-        pruned += count
-        if not after:
-            return pruned
+async def _pages(store: ClarificationStore, progress: Progress) -> AsyncIterator[list[str]]:
+    """The ids of the store's root runs, and then of its questions that have no run."""
+    total, done = await store._backend.read(runs.count_roots), 0
+    for query in (listing.ROOTS, listing.ASKS):
+        after = 0
+        while page := await store._backend.read(partial(query.all, after=after)):
+            yield [id for _, id, scope in page if store._scope in (None, scope)]
+            after = page[-1][0]
+            if query is listing.ROOTS:
+                progress(done := done + len(page), max(done, total))
 
 
 async def backup(store: ClarificationStore, target: Path) -> None:

@@ -21,5 +21,9 @@ def could_be_id(text: object) -> bool:
     return isinstance(text, str) and _SHAPE.fullmatch(text) is not None
 
 
+def is_run_id(id: str) -> bool:
+    return id.startswith("run_")
+
+
 def _random(length: int) -> str:
     return os.urandom(length).translate(_SYMBOLS).decode()

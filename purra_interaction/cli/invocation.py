@@ -102,10 +102,6 @@ class Invocation:
         return str(Path(location).relative_to(self.cwd)) if inside else location
 
 
-def is_run(id: str) -> bool:
-    return id.startswith("run_")
-
-
 def command(function: Command) -> Callable[..., int | None]:
     """For Typer: the function with the shared options in place of its `Invocation`."""
 

@@ -8,7 +8,7 @@ import anyio
 from purra_interaction.admin.inspect import failed_budget, feed_of, resolve
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.cli.invocation import is_run
+from purra_interaction.base.ids import is_run_id
 from purra_interaction.domain.types.events import Event, RequestEnded, RequestOpened, RequestSettled
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
@@ -49,7 +49,7 @@ def request_of(store: ClarificationStore, typed: str) -> Request:
 def run_id_of(store: ClarificationStore, typed: str) -> str:
     """The run that is named, or the root run of the request that is."""
     id = resolve(store, typed, "request", "run")
-    if is_run(id):
+    if is_run_id(id):
         return id
     request = store.sync.get(id)
     if request.root_run_id:

@@ -7,8 +7,9 @@ import typer
 
 from purra_interaction.admin.inspect import name_of, resolve
 from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base.ids import is_run_id
 from purra_interaction.cli import hints, lookups
-from purra_interaction.cli.invocation import Invocation, is_run
+from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import AnyId
 from purra_interaction.cli.output.requests import request_page, request_table
 from purra_interaction.cli.output.runs import run_page
@@ -46,7 +47,7 @@ def show(cli: Invocation, id: AnyId) -> None:
     """Show a request with its context, or a run."""
     store = cli.open()
     id = resolve(store, id, "request", "run")
-    (_show_run if is_run(id) else _show_request)(cli, store, id)
+    (_show_run if is_run_id(id) else _show_request)(cli, store, id)
 
 
 def _show_request(cli: Invocation, store: ClarificationStore, id: str) -> None:

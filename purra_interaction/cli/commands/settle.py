@@ -9,11 +9,12 @@ import typer
 
 from purra_interaction.admin.inspect import resolve
 from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base.ids import is_run_id
 from purra_interaction.cli import hints, lookups
 from purra_interaction.cli.input.arguments import edit_of, extension_of, gather
 from purra_interaction.cli.input.files import STDIN, typed_text
 from purra_interaction.cli.input.prompts import ask_all
-from purra_interaction.cli.invocation import Invocation, is_run
+from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, person
 from purra_interaction.cli.output.requests import context, settlement_text
 from purra_interaction.cli.output.tables import fields, hanging
@@ -157,7 +158,7 @@ def cancel(cli: Invocation, id: AnyId, by: By = None) -> None:
     """Cancel a run, or a request and its run, for good."""
     store = cli.open()
     id = resolve(store, id, "request", "run")
-    run_id = (_cancel_run if is_run(id) else _cancel_request)(cli, store, id, person(by))
+    run_id = (_cancel_run if is_run_id(id) else _cancel_request)(cli, store, id, person(by))
     for call in lookups.run_info(store, run_id).uncertain_calls if run_id else ():
         tell(*hanging("May have had its effect: ", call_text(call.name, call.arguments)))
 

@@ -11,14 +11,12 @@ from purra_interaction.domain.journal.entries import Opened
 from purra_interaction.domain.rules.settle import check_answered
 from purra_interaction.domain.rules.timers import has_come, request_due
 from purra_interaction.domain.types.requests import Request
-from purra_interaction.domain.types.states import PENDING
 from purra_interaction.errors import (
     Conflict,
     RequestClosed,
     SubmitUncertain,
     WrongRequestKind,
 )
-from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, scalar, select, update
 from purra_interaction.storage.records import keys, requests, rows
 from purra_interaction.storage.records.rows import RequestRow, Scope
@@ -30,7 +28,7 @@ class _Hold(NamedTuple):
     held_until: int | None
 
 
-_c, _asked = asks.c, tables.requests.c
+_c = asks.c
 _this = _c.request_id == param("id")
 _ADD = Query[None](insert(asks, "request_id", "checkpoint"))
 _CHECKPOINT = Query[str](sa.select(_c.checkpoint).where(_this), scalar)
@@ -38,17 +36,6 @@ _HOLD = Query(select(asks, _Hold).where(_this), _Hold)
 _hold = update(asks, "request_id", "owner", "held_until")
 _CLAIM = Query[None](_hold)
 _RENEW = Query[None](_hold.where(_c.owner == param("holder")))
-_old = sa.select(_asked.num, _asked.id, _asked.scope).where(
-    _asked.root_id.is_(None),
-    _asked.num > param("after"),
-    _asked.changed_at <= param("before"),
-    *(_asked.state != state for state in PENDING),
-)
-_OLD = Query[tuple[int, str, str]](_old.order_by(_asked.num).limit(1000))
-_DELETE = [
-    Query[None](asks.delete().where(_this)),
-    Query[None](tables.requests.delete().where(_asked.id == param("id"))),
-]
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,12 +122,3 @@ def finish(tx: Tx, id: str, run_id: str) -> str:
     if row.run_id is None:
         requests.move(tx, id, "resumed", run_id=run_id)
     return row.run_id or run_id
-
-
-def prune_page(tx: Tx, scope: Scope, before: int, after: int, dry_run: bool) -> tuple[int, int]:
-    """Delete some that closed by `before`. Returns where to go on (0 at the end), and how many."""
-    old = _OLD.all(tx, before=before, after=after)
-    doomed = [{"id": id} for _, id, owner in old if scope in (None, owner)]
-    for delete in () if dry_run else _DELETE:
-        delete.run_many(tx, doomed)
-    return old[-1][0] if old else 0, len(doomed)

@@ -40,8 +40,6 @@ _DEFINE = Query[None](insert(definitions), suffix=" ON CONFLICT DO NOTHING")
 _DEFINITION = Query[str](
     sa.select(definitions.c.body).where(definitions.c.id == param("id")), scalar
 )
-_roots = select(runs, Root).where(_c.root.is_(None), _c.num > param("after"))
-_ROOTS = Query(_roots.order_by(_c.num).limit(100), Root)
 _COUNT = Query[int](sa.select(sa.func.count()).where(_c.root.is_(None)), scalar)
 _turns = select(runs, Root).where(_c.scope == param("scope"), _c.conversation == param("name"))
 _TURNS = Query(_turns.where(_c.turn < param("before")).order_by(_c.turn), Root)
@@ -87,10 +85,6 @@ def earlier_turns(tx: Tx, root: Root) -> list[Root]:
     if root.conversation is None:
         return []
     return _TURNS.all(tx, scope=root.scope, name=root.conversation, before=root.turn)
-
-
-def roots_after(tx: Tx, num: int) -> list[Root]:
-    return _ROOTS.all(tx, after=num)
 
 
 def count_roots(tx: Tx) -> int:

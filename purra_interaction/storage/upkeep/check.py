@@ -5,10 +5,12 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 
+from purra_interaction.base.ids import is_run_id
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.summary import summary
+from purra_interaction.domain.rules.timers import request_due
 from purra_interaction.domain.types.states import ENDED, RequestState
 from purra_interaction.errors import NotFound
 from purra_interaction.storage import tables
@@ -24,10 +26,6 @@ _RUNS = Query(
 _of_root = _requests.c.root_id == param("id")
 _REQUESTS = Query(select(_requests, RequestRow).where(_of_root), RequestRow)
 _DUE = Query[tuple[str, int | None]](sa.select(_requests.c.id, _requests.c.due_at).where(_of_root))
-_asked = sa.select(_requests.c.num, _requests.c.id, _requests.c.scope).where(
-    _requests.c.root_id.is_(None), _requests.c.num > param("after")
-)
-_ASKS = Query[tuple[int, str, str]](_asked.order_by(_requests.c.num).limit(100))
 _ASK = Query[tuple[int | None, str | None]](
     sa.select(_requests.c.due_at, tables.asks.c.checkpoint)
     .select_from(_requests.outerjoin(tables.asks))
@@ -35,14 +33,18 @@ _ASK = Query[tuple[int | None, str | None]](
 )
 
 
-def check_tree(tx: Tx, root_id: str) -> list[str]:
-    """What is wrong with a tree. Raises `StorageError` if it cannot be read at all."""
+def faults(tx: Tx, id: str) -> list[str]:
+    """What is wrong with a tree, or with a question that has no run.
+
+    Raises `StorageError` if it cannot be read at all.
+    """
     try:
-        root = rows.root(tx, None, root_id)
+        with rows.reading_stored(f"{'run' if is_run_id(id) else 'request'} {id}"):
+            if is_run_id(id):
+                return list(_faults(tx, rows.root(tx, None, id)))
+            return list(_ask_faults(tx, rows.request(tx, None, id)))
     except NotFound:
         return []  # pruned since it was listed
-    with rows.reading_stored(f"run {root_id}"):
-        return list(_faults(tx, root))
 
 
 def _faults(tx: Tx, root: Root) -> Iterator[str]:
@@ -109,26 +111,11 @@ def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
         asked = opened[row.id]
         if (row.kind, json.loads(row.body), row.scope) != (asked.kind, asked.body, root.scope):
             yield f"request {row.id} does not show what was asked"
-        due_at = asked.expires_at if row.state == "waiting" else None
+        due_at = request_due(row.state, asked.expires_at)
         if (row.expires_at, due[row.id]) != (asked.expires_at, due_at):
             yield f"request {row.id} has the wrong expiry"
     for request_id in expected:
         yield f"request {request_id} has no row"
-
-
-def asks_after(tx: Tx, num: int) -> list[tuple[int, str, str]]:
-    """The number, id and scope of the next questions from `store.ask`, which have no run."""
-    return _ASKS.all(tx, after=num)
-
-
-def check_ask(tx: Tx, id: str) -> list[str]:
-    """As `check_tree`, for a question from `store.ask`."""
-    try:
-        row = rows.request(tx, None, id)
-    except NotFound:
-        return []
-    with rows.reading_stored(f"request {id}"):
-        return list(_ask_faults(tx, row))
 
 
 def _ask_faults(tx: Tx, row: RequestRow) -> Iterator[str]:
@@ -137,7 +124,7 @@ def _ask_faults(tx: Tx, row: RequestRow) -> Iterator[str]:
     if (row.state == "resumed") != (row.run_id is not None):
         yield f"it is {row.state}, with {'a' if row.run_id else 'no'} run's id"
     [(due_at, checkpoint)] = _ASK.all(tx, id=row.id)
-    if due_at != (row.expires_at if row.state == "waiting" else None):
+    if due_at != request_due(row.state, row.expires_at):
         yield "it has the wrong expiry"
     if checkpoint is None:
         yield "its checkpoint is missing"
