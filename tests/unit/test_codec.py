@@ -9,7 +9,8 @@ import pytest
 from purra_interaction import Budgets, Call, Decision, Question, ToolSpec, Usage
 from purra_interaction.domain.journal import codec
 from purra_interaction.domain.journal import entries as e
-from purra_interaction.errors import NewerData
+from purra_interaction.errors import Damaged, NewerData
+from purra_interaction.storage.records.rows import reading_stored
 from tests.released.stories import HERE
 
 
@@ -79,6 +80,9 @@ def test_usage_is_stored_by_position_and_may_be_followed_by_more():
         ("stepped", 2, '{"step":1}'),
         ("stepped", 1, '{"step":1,"later":true}'),
         ("cut", 1, '{"call":"c","cause":"later"}'),
+        ("started", 1, '{"call":"c","risk":"later"}'),
+        ("asked", 1, '{"call":"c","questions":[{"id":"q","prompt":"?","type":"later"}]}'),
+        ("settled", 1, '{"request":"r","key":"k","decision":{"outcome":"later"}}'),
         ("moved", 1, '{"status":"ready","extend":{"later":1}}'),
         ("opened", 1, '{"request":"r","kind":"approval","body":{"later":{}}}'),
         ("opened", 1, '{"request":"r","kind":"approval","body":{"call":{"later":1}}}'),
@@ -89,6 +93,14 @@ def test_usage_is_stored_by_position_and_may_be_followed_by_more():
 def test_what_a_newer_release_wrote_is_reported_as_that(tag, version, body):
     with pytest.raises(NewerData, match="Upgrade"):
         codec.decode(tag, version, body)
+
+
+@pytest.mark.parametrize(
+    ("tag", "body"), [("later", "[]"), ("cut", '{"call":"c","cause":7}'), ("cut", '{"call":"c"')]
+)
+def test_what_no_release_could_write_is_damage(tag, body):
+    with pytest.raises(Damaged), reading_stored("entry"):
+        codec.decode(tag, 1, body)
 
 
 def test_the_names_in_a_users_own_json_are_never_taken_for_ours():

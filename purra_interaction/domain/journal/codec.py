@@ -4,12 +4,13 @@ The names are listed here, not taken from the classes, so that changing a class 
 is stored. To grow the format:
 
 - Add a field: give it a default in `entries.py`, and list it here. A field at its default is left
-  out, so only the runs that use it need the new release. Never change a default.
-- Add a kind of entry: give it a new tag.
+  out, so only the runs that use it need the new release: avoid one that is always set. Never
+  change a default.
+- Add a kind of entry, or a word to a fixed set such as `risk`: list it here.
 - Change what a field means: raise that tag's version, and keep a reader for the old one.
 
-A tag, version or name that is not listed was written by a newer release. That raises `NewerData`:
-the data is whole, and to skip the unknown part could drop something like a rule on who may approve.
+A tag, version, name or word that is not listed is taken to be a newer release's, and raises
+`NewerData`. To skip the unknown part could drop something like a rule on who may approve.
 """
 
 from collections.abc import Collection
@@ -74,11 +75,17 @@ _OBJECTS = {
     "budget": _names("name used limit"),
     "decision": _names("verb answers reason remember arguments extend outcome result"),
 }
-# The fields whose value is one of a fixed set.
+# The fields that hold one of a fixed set of words, or a list of them. A run's status, and a
+# request's state and kind, are not here: no release adds to those.
 _VALUES = {
     "mode": _names("reactive planned auto"),
     "cause": frozenset(get_args(e.Cause)),
     "verb": _names("answer approve deny reconcile"),
+    "outcome": _names("done retry fail"),
+    "risk": _names("low medium high"),
+    "type": _names("text choice multi boolean integer number date"),
+    "on_exhausted": _names("fail ask"),
+    **dict.fromkeys(("remember", "can_remember"), _names("run always")),
 }
 _CHECKED = _OBJECTS.keys() | _VALUES.keys()
 
@@ -107,8 +114,8 @@ def encode(entry: e.Entry) -> tuple[str, int, str]:
 def decode(tag: str, version: int, text: str) -> e.Entry:
     body = loads(text)
     if (format := _BY_TAG.get((tag, version))) is None:
-        if not (tag.isidentifier() and version > 0):
-            raise ValueError("no release writes such a tag or version")
+        if not (tag.isidentifier() and version > 0 and isinstance(body, dict)):
+            raise ValueError("no release writes such an entry")
         raise _newer(f"a {tag!r} entry of version {version}")
     return format.kind(**_known(body, format.defaults))
 
@@ -134,18 +141,19 @@ def _known(stored: Json, names: Collection[str]) -> Json:
             raise _newer(f"the field {name!r}")
         if name not in _CHECKED:
             continue
-        if name in _VALUES:
-            if value not in _VALUES[name]:
-                raise _newer(f"the {name} {value!r}")
-        elif not isinstance(value, str):  # an entry's own `call` and `budget` are ids and names
-            for each in value if isinstance(value, list) else [value]:
+        for each in value if isinstance(value, list) else [value]:
+            if not isinstance(each, str):
                 _known(each, _OBJECTS[name])
+            # `call` and `budget` are objects in a request's body, but elsewhere an id and a name.
+            elif name in _VALUES and each not in _VALUES[name]:
+                raise _newer(f"the {name} {each!r}")
     return stored
 
 
 def _newer(what: str) -> NewerData:
     return NewerData(
-        f"It has {what[:80]}, so a newer release wrote it. Upgrade purra-interaction to read it."
+        f"It has {what[:80]}, which only a newer release writes. Upgrade purra-interaction to "
+        "read it. If no newer release has used this database, it is damaged."
     )
 
 

@@ -34,7 +34,8 @@ def take(draft: Draft, fence: int, dead_fence: int | None, deaths: int, trace: s
 def hand_back(draft: Draft) -> None:
     """Stop executing, and leave the tree ready for another executor.
 
-    Every call that began has reported its end by now, so those still in flight never began.
+    Every call that began has reported its end by now, so any that the journal still has as
+    started was never launched.
     """
     interrupt(draft, draft.tree.root, "unstarted", may_be_running=False)
     open_reconciles(draft)
@@ -99,7 +100,10 @@ def proceed(draft: Draft, extend: Extension | None, by: str | None) -> None:
 def end(
     draft: Draft, run: RunNode, status: RunStatus, error: Json | None = None, by: str | None = None
 ) -> None:
-    """End a run and leave nothing under it pending. If it proceeds, its answers still hold."""
+    """End a run and leave nothing under it pending.
+
+    Answers that were given still hold if a failed run later proceeds.
+    """
     tree = draft.tree
     interrupt(draft, run, "end")
     for request in list(tree.pending.values()):

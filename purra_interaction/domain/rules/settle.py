@@ -28,7 +28,7 @@ SchemaOf = Callable[[str], Json]
 
 @dataclass(frozen=True, slots=True)
 class Settlement:
-    """One call of a settling method. With no `key`, the payload is its own key."""
+    """One call of a settling method. With no `key`, a repeat is known by its equal payload."""
 
     verb: Verb
     payload: Json

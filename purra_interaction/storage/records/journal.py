@@ -88,8 +88,8 @@ def advance(
     """Update the root's row for the new entries, which also locks it.
 
     Returns None, and changes nothing, if the row's journal length, fence or owner is no longer as
-    in `last`. `changes` are new values for the lease's columns, and are stored only if one of the
-    entries changes the root's status.
+    in `last`. `changes` are new values for the lease's columns. Apart from `deaths`, they are
+    stored only with an entry that changes a status.
     """
     status, moved, deaths = last.status, False, changes.get("deaths", last.deaths)
     for entry in new:

@@ -140,6 +140,7 @@ class reading_stored:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        # With a cause, it has been reworded by an inner `reading_stored` already.
         if isinstance(error, NewerData) and error.__cause__ is None:
             raise NewerData(f"The stored {self._what} cannot be read here. {error}") from error
         if isinstance(error, _UNREADABLE):
