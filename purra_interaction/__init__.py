@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from purra_interaction import _pickles
+
+_pickles.alias_old_modules()
+
 if TYPE_CHECKING:
     from purra_interaction._public import *  # noqa: F403
 else:

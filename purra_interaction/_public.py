@@ -1,5 +1,6 @@
 """The names that the package exports. Each is promised for good."""
 
+from purra_interaction._pickles import publish
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.open import PostgresClarification, SqliteClarification, open_store
 from purra_interaction.api.run import Run
@@ -145,3 +146,7 @@ __all__ = [
     "open_store",
     "tool",
 ]
+
+# The errors need nothing: `purra_interaction.errors` is a public path already.
+_classes = [thing for thing in map(globals().get, __all__) if isinstance(thing, type)]
+publish("purra_interaction", ALL_SCOPES, *(c for c in _classes if not issubclass(c, PurraError)))

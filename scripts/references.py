@@ -1,5 +1,6 @@
 """Writes the manual's two reference pages, from the docstrings and from the commands."""
 
+import ast
 import inspect
 import re
 import textwrap
@@ -9,6 +10,7 @@ from typing import Any
 
 import docstring_parser
 
+from purra_interaction import _public
 from scripts import public
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -16,11 +18,11 @@ _NOTICE = "`make docs` writes this page from"
 _WIDTH = 96
 # The package's exports fall under the first heading that fits where they are defined.
 _TOPICS = {
-    "Agents and runs": r"api\.(agent|run|worker)|domain\.(runs|budgets|prices)",
-    "Stores and requests": r"api\.|domain\.(requests|questions|notifications)",
-    "Tools": r"runtime\.(builtin_)?tools",
-    "Models and messages": r"runtime\.model|domain\.messages|^types|^typing",
-    "Events": r"domain\.events",
+    "Agents and runs": r"api\.(agent|run|worker)|types\.(runs|budgets|prices)",
+    "Stores and requests": r"api\.|types\.(requests|notifications)|domain\.questions",
+    "Tools": r"runtime\.tools",
+    "Models and messages": r"runtime\.model|types\.messages",
+    "Events": r"types\.events",
     "Errors": r"errors",
 }
 _VALUES = {
@@ -39,9 +41,13 @@ def api() -> Iterator[str]:
     )
     top, *others = public.MODULES
     left = public.exports(top)
+    imports = (
+        n for n in ast.parse(inspect.getsource(_public)).body if isinstance(n, ast.ImportFrom)
+    )
+    defined_in = {alias.name: str(node.module) for node in imports for alias in node.names}
     for topic, pattern in _TOPICS.items():
         yield f"## {topic}"
-        names = [name for name, thing in left.items() if re.search(pattern, thing.__module__)]
+        names = [name for name in left if re.search(pattern, defined_in[name])]
         if topic == "Errors":
             yield _errors([left.pop(name) for name in names])
             continue

@@ -26,6 +26,7 @@ from purra_interaction.domain.types.states import (
 )
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
+from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -55,6 +56,9 @@ class AllScopes(enum.Enum):
 
     def __repr__(self) -> str:
         return self.name
+
+    def __reduce_ex__(self, protocol: object) -> str:
+        return self.name  # pickle it by its exported name, since this class has none
 
 
 ALL_SCOPES: Final = AllScopes.ALL_SCOPES
@@ -269,7 +273,7 @@ class ClarificationStore:
             return leases.snapshot(tx, self._scope, root_id)
 
         snapshot = await self._read(load)
-        TreeAgents(spec).check(snapshot)
+        check_can_continue(TreeAgents(spec), snapshot)
         return Run(self._backend, self._scope, snapshot.root.id, spec, snapshot)
 
     async def get_run(self, run_id: str, agent: "Agent | None" = None) -> Run:

@@ -4,6 +4,7 @@ import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from purra_interaction._pickles import publish
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.extras import needing
 from purra_interaction.runtime.model import Model
@@ -54,4 +55,6 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     module, extra = _MODULE_AND_EXTRA[name]
     with needing(extra, name):
-        return getattr(import_module(f"{__name__}.{module}"), name)
+        adapter = getattr(import_module(f"{__name__}.{module}"), name)
+    publish(__name__, adapter)
+    return adapter

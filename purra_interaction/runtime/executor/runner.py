@@ -21,6 +21,7 @@ from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.rules import control, timers
 from purra_interaction.domain.rules.decide import decide
 from purra_interaction.errors import StorageError
+from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
@@ -161,7 +162,7 @@ class Runner:
         snapshot = await self.backend.read(lambda tx: leases.snapshot(tx, None, self.tree.id))
         if not self.lease.fits(snapshot):
             raise _Displaced
-        self.agents.check(snapshot, running=self.activities)
+        check_can_continue(self.agents, snapshot, running=self.activities)
         self.root, self.tree, self.watch.seq = snapshot.root, snapshot.tree, snapshot.tree.seq
 
     async def hand_back(self) -> None:

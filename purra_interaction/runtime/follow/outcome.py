@@ -17,6 +17,7 @@ from purra_interaction.errors import (
     RunStopped,
     UserInputRequired,
 )
+from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -53,7 +54,7 @@ async def wait_for_rest(
             return snapshot, None
         if spec and snapshot.free:
             if not seen:
-                TreeAgents(spec).check(snapshot)
+                check_can_continue(TreeAgents(spec), snapshot)
             lease = Lease.on(
                 root, backend.database.new_owner(), backend.lease, snapshot.owner_may_live
             )

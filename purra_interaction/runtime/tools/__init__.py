@@ -1,1 +1,4 @@
 """Tools: a user's function, its schema, its result, and the built-in ones."""
+
+# This package was one module in the first release, whose pickles look for its classes here.
+from purra_interaction._pickles import __getattr__ as __getattr__

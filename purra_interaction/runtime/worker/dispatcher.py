@@ -13,6 +13,7 @@ from purra_interaction.base.log import log
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import AgentMismatch, Damaged, NotFound, StorageError, UnreadableData
+from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -162,7 +163,7 @@ class Dispatcher:
         began = Preset(*snapshot.tree.root.begun.preset)
         namesakes = (spec for preset, spec in self.specs.items() if preset.id == began.id)
         agents = TreeAgents(self.specs.get(began) or next(namesakes))
-        agents.check(snapshot)
+        check_can_continue(agents, snapshot)
         if snapshot.root.status == "running":
             log.warning("Run %s was abandoned; taking it over", lease.root_id)
         runner = Runner(self.backend, agents, snapshot, lease)
