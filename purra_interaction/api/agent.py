@@ -196,7 +196,7 @@ def _store(store: object) -> ClarificationStore | None:
     if isinstance(store, SyncStore):
         raise InvalidArgument("`store` must be the store itself. Leave out its `.sync`.")
     if not isinstance(store, ClarificationStore | None):
-        # By type alone, because a URL may hold a password.
+        # Name only the type, because a URL may hold a password.
         raise InvalidArgument(
             f'`store` must be like open_store("purra.db"), not {type(store).__name__}.'
         )

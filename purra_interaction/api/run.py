@@ -41,7 +41,7 @@ class Run:
     ) -> None:
         self.id = id
         self._backend, self._scope, self._spec = backend, scope, spec
-        self._seen = [seen] if seen and seen.free else []  # spares the first execution a read
+        self._seen = [seen] if seen and seen.free else []  # saves the first execution a read
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"
@@ -70,7 +70,7 @@ class Run:
         with anyio.move_on_after(allowed):
             snapshot, _ = await wait_for_rest(self._backend, self._scope, self.id, None)
             return conclude(snapshot, self.id, None)
-        # One read decides: an answer between two would make the run ready, with no timeout left.
+        # Read only once: an answer between two reads would make the run ready after the timeout.
         snapshot = await self._backend.read_after_timers(self._scope, self._snapshot)
         run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
         if snapshot.root.status in EXECUTABLE and run.status not in ENDED:

@@ -3,7 +3,7 @@
 import copy
 import enum
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Final, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
 
 from purra_interaction.api.run import Run
 from purra_interaction.base import limits
@@ -57,7 +57,7 @@ class AllScopes(enum.Enum):
     def __repr__(self) -> str:
         return self.name
 
-    def __reduce_ex__(self, protocol: object) -> str:
+    def __reduce_ex__(self, protocol: object) -> Any:
         return self.name  # pickle it by its exported name, since this class has none
 
 

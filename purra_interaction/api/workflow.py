@@ -83,7 +83,7 @@ class ClarificationWorkflow:
                 with anyio.CancelScope(shield=True):
                     run_id = await backend.write(lambda tx: asks.finish(tx, id, run_id))
             except BaseException as error:
-                # A sync `submit` runs on when we are cancelled, so its claim is left to lapse.
+                # A sync `submit` runs on when we are cancelled, so its claim is left to expire.
                 if isinstance(error, Exception) or is_async(submit):
                     with anyio.CancelScope(shield=True), suppress(StorageError):
                         await backend.write(partial(asks.release, id=id, owner=owner))
@@ -96,7 +96,7 @@ class SyncWorkflow(Blocking):
 
 
 def _check(submit: Submit, find: Find | None, revision: int | None) -> None:
-    """Before the claim, after which any error leaves it uncertain whether a run began."""
+    """Runs before the claim, because an error after it leaves unknown whether a run began."""
     _check_callback("submit", submit, "snapshot", "key")
     if find is not None:
         _check_callback("find", find, "key")

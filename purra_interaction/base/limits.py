@@ -1,4 +1,4 @@
-"""How large things may be, and the checks that say so."""
+"""How large things may be, and the checks that enforce it."""
 
 from collections.abc import Collection
 from typing import Any, TypeVar

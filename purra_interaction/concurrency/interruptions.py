@@ -2,7 +2,7 @@
 
 A library may call `sys.exit`, or await a task that someone else cancels: those are failures, and
 may not end a worker. A signal handler's `sys.exit` and our own cancellation surface in whatever
-code they interrupt, whose clean-up may raise over them. To take either for a failure would hide
+code they interrupt, whose clean-up may raise another error. To take either for a failure would hide
 that the code was cut short, and its effect might be repeated.
 """
 
@@ -19,11 +19,12 @@ from purra_interaction.base.log import log
 
 
 async def pass_on_interruption(error: BaseException) -> None:
-    """Return only if the code that was awaited raised this of itself."""
+    """Raise if the awaited code was interrupted. Return if the error is its own failure."""
     pass_on_exit(error, anyio.get_cancelled_exc_class())
     try:
         await anyio.lowlevel.checkpoint_if_cancelled()
-        # A closing asyncio loop cancels each task by itself. Our parent hears of it in this turn.
+        # A closing asyncio loop cancels each task directly. Yield once, so that our parent task
+        # learns of that and cancels our scope.
         await anyio.lowlevel.checkpoint()
         await anyio.lowlevel.checkpoint_if_cancelled()
     except BaseException:
@@ -33,7 +34,7 @@ async def pass_on_interruption(error: BaseException) -> None:
 
 
 def pass_on_exit(error: BaseException, cancelled: type = asyncio.CancelledError) -> None:
-    """Return only if the code that was called raised this of itself."""
+    """Raise if the called code was interrupted. Return if the error is its own failure."""
     for each in _with_causes(error):
         if isinstance(each, KeyboardInterrupt) or _exits_on_signal(each):
             raise each
@@ -51,7 +52,7 @@ def leaves(error: BaseException) -> Iterator[BaseException]:
 
 
 def _with_causes(error: BaseException) -> Iterator[BaseException]:
-    """The error and all that it was raised over, but for what our own callers are handling."""
+    """The error and those chained to it, except any that our own callers are handling."""
     callers = {frame for frame, _ in traceback.walk_stack(None)}
     todo, seen = [error], set()
     while todo:
@@ -71,11 +72,16 @@ def _exits_on_signal(error: BaseException) -> bool:
 
 
 def _handles_signal(frame: FrameType) -> bool:
-    """Two signs, as a handler may have uninstalled itself, or have deleted its arguments."""
+    """Whether this frame is a signal handler's. Python offers no direct way to ask.
+
+    A handler's `sys.exit` raises the same `SystemExit` as a tool's. Wrapping the application's
+    handlers would change process-wide state, and miss those installed later. So this looks for two
+    signs, since a handler may have uninstalled itself, or deleted its arguments.
+    """
     for number in signal.valid_signals():
         handler = signal.getsignal(number)
         if getattr(getattr(handler, "func", handler), "__code__", None) is frame.f_code:
             return True
-    # It is passed the frame that it interrupts, by name or as the last of `*args`.
+    # A handler is passed the frame that it interrupts, by name or as the last of `*args`.
     values = (v[-1] if type(v) is tuple and v else v for v in frame.f_locals.values())
     return frame.f_back is not None and any(value is frame.f_back for value in values)

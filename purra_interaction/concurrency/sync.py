@@ -61,12 +61,12 @@ def blocking_stream(
 
 
 async def _awake(work: Callable[[], Awaitable[T]]) -> T:
-    """asyncio sleeps through a Ctrl-C that reaches another thread, or comes as it dozes off."""
+    """Wake the loop regularly: asyncio misses a Ctrl-C on another thread or just as it sleeps."""
 
-    def stir() -> None:
-        asyncio.get_running_loop().call_later(LONGEST_SLEEP, stir)
+    def wake() -> None:
+        asyncio.get_running_loop().call_later(LONGEST_SLEEP, wake)
 
-    stir()
+    wake()
     return await work()
 
 

@@ -18,9 +18,9 @@ _this_thread = threading.local()
 
 
 class _LoopWaker:
-    """The way into an event loop from other threads. Calls that come together wake it once.
+    """Schedules calls on an event loop from other threads. Calls that come together wake it once.
 
-    anyio's own way in blocks the calling thread until the loop has answered.
+    `anyio.from_thread` would block the calling thread until the loop has answered.
     """
 
     def __init__(self, loop: Any) -> None:

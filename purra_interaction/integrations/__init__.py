@@ -1,1 +1,1 @@
-"""Leaves that fit other systems. Each is imported only by the code that uses it."""
+"""Adapters for other systems. Each is imported only by the code that uses it."""

@@ -32,5 +32,5 @@ def list_price(name: str) -> Pricing | None:
         )
         return float(listed.model.calc_price(tokens, listed.provider).total_price)
 
-    # A model that is listed with no price for tokens would pass for a free one.
+    # A model that is listed with no price for tokens would be taken for a free one.
     return pricing if listed.total_price else None

@@ -97,7 +97,7 @@ class _Endpoint:
 
 
 def _cause(error: Exception) -> str:
-    """In our own words, since theirs may quote the URL or the server."""
+    """Describe the failure ourselves: the client's message may quote the URL or the server."""
     link: BaseException | None = error
     while link:
         for kind, words in _CAUSES.items():

@@ -34,7 +34,7 @@ class Adapter(ABC):
     _path: ClassVar[str]
     _key_variable: ClassVar[str]
     _reserved: ClassVar[tuple[str, ...]]
-    # The two SDKs have one shape, and no type in common.
+    # The two SDKs have the same interface, but share no base class.
     _sdk: ClassVar[Any]
     _sdk_error: ClassVar[type[Exception]]
 

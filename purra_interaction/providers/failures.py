@@ -11,7 +11,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.errors import ModelError
 
 _LONGEST_MESSAGE = 400
-# Anything shorter is a stand-in such as "x" or "none", and hiding it would garble the message.
+# A shorter key is a placeholder such as "x" or "none", and hiding it would garble the message.
 _SHORTEST_SECRET = 6
 _TOO_LONG = re.compile(r"context[ _](length|window|size|limit)|prompt is too long", re.IGNORECASE)
 _LASTING = re.compile(r"invalid|policy|quota|billing|permission|authentication|not_found|mismatch")

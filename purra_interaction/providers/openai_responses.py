@@ -103,8 +103,8 @@ class _ResponseReader(Reader):
         self._complete(response.get("output") or [])
 
     def _complete(self, output: list[Json]) -> None:
-        """Add what the stream left unfinished. A call's place may differ between the two, and
-        it must be neither lost nor made twice."""
+        """Add what the stream left unfinished. A call's index in the final output may differ from
+        its index in the stream, and the call must be neither lost nor made twice."""
         streamed = {item.get("call_id"): index for index, item in self._items.items()}
         ids = [item.get("call_id") for item in output]
         places = {id: streamed[id] for id in ids if id and id in streamed and ids.count(id) == 1}

@@ -80,7 +80,7 @@ class PydanticAI:
                 async for event in stream:
                     _show(event, request.on_text)
         except (errors.AgentRunError, errors.UserError) as error:
-            # Not chained: the provider's error may quote the key.
+            # Do not chain it: the provider's error may quote the key.
             raise self._explain(error, model, midway=stream is not None) from None
         return self._reply(stream)
 

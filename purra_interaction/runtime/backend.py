@@ -28,7 +28,7 @@ class Backend:
         self.database = database
         self.lease = lease
         self.closed = False
-        self._damaged: set[tuple[str | None, str]] = set()  # due, and not worth another try
+        self._damaged: set[tuple[str | None, str]] = set()  # due timers of unreadable runs
         self.watcher = database.listener = Watcher(database)
         self._forget()
         _BACKENDS.add(self)
@@ -46,7 +46,7 @@ class Backend:
         return await finished(self.database.read(operation))
 
     async def read_after_timers(self, scope: Scope, operation: Operation[T]) -> T:
-        """Read, after storing the expiries and deadlines that have come. So they need no worker."""
+        """Read, after storing the expiries and deadlines that are due, so they need no worker."""
         tried = set(self._damaged)
         due: list[tuple[str | None, str]] = []
 

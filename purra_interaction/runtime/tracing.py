@@ -1,4 +1,4 @@
-"""Where telemetry attaches to the runner. These classes do nothing; an integration's do."""
+"""Where telemetry attaches to the runner. These classes do nothing until subclassed."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -13,7 +13,7 @@ _UNTRACED = nullcontext(lambda outcome: None)
 
 
 class Trace:
-    """One execution of a tree. A call's context gives a function to tell it the outcome."""
+    """One execution of a tree. Each call's context manager yields a function for its outcome."""
 
     mark = ""  # stored with the tree, for the next execution to link to
 

@@ -1,7 +1,12 @@
 """One thread that renews leases and wakes whoever waits on the database or the clock.
 
-Being a thread, it goes on while a tool blocks the event loop. It runs only while something is
-watched, so a waiting run costs nothing.
+A task that wants to be woken registers a `Watch`. On each tick the thread renews the leases that
+are due, wakes the watches whose time has come, and reads the journal position and owner of every
+watched tree in one query, to notice what other processes did. A commit in this process wakes its
+watches at once, through `committed`.
+
+It is a thread so that leases are renewed even while a tool blocks the event loop. It runs only
+while something is watched, so a waiting run costs nothing.
 """
 
 import math
@@ -20,10 +25,10 @@ from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import leases
 
 TICK = 0.1  # seconds
-# An expiry that comes, a lease that lapses or an owner that dies writes nothing. So whoever waits
-# for one also polls.
+# Nothing is written when a request expires, a lease runs out or its owner dies. So whoever waits
+# for one of those also polls, this often.
 LOOK_EVERY = 5  # ticks
-_LINGER = 2.0  # seconds for which the thread outlives its last watch, to be there for the next
+_LINGER = 2.0  # seconds for which the thread stays after its last watch, in case another comes
 
 Marks = dict[str, tuple[int, str | None]]
 
@@ -35,12 +40,12 @@ class Watch:
     root_id: str | None = None
     seq: int = 0  # the journal is known up to here
     owner: str | None = None  # who should hold the lease
-    changed: bool = False  # set when the tree is found to differ from those two
-    alarm: int | None = None  # by the database's clock
+    changed: bool = False  # set when the stored tree differs from `seq` or `owner`
+    alarm: int | None = None  # wake at this time, by the database's clock
     ticks: int = 0  # wake after this many ticks, if not 0
-    renew: Operation[None] | None = None  # a heartbeat,
-    renew_every: int = 0  # how often it is due,
-    renew_at: int = 0  # and when next
+    renew: Operation[None] | None = None  # the write that renews the lease
+    renew_every: int = 0  # microseconds between renewals
+    renew_at: int = 0  # when the next renewal is due
     signal: Signal = field(default_factory=Signal)
 
     def keep_alive(self, renew: Operation[None], lease: int, now: int) -> None:
@@ -57,9 +62,9 @@ class Watcher:
         self.listening = False
         self._watches: dict[str | None, tuple[Watch, ...]] = {}
         self._mutex = threading.Lock()
-        self._stirred = threading.Event()
+        self._wake_thread = threading.Event()
         self._running = False
-        self._stride = 1  # ticks that pass at a time
+        self._ticks_per_pass = 1
         self._looking: Future[Marks] | None = None
 
     @contextmanager
@@ -71,8 +76,8 @@ class Watcher:
             if not self._running:
                 self._running = True
                 threading.Thread(target=self._run, name="purra-watcher", daemon=True).start()
-            elif self._stride > 1:
-                self._stirred.set()
+            elif self._ticks_per_pass > 1:
+                self._wake_thread.set()
         try:
             yield watch
         finally:
@@ -85,13 +90,13 @@ class Watcher:
         for root_id, seq in tx.touched.items():
             for watch in self._watches.get(root_id, ()):
                 if seq > watch.seq:
-                    _tell(watch)
+                    _report_change(watch)
         if tx.woke:
             self._wake_workers()
 
     def changed(self) -> None:
         self._wake_workers()
-        self._stirred.set()
+        self._wake_thread.set()
 
     def _wake_workers(self) -> None:
         for watch in self._watches.get(None, ()):
@@ -101,8 +106,10 @@ class Watcher:
     def _run(self) -> None:
         needed_at, ticked_at = time.monotonic(), -math.inf
         while True:
-            self._stirred.wait(max(0, ticked_at + self._stride * TICK - time.monotonic()))
-            self._stirred.clear()
+            self._wake_thread.wait(
+                max(0, ticked_at + self._ticks_per_pass * TICK - time.monotonic())
+            )
+            self._wake_thread.clear()
             now = time.monotonic()
             with self._mutex:
                 watches = [watch for some in self._watches.values() for watch in some]
@@ -111,8 +118,8 @@ class Watcher:
                     self._running = False
                     return
                 only_idle_workers = watches and not any(w.root_id or w.renew for w in watches)
-                self._stride = LOOK_EVERY if only_idle_workers else 1
-            if now >= ticked_at + self._stride * TICK:
+                self._ticks_per_pass = LOOK_EVERY if only_idle_workers else 1
+            if now >= ticked_at + self._ticks_per_pass * TICK:
                 ticked_at = now
                 self._tick(watches)
             self._look(watches)
@@ -125,25 +132,27 @@ class Watcher:
                 # A heartbeat that fails is made up for by the next, or ends in a lost lease.
                 with suppress(StorageError):
                     self._database.write(watch.renew)
-            if 0 < watch.ticks <= self._stride or (watch.alarm is not None and now >= watch.alarm):
+            if 0 < watch.ticks <= self._ticks_per_pass or (
+                watch.alarm is not None and now >= watch.alarm
+            ):
                 watch.ticks = 0
                 watch.signal.set_from_thread()
             elif watch.ticks:
-                watch.ticks -= self._stride
+                watch.ticks -= self._ticks_per_pass
 
     def _look(self, watches: list[Watch]) -> None:
         """Compare the watched trees with the database, without waiting for the answer."""
         if watches:
             self._database.listen()
-        # Owners are noted before the read, which may not show a claim that is made after this.
+        # Note the expected owners first: the read may miss a claim that commits after it began.
         expected = {watch: watch.owner for watch in watches if watch.root_id}
         if expected and (self._looking is None or self._looking.done()):
             root_ids = list({str(watch.root_id) for watch in expected})
             try:
                 self._looking = self._database.read(lambda tx: leases.marks(tx, root_ids))
-            except StorageError:  # the store is closed, as they will find when they read
+            except StorageError:  # the store is closed: wake the tasks, so that they find out
                 for watch in expected:
-                    _tell(watch)
+                    _report_change(watch)
             else:
                 self._looking.add_done_callback(partial(_compare, expected))
 
@@ -153,9 +162,9 @@ def _compare(expected: dict[Watch, str | None], looked: Future[Marks]) -> None:
         for watch, holder in expected.items():
             seq, owner = looked.result().get(str(watch.root_id), (None, None))
             if seq is None or seq > watch.seq or holder not in (None, owner):
-                _tell(watch)
+                _report_change(watch)
 
 
-def _tell(watch: Watch) -> None:
+def _report_change(watch: Watch) -> None:
     watch.changed = True
     watch.signal.set_from_thread()

@@ -60,6 +60,7 @@ def test_an_event_whose_class_and_base_have_gained_fields_loads_with_their_defau
 
     @dataclass(frozen=True, slots=True)
     class TextDelta(Event):
+        attempt: int
         text: str
         restart: bool = False
         parts: list = field(default_factory=list)

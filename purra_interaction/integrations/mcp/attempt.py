@@ -39,7 +39,7 @@ class Attempt:
         raise connection.unknown(TimeoutError())
 
     async def _take_up(self, connection: Connection) -> Result:
-        """Go on from the server's token if it still honours that, which repeats the least."""
+        """Continue from the server's token if it is still valid, since that repeats the least."""
         progress = self.progress
         # With no token, nothing would bind an answer to the question that the person saw.
         if progress.elicitation and progress.elicitation.state:

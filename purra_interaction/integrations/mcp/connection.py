@@ -1,4 +1,4 @@
-"""One connection, and the sorting of its failures: not sent, refused, or outcome unknown."""
+"""One connection, and how its failures are classified: not sent, refused, or outcome unknown."""
 
 import math
 from collections.abc import Awaitable, Callable
@@ -20,7 +20,7 @@ T = TypeVar("T")
 Answer = Callable[[types.ElicitRequestParams], types.ElicitResult]
 
 _CLOSING = 5  # seconds
-_TURNED_AWAY = {401, 403, 404, 429}  # before any tool ran. A gateway's 5xx may come after
+_TURNED_AWAY = {401, 403, 404, 429}  # sent before a tool runs, unlike a gateway's 5xx
 # The SDK makes these up when a response is missing or unreadable, so they need not be the server's.
 _DOUBTFUL = {
     types.CONNECTION_CLOSED,
@@ -107,7 +107,7 @@ class Connection:
         except Exception as error:
             self._unanswered = self._unanswered or error
             scope.cancel()
-        # Any reply, even "cancel", would pass for the person's, and the tool would go on from it.
+        # Any reply, even "cancel", would be taken as the person's, and the tool would act on it.
         await anyio.sleep_forever()
         raise AssertionError
 

@@ -22,7 +22,7 @@ _TYPES: dict[str, QuestionType] = {
 
 
 class Form(BaseModel):
-    """An answer is good for an equal form, and for no other."""
+    """What a server asks. A stored answer is reused only for an equal form."""
 
     message: str
     shape: Json
@@ -70,7 +70,7 @@ def _question(name: str, prompt: str, field: Json, required: bool) -> Question:
 
 
 def _choices(field: Json) -> dict[str, Any]:
-    """From what a person is shown to what the server is sent."""
+    """Maps each label that a person is shown to the value that the server is sent."""
     field = field.get("items", field)
     options = field.get("oneOf") or field.get("anyOf") or ()
     values = field.get("enum") or [option["const"] for option in options if "const" in option]

@@ -73,7 +73,7 @@ class McpServer:
         """
         if isinstance(only, str):
             raise InvalidArgument(f"`only` must be a list, such as [{only!r}].")
-        if not isinstance(trust_annotations, bool):  # "false", from a setting, would ungate tools
+        if not isinstance(trust_annotations, bool):  # the string "false" would skip approvals
             raise InvalidArgument(
                 f"`trust_annotations` must be True or False, not {trust_annotations!r}."
             )

@@ -90,7 +90,7 @@ class McpTool(ActingTool):
     def _take_answer(self, progress: Progress, context: ToolContext) -> Ask | None:
         """Add the answer to `progress`, or ask again if it breaks the form's rules."""
         form = progress.asking
-        # A no is never sent. That could take a new call, in which the server might not ask at all.
+        # Never send a refusal: that could need a new call, in which the server might act unasked.
         if context.outcome != "answered" or context.answers.get(_own_id(form)) is False:
             who = "nobody answered" if context.outcome == "expired" else "a person declined"
             what = (
@@ -118,7 +118,7 @@ class McpTool(ActingTool):
         return Ask(questions, progress.model_dump(mode="json"))
 
     def _hold(self, arguments: Json, progress: Progress, error: McpUnavailable) -> Ask:
-        """An error would spend the call's approval and answers. A question keeps them."""
+        """Ask whether to try again, since an error would lose the call's approval and answers."""
         # The runner repeats an idempotent call by itself, and does not tell the tool.
         earlier = " An earlier one may have been." if self.policy.idempotent else ""
         problem = f"{error} This attempt at {self.name} was not sent.{earlier}"

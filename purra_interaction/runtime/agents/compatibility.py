@@ -3,10 +3,9 @@
 from collections.abc import Container
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.state import CallNode
 from purra_interaction.domain.rules.review import Review
-from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import AgentMismatch, ToolNotFound
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
@@ -18,7 +17,7 @@ def check_can_continue(
 ) -> None:
     """Raise unless these agents can continue the tree. Parents come before their children.
 
-    `running` holds the tickets of the calls that they are executing already.
+    `running` holds the `start_seq` of each call that they are executing already.
     """
     tree = snapshot.tree
     if "max_cost_usd" in tree.limits and (fault := agents.root.price_fault()):
@@ -49,13 +48,13 @@ def _check_call(agents: TreeAgents, call: CallNode, began_with: Definition) -> N
         )
     shown, review = call.arguments or {}, agents.review(call)
     if call.edited and call.request and call.request.opened.kind == "approval":
-        # An edit is not normalised yet, and may fail a validator, which the model is then
-        # told. So whether the tool has changed shows in what it makes of the original.
+        # Edited arguments may fail a validator even though the tool is unchanged. So
+        # review the original arguments to learn whether the tool has changed.
         original = call.request.opened.body["call"]["arguments"]
         if isinstance(again := agents.review_with(call, original), Review):
             shown, review = original, again
     if isinstance(review, str):
-        # A validator may look at the world, which the call itself may have changed. So the
+        # A validator may depend on outside state that the call itself changed. So its
         # refusal leads to a reconcile request or an error result, unless the schema changed.
         same = any(
             (spec.name, spec.parameters) == (tool.name, tool.spec.parameters)

@@ -1,4 +1,4 @@
-"""An agent as the runner sees it, and the agents that play the runs of one tree."""
+"""An agent as the runner sees it, and the tool by which one agent calls another."""
 
 import inspect
 from collections.abc import Iterator, Sequence
@@ -73,7 +73,7 @@ class AgentSpec:
         return None
 
     def tools_in(self, mode: str) -> dict[str, Tool]:
-        """A mode's tools never change during a run: signed reasoning is bound to that list."""
+        """A mode's tools never change during a run: providers sign reasoning against them."""
         if mode not in self._tools:
             planning = [SubmitPlan(self.approve_plans), CompleteStep()] if mode in PLANNING else []
             tools: dict[str, Tool] = {}

@@ -16,7 +16,7 @@ from purra_interaction.runtime.tools.tool import ActingTool, Tool
 
 
 class TreeAgents:
-    """Today's agents and grants, as `decide` asks about them."""
+    """Answers `decide`'s questions from this process's agents and the current grants."""
 
     def __init__(self, root: AgentSpec) -> None:
         self.root = root

@@ -1,4 +1,4 @@
-"""What the two kinds of outside work, model calls and tool calls, have in common."""
+"""What model calls and tool calls, the two kinds of activity, have in common."""
 
 from abc import ABC, abstractmethod
 from copy import deepcopy
@@ -18,7 +18,7 @@ from purra_interaction.storage.operations.leases import Snapshot
 
 
 class ExecutionContext:
-    """What the work of one execution shares."""
+    """What the activities of one execution share."""
 
     def __init__(self, agents: TreeAgents, watch: Watch, snapshot: Snapshot) -> None:
         self.agents, self.watch = agents, watch
@@ -47,9 +47,9 @@ class ExecutionContext:
 
 
 class Activity(ABC):
-    """One ticket in flight. It keeps what came of it until the journal has that."""
+    """One model call or tool call in flight. It keeps its outcome until the journal has it."""
 
-    task: anyio.TaskHandle[None]  # that runs it, from its launch
+    task: anyio.TaskHandle[None]  # set by the runner when it starts the activity
 
     def __init__(self, execution: ExecutionContext, start_seq: int) -> None:
         self.execution = execution
@@ -65,8 +65,8 @@ class Activity(ABC):
 
     @abstractmethod
     async def perform(self) -> None:
-        """Do the work, and keep its outcome. It raises only when cancelled."""
+        """Make the call, and keep its outcome. It raises only when cancelled."""
 
     @abstractmethod
     def report(self, draft: Draft) -> None:
-        """Add what the draft's tree does not have yet. It is asked again if the draft is lost."""
+        """Add what the draft's tree lacks so far. Called again if the draft is not committed."""

@@ -40,7 +40,8 @@ class ModelActivity(Activity):
         self.error: BaseException | None = None
         definition = execution.definition(run)
         messages = history(run, () if run.parent else execution.earlier.turns, self._model.name)
-        # Not a method: in a cycle, each call's copy of the history would wait for the collector.
+        # A bound method would make a reference cycle, and keep each call's copy of the history
+        # in memory until the garbage collector ran.
         on_text = partial(_keep_text, self._pieces, execution.watch)
         self._request = ModelRequest(
             messages, definition.instructions, definition.tools, run.cap, on_text
@@ -117,7 +118,7 @@ def _keep_text(pieces: list[str], watch: Watch, text: str) -> None:
         raise ModelError(f"A model must give on_text a str, not {text!r:.100}.")
     if text:
         pieces.append(text)
-        watch.ticks = 1  # so text costs a commit a tick, not a commit a token
+        watch.ticks = 1  # wake the runner on the next tick, so as not to commit every token
 
 
 def _storable(reply: Reply) -> Reply:

@@ -1,8 +1,16 @@
 """The executor of one run tree: decide, commit, act, and again.
 
-Each commit must follow directly on the journal that its draft was folded from. If anyone else
-has appended, or the commit's outcome is unknown, the runner reloads the tree and decides afresh.
-Work keeps its outcome until the journal shows it, so that loses nothing and repeats nothing.
+Each step collects the outcomes of the model calls and tool calls in flight (the activities) in a
+draft, asks `decide` what follows, and commits the draft. Only then does it start the calls that
+the draft began, so the journal knows of every call before it can have an effect. The runner then
+sleeps until an activity ends or the watcher wakes it.
+
+A commit succeeds only if nobody has appended to the journal since the runner read it. If someone
+has, or the commit's outcome is unknown, the runner reloads the tree and decides again. An activity
+keeps its outcome until the journal shows it, so a discarded draft loses and repeats nothing.
+
+The runner holds the tree's lease. If another executor takes that, it cancels its calls and stops.
+If it is cancelled itself, it hands the tree back as `ready` for the next executor.
 """
 
 from collections.abc import Callable
@@ -44,7 +52,7 @@ class Runner:
     def __init__(
         self, backend: Backend, agents: TreeAgents, snapshot: Snapshot, lease: Lease
     ) -> None:
-        """The cast has been checked against the snapshot, and the lease fits it."""
+        """The caller has checked that the agents can continue the tree, and the lease fits it."""
         self.backend, self.agents, self.tree, self.lease = backend, agents, snapshot.tree, lease
         self.root = snapshot.root  # as last read or written
         self.watch = Watch(lease.root_id, snapshot.tree.seq)
@@ -78,7 +86,7 @@ class Runner:
                 raise
             if not tasks.cancel_scope.cancel_called:
                 return True
-            # Someone cancelled a call's own asyncio task, and anyio ended the rest in silence.
+            # Someone cancelled a call's own asyncio task, and anyio ended the rest without raising.
             await self.hand_back()
             return False
 
@@ -106,7 +114,7 @@ class Runner:
                 activity.task = tasks.create_task(activity.run(), name=tree.id)
 
     async def step(self, change: Callable[[Draft], None]) -> None:
-        """Store what the work has reported, and the change that follows from it."""
+        """Store what the activities have reported, and the change that follows from it."""
         pauses = iter(_RETRY_PAUSES)
         while True:
             try:
@@ -169,7 +177,7 @@ class Runner:
         """Leave the tree `ready`. If that fails too, the next executor recovers it as a crash."""
         with anyio.CancelScope(shield=True):
             try:
-                if self.writing:  # it may be the claim, and still be on its way
+                if self.writing:  # a commit still under way may be the one that takes the lease
                     with suppress(Outdated, StorageError):
                         await finished(self.writing)
                 await self.reload()

@@ -1,4 +1,4 @@
-"""One attempt at a tool call: from its stored start to a result, a question or a doubt."""
+"""One attempt at a tool call: from its stored start to a result, a question or an interruption."""
 
 import asyncio
 import traceback
@@ -34,7 +34,7 @@ class ToolActivity(Activity):
         tool = execution.agents.tool(call)
         assert isinstance(tool, ActingTool)
         self._tool, self._tree, self._call = tool, tree, call
-        self._outcome: e.Entry = self._cut("unstarted")
+        self._outcome: e.Entry = self._interrupted("unstarted")
 
     def report(self, draft: Draft) -> None:
         if self.ended:
@@ -60,14 +60,14 @@ class ToolActivity(Activity):
                 f"Not run: it could not be set up. {again}{_describe(error)}"
             )
             return
-        self._outcome = self._cut("handback", tool.uses_thread)  # stands if we are cancelled
+        self._outcome = self._interrupted("handback", tool.uses_thread)  # kept if we are cancelled
         if tool.policy.timeout is None:
             await self._act(context)
             return
         with anyio.move_on_after(seconds("timeout", tool.policy.timeout)) as timer:
             await self._act(context)
         if timer.cancelled_caught:
-            self._outcome = self._cut("timeout", tool.uses_thread)
+            self._outcome = self._interrupted("timeout", tool.uses_thread)
 
     async def _act(self, context: ToolContext) -> None:
         try:
@@ -108,11 +108,13 @@ class ToolActivity(Activity):
         errors = list(leaves(error))
         for leaf in errors:
             if isinstance(leaf, OutcomeUnknown):
-                return self._cut("unknown", message=str(leaf)[:500])
+                return self._interrupted("unknown", message=str(leaf)[:500])
             if isinstance(leaf, asyncio.CancelledError):
-                return self._cut("unknown", message="Something that it awaited was cancelled.")
+                return self._interrupted(
+                    "unknown", message="Something that it awaited was cancelled."
+                )
             if isinstance(leaf, TimeoutError):
-                return self._cut("timeout", message=_describe(leaf)[:500])
+                return self._interrupted("timeout", message=_describe(leaf)[:500])
         if any(isinstance(leaf, UserInputRequired) for leaf in errors):
             return self._error(_NESTED_PAUSE)
         return self._error("; ".join(map(_describe, errors)))
@@ -120,7 +122,7 @@ class ToolActivity(Activity):
     def _error(self, message: str) -> e.Entry:
         return decide.result(self._call, message[:_ERROR_LENGTH], is_error=True)
 
-    def _cut(
+    def _interrupted(
         self, cause: e.Cause, may_be_running: bool = False, message: str = ""
     ) -> e.ToolInterrupted:
         return e.ToolInterrupted(

@@ -55,7 +55,7 @@ class Feed:
 
     @asynccontextmanager
     async def following(self) -> AsyncIterator[AsyncIterator[Event]]:
-        """Iterate until the tree is at rest."""
+        """Iterate until the tree is neither ready nor running."""
         self._unread.extend(await self.read())
         assert self._tree
         with self._backend.watcher.watching(Watch(self._tree.id, self._tree.seq)) as self._watch:
@@ -70,8 +70,8 @@ class Feed:
     ) -> AsyncIterator[AsyncIterator[Event]]:
         """Iterate while `execute` runs.
 
-        Its end is the feed's too: the tree may be ready again by the next read, with nobody to
-        execute it. Its error comes from the iterator, so as not to cancel what the reader is doing.
+        The feed ends when `execute` does: by the next read the tree may be ready again, with nobody
+        to execute it. An error of `execute` is raised by the iterator, and cancels no other code.
         """
 
         async def run() -> None:

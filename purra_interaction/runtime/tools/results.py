@@ -32,7 +32,7 @@ def _plain(value: object) -> object:
 
 
 def _refuse_iterators(value: object) -> None:
-    """pydantic would read one, though it may be an open file, or never end.
+    """pydantic would consume an iterator, which may be an open file or never end.
 
     A pydantic model is not looked into: it says for itself how it is written.
     """

@@ -24,7 +24,7 @@ class _Schema(GenerateJsonSchema):
         return False  # a title repeats the name, and costs tokens
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Json:
-        """A person's edit is checked against this alone, and pydantic's takes any string."""
+        """An edit is checked against this schema alone, and pydantic's allows any string."""
         found = super().decimal_schema(schema)
         for choice in found.get("anyOf", ()):
             if choice.get("type") == "string":
@@ -113,7 +113,7 @@ def _layers(function: Any) -> Iterator[Any]:
 
 
 def _read_docstring(function: object) -> tuple[str, dict[str, str | None]]:
-    """What it says of the function, and of each parameter."""
+    """What the docstring says of the function, and of each parameter."""
     import docstring_parser  # here, so that a process with no tools never pays for it
 
     doc = docstring_parser.parse(inspect.getdoc(function) or "")
@@ -122,7 +122,7 @@ def _read_docstring(function: object) -> tuple[str, dict[str, str | None]]:
 
 
 def _parameters(function: Callable[..., Any], label: object) -> list[inspect.Parameter]:
-    """Without what a partial binds: that is its author's choice, and may be a secret."""
+    """Leaves out what a partial binds: the model must not change it, and it may be secret."""
     bound = {name for f in _layers(function) if isinstance(f, partial) for name in f.keywords}
     found = list(inspect.signature(function, eval_str=True).parameters.values())
     if found and found[0].name in ("self", "cls") and found[0].annotation is found[0].empty:

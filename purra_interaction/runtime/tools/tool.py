@@ -90,7 +90,7 @@ class Policy:
 
     @property
     def grantable(self) -> bool:
-        """Whether every call is gated. A standing grant never overrides a rule on arguments."""
+        """Whether every call needs approval. A grant never overrides a rule on arguments."""
         return self.risk == "high" if self.needs_approval is None else self.needs_approval is True
 
     def review(self, arguments: Json, values: Callable[[Json], Json]) -> Review:

@@ -1,4 +1,15 @@
-"""A worker's loop: claim what is runnable, up to a limit, and execute each tree in a task."""
+"""A worker's loop: claim what is runnable, up to a limit, and execute each tree in a task.
+
+Each pass stores the expiries that are due, claims as many runnable trees as there is room for,
+and starts a `Runner` for each. It then sleeps until a tree ends, a commit makes one ready, or it is
+time to poll for leases that have run out.
+
+No run's failure ends the worker. After a storage fault, the run is released and tried again. A run
+that these agents cannot continue, or that cannot be read, is marked as skipped, with the reason.
+
+To stop, the worker claims nothing more and lets the calls in flight finish. Those that remain when
+its time is up are cancelled, and their trees are handed back.
+"""
 
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -49,23 +60,22 @@ class Dispatcher:
         self.active: set[str] = set()  # the trees that it has claimed
         self.runners: set[Runner] = set()
         self.broken: dict[str, str] = {}  # trees that made a runner raise, and what it raised
-        self.fault = ""  # the last that was logged, so that an outage is logged once
+        self.fault = ""  # the last storage error logged, so that an outage is logged once
 
     @property
     def stopping(self) -> bool:
         return self.stop_by() is not None or self.backend.closed
 
     def begin_to_stop(self) -> None:
-        """Safe from any thread. The runners hear first: the loop may be waiting on storage."""
+        """Safe from any thread. Tells the runners directly, as the loop may be busy in storage."""
         for runner in tuple(self.runners):
             runner.draining = True
         self.watch.signal.set_from_thread()
 
     async def run(self, until_idle: bool, caught_up: Callable[[], Awaitable[bool]] | None) -> None:
-        """With `caught_up`, it is idle only when that says so too."""
-        await self.backend.read(
-            lambda tx: None
-        )  # a database that never worked is the caller's to fix
+        """`caught_up`, if given, must also return True before the worker counts as idle."""
+        # Raise if the database does not work at the start. Later faults are retried.
+        await self.backend.read(lambda tx: None)
         log.info("Working for %s", ", ".join(map(str, self.specs)) or "no agent")
         with self.backend.executing(), self.backend.watcher.watching(self.watch):
             async with background() as tasks:
@@ -82,7 +92,7 @@ class Dispatcher:
         """Start what there is room for. False if storage failed."""
         busy, room = frozenset(self.active), self.concurrency - len(self.active)
         try:
-            # Even with no room, since this is what applies expiries and deadlines.
+            # Read even when there is no room, since this read also applies expiries and deadlines.
             waiting = await self.backend.read_after_timers(
                 self.me.scope, lambda tx: claims.has_work(tx, self.me, busy, room)
             )
@@ -131,7 +141,8 @@ class Dispatcher:
         run_id, released = lease.root_id, False
         try:
             if run_id in self.broken:
-                # Another worker's attempt cleared the mark. The two must not take turns for ever.
+                # Another worker's claim cleared our skip mark. Mark it again without executing,
+                # or the two workers would take turns failing on it for ever.
                 await self.skip(run_id, self.broken[run_id])
                 return
             snapshot = await self.load(run_id)
@@ -152,7 +163,8 @@ class Dispatcher:
         snapshot = partial(leases.snapshot, scope=None, run_id=run_id)
         with suppress(StorageError):
             return await self.backend.read(snapshot)
-        # The driver reports some damage as it does an outage. An outage fails this read too.
+        # The driver raises the same error for some damage as for an outage. If this smaller read
+        # works and the snapshot still fails, it is damage.
         await self.backend.read(lambda tx: rows.root(tx, None, run_id))
         try:
             return await self.backend.read(snapshot)
@@ -161,8 +173,8 @@ class Dispatcher:
 
     async def run_tree(self, snapshot: Snapshot, lease: Lease) -> bool:
         began = Preset(*snapshot.tree.root.begun.preset)
-        namesakes = (spec for preset, spec in self.specs.items() if preset.id == began.id)
-        agents = TreeAgents(self.specs.get(began) or next(namesakes))
+        same_id = (spec for preset, spec in self.specs.items() if preset.id == began.id)
+        agents = TreeAgents(self.specs.get(began) or next(same_id))
         check_can_continue(agents, snapshot)
         if snapshot.root.status == "running":
             log.warning("Run %s was abandoned; taking it over", lease.root_id)

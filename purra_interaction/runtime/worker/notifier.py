@@ -26,7 +26,7 @@ TIMEOUT = 15.0  # seconds for one attempt
 LEASE = 30 * SECOND  # longer than any attempt, so it needs no heartbeat
 REST = 1.0  # seconds between attempts while a receiver or the storage is down
 LOOK_EVERY = 10  # ticks. A commit wakes the loop at once: this is for back-offs and leases that end
-_DOWN = 3  # failures in a row
+_DOWN = 3  # failures in a row after which a receiver counts as down
 
 
 class Undelivered(Exception):
@@ -41,7 +41,7 @@ class ReceiverSender:
         self.id = outbox.receiver_id(scope, name)
         self.busy = False
         self.failures = 0  # in a row
-        self.fault = ""  # the last that was logged, so that an outage is logged once
+        self.fault = ""  # the last storage error logged, so that an outage is logged once
 
     @property
     def down(self) -> bool:
@@ -70,7 +70,7 @@ class ReceiverSender:
             attempt = await self.backend.write(lambda tx: deliveries.claim(tx, self.id, LEASE))
         if attempt is None:
             return False
-        outcome = partial(deliveries.release, attempt=attempt)  # stands if we are cancelled
+        outcome = partial(deliveries.release, attempt=attempt)  # used if we are cancelled
         try:
             error = await self.send(attempt)
             outcome = partial(deliveries.record, attempt=attempt, error=error)
@@ -132,7 +132,7 @@ class Notifier:
                 await self.watch.signal.wait()
 
     async def caught_up(self) -> bool:
-        """Start on what is due. True if nothing is left but for receivers that are down."""
+        """Start on what is due. True if every receiver has nothing due, or is down."""
         free = [sender.id for sender in self.senders if not sender.busy]
         with suppress(StorageError):  # the dispatcher reads too, and logs it
             due = await self.backend.read_after_timers(
@@ -142,7 +142,7 @@ class Notifier:
                 if sender.id in due and not sender.busy:
                     sender.busy = True
                     self.tasks.start_soon(sender.run, self.changed)
-            return all(c.down or (c.id in free and not c.busy) for c in self.senders)
+            return all(s.down or (s.id in free and not s.busy) for s in self.senders)
         return False
 
 
@@ -150,7 +150,7 @@ class Notifier:
 async def notifying(
     backend: Backend, scope: Scope, receivers: Mapping[str, Receiver], changed: Callable[[], None]
 ) -> AsyncIterator[Notifier]:
-    """Deliver until the block ends. `changed` is called when it may have `caught_up`."""
+    """Deliver until the block ends. `changed` is called when `caught_up` may have become true."""
     with backend.executing():
         for name in receivers:
             await backend.write(partial(outbox.register, scope=scope, name=name))
