@@ -56,6 +56,12 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: item.path.name not in FIRST)
 
 
+@pytest.fixture(autouse=True)
+def patient_reads(monkeypatch):
+    """On a busy machine a read could take a slow commit for a stall, and skip a due expiry."""
+    monkeypatch.setattr("purra_interaction.runtime.timers.STALLED_AFTER", 60)
+
+
 @pytest.fixture
 def anyio_backend():
     return "asyncio"

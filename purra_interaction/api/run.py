@@ -71,7 +71,7 @@ class Run:
             snapshot, _ = await wait_for_rest(self._backend, self._scope, self.id, None)
             return conclude(snapshot, self.id, None)
         # Read only once: an answer between two reads would make the run ready after the timeout.
-        snapshot = await self._backend.read_after_timers(self._scope, self._snapshot)
+        snapshot = await self._backend.read_after_timers(self._scope, self._snapshot, self.id)
         run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
         if snapshot.root.status in EXECUTABLE and run.status not in ENDED:
             raise WaitTimeout(f"Run {self.id} is not done after {allowed} s. Is a worker running?")
@@ -101,7 +101,7 @@ class Run:
 
     async def info(self) -> RunInfo:
         """Its status, usage and budgets, and why it cannot go on, if it cannot."""
-        return await self._backend.read_after_timers(self._scope, self._info)
+        return await self._backend.read_after_timers(self._scope, self._info, self.id)
 
     async def cancel(self, *, by: str | None = None) -> RunInfo:
         """End the run and the runs under it, for good. A completed run is left as it is."""

@@ -130,7 +130,9 @@ class ClarificationStore:
 
     async def get(self, id: str) -> Request:
         """The request, in any state."""
-        return rows.request_view(await self._read(lambda tx: rows.request(tx, self._scope, id)))
+        return await self._read(
+            lambda tx: rows.request_now(tx, rows.request(tx, self._scope, id)), id
+        )
 
     async def list_pending(
         self,
@@ -272,7 +274,7 @@ class ClarificationStore:
                 )
             return leases.snapshot(tx, self._scope, root_id)
 
-        snapshot = await self._read(load)
+        snapshot = await self._read(load, id)
         check_can_continue(TreeAgents(spec), snapshot)
         return Run(self._backend, self._scope, snapshot.root.id, spec, snapshot)
 
@@ -339,8 +341,8 @@ class ClarificationStore:
     async def _settle(self, id: str, settlement: Settlement) -> Request:
         return await self._backend.write(lambda tx: settle.settle(tx, self._scope, id, settlement))
 
-    async def _read(self, operation: Operation[T]) -> T:
-        return await self._backend.read_after_timers(self._scope, operation)
+    async def _read(self, operation: Operation[T], about: str | None = None) -> T:
+        return await self._backend.read_after_timers(self._scope, operation, about)
 
     def _one_scope(self) -> str:
         if self._scope is None:

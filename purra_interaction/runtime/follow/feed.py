@@ -41,7 +41,7 @@ class Feed:
             root = rows.root(tx, self._scope, self._run_id)
             return root, journal.read(tx, root, seq)
 
-        root, entries = await self._backend.read_after_timers(self._scope, tail)
+        root, entries = await self._backend.read_after_timers(self._scope, tail, self._run_id)
         if self._after > root.seq:
             raise InvalidArgument(
                 f"`after` is {self._after}, but run {root.id} has only {root.seq} events. "

@@ -47,7 +47,7 @@ async def wait_for_rest(
     """
     while True:
         snapshot = seen or await backend.read_after_timers(
-            scope, partial(leases.snapshot, scope=scope, run_id=run_id)
+            scope, partial(leases.snapshot, scope=scope, run_id=run_id), run_id
         )
         root = snapshot.root
         if root.status not in EXECUTABLE or _node(snapshot.tree, run_id).status in ENDED:
@@ -76,7 +76,7 @@ async def _follow(backend: Backend, snapshot: Snapshot, run_id: str, to_execute:
 
     with backend.watcher.watching(Watch(snapshot.root.id, snapshot.root.seq)) as watch:
         while True:
-            watch.seq, over = await backend.read_after_timers(snapshot.root.scope, look)
+            watch.seq, over = await backend.read_after_timers(snapshot.root.scope, look, run_id)
             if over:
                 return
             watch.ticks = LOOK_EVERY

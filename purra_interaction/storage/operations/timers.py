@@ -3,11 +3,15 @@
 A run's or a request's `due_at` column says when time will next change it.
 """
 
+from collections.abc import Set
+from contextlib import suppress
 from functools import cache
 
 import sqlalchemy as sa
 
+from purra_interaction.base.ids import could_be_id
 from purra_interaction.domain.rules.timers import has_come
+from purra_interaction.errors import NotFound
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, param, unindexed
 from purra_interaction.storage.operations import asks
@@ -16,6 +20,8 @@ from purra_interaction.storage.records import rows
 from purra_interaction.storage.records.rows import Root, Scope
 
 _PAGE = 100
+
+Due = tuple[str | None, str]  # the id of a run or request that is due, after that of its root
 
 _asked, _runs = tables.requests.c, tables.runs.c
 _EXPIRING = Query[tuple[int]](
@@ -31,25 +37,41 @@ def apply_if_due(tx: Tx, root: Root) -> Root:
     return change_tree(tx, root) if late or _EXPIRING.all(tx, root_id=root.id, now=tx.now) else root
 
 
-def due(tx: Tx, scope: Scope) -> list[tuple[str | None, str]]:
-    """A page of the runs and requests whose `due_at` has come, as (root's id, own id)."""
-    return _due(scope is not None).all(tx, scope=scope, now=tx.now)
+def due(tx: Tx, scope: Scope, skip: Set[Due], only: str | None = None) -> list[Due]:
+    """A page of what is due. With `only`, an id, just of that run's or request's own tree."""
+    if only is not None and not could_be_id(only):
+        return []
+    query = _due(scope is not None, only is not None)
+    found = query.all(tx, scope=scope, now=tx.now, id=only, limit=_PAGE + len(skip))
+    return [item for item in found if item not in skip]
 
 
-def apply_timers(tx: Tx, root_id: str | None, id: str) -> None:
-    """Apply one item of `due`."""
-    if root_id:
-        apply_if_due(tx, rows.root(tx, None, root_id, lock=True))
-    else:
-        asks.lock(tx, None, id)
+def apply_timers(tx: Tx, due: Due) -> None:
+    root_id, id = due
+    with suppress(NotFound):  # pruned since it was found due
+        if root_id:
+            apply_if_due(tx, rows.root(tx, None, root_id, lock=True))
+        else:
+            asks.lock(tx, None, id)
 
 
 @cache
-def _due(by_scope: bool) -> Query[tuple[str | None, str]]:
+def _due(by_scope: bool, by_id: bool) -> Query[Due]:
+    id = param("id", type_=sa.Text)
+    named, root, request = tables.runs.alias(), tables.runs.alias(), tables.requests.alias()
+    of_run = sa.select(root.c.id).where(
+        named.c.id == id, root.c.num == sa.func.coalesce(named.c.root, named.c.num)
+    )
+    of_request = sa.select(request.c.root_id).where(request.c.id == id)
+    its_root = sa.func.coalesce(of_run.scalar_subquery(), of_request.scalar_subquery())
     parts = []
     for c, root_id in ((_runs, _runs.id), (_asked, _asked.root_id)):
-        part = sa.select(root_id.label("root_id"), c.id).where(c.due_at <= param("now"))
+        part = sa.select(root_id.label("root_id"), c.id)
+        if by_id:  # the sum stops the planner from going through all that is due
+            part = part.where((root_id == its_root) | (c.id == id), c.due_at + 0 <= param("now"))
+        else:
+            part = part.where(c.due_at <= param("now"))
         if by_scope:
             part = part.where(unindexed(c.scope) == param("scope", type_=c.scope.type))
         parts.append(part)
-    return Query(sa.union_all(*parts).limit(_PAGE))
+    return Query(sa.union_all(*parts).limit(param("limit")))

@@ -102,7 +102,9 @@ def pending(
         row
         for each in ([state] if state else PENDING)
         for name in scopes
-        for row in query.all(tx, scope=name, state=each, kind=kind, after=start, limit=limit)
+        for row in query.all(
+            tx, scope=name, state=each, kind=kind, after=start, limit=limit, now=tx.now
+        )
     ]
     return [rows.request_view(row) for row in sorted(found)[:limit]]
 
@@ -110,6 +112,8 @@ def pending(
 @cache
 def _page(by_scope: bool, by_kind: bool) -> Query[RequestRow]:
     page = select(requests, RequestRow).where(_c.state == param("state"), _c.num > param("after"))
+    # A request that has expired is not pending, even if that could not be stored yet.
+    page = page.where(sa.or_(_c.due_at.is_(None), _c.expires_at > param("now")))
     if by_scope:
         page = page.where(_c.scope == param("scope"))
     if by_kind:

@@ -9,6 +9,7 @@ from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import loads
 from purra_interaction.base.times import moment
 from purra_interaction.domain.journal import codec, entries, to_requests
+from purra_interaction.domain.rules.timers import has_come, request_due
 from purra_interaction.domain.types.budgets import from_stored
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo
@@ -162,6 +163,13 @@ def request_view(row: RequestRow) -> Request:
             settled,
             row.settled_at,
         )
+
+
+def request_now(tx: Tx, row: RequestRow) -> Request:
+    """The request, shown as expired if it has, even if that could not be stored yet."""
+    if has_come(request_due(row.state, row.expires_at), tx.now):
+        row = row._replace(state="expired", revision=row.revision + 1)
+    return request_view(row)
 
 
 def run_view(tx: Tx, row: RunRow) -> RunInfo:
