@@ -45,7 +45,8 @@ def resolve(store: ClarificationStore, prefix: str, *things: id_lookup.Thing) ->
 def check_edit(store: ClarificationStore, id: str, arguments: Mapping[str, object]) -> None:
     """Raise what approving with these arguments would, and store nothing. This call blocks."""
     edit = Settlement("approve", {"arguments": arguments}, None, None, None)
-    anyio.run(store._backend.read, lambda tx: settle.rehearse(tx, store._scope, id, edit))
+    decision = anyio.run(store._decision, id, edit)
+    anyio.run(store._backend.read, lambda tx: settle.rehearse(tx, store._scope, id, edit, decision))
 
 
 def feed_of(run: Run, after: int = 0) -> Feed:

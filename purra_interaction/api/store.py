@@ -5,13 +5,15 @@ import enum
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
 
+import anyio
+
 from purra_interaction.api.run import Run
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import SECOND, Duration, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.questions.question import Ask, Question
-from purra_interaction.domain.rules.settle import Settlement
+from purra_interaction.domain.rules.settle import Decision, Settlement, decision_of
 from purra_interaction.domain.types.budgets import Extension
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
 from purra_interaction.domain.types.requests import Grant, Outcome, Remember, Request
@@ -339,7 +341,17 @@ class ClarificationStore:
     # For the rest of the library
 
     async def _settle(self, id: str, settlement: Settlement) -> Request:
-        return await self._backend.write(lambda tx: settle.settle(tx, self._scope, id, settlement))
+        decision = await self._decision(id, settlement) if settlement.is_slow_to_check else None
+        return await self._backend.write(
+            lambda tx: settle.settle(tx, self._scope, id, settlement, decision)
+        )
+
+    async def _decision(self, id: str, settlement: Settlement) -> Decision:
+        """Check the input where it holds up no lock, storage thread or event loop."""
+        request, schema = await self._backend.read(
+            lambda tx: settle.request_and_schema(tx, self._scope, id, settlement)
+        )
+        return await anyio.to_thread.run_sync(decision_of, request, settlement, schema)
 
     async def _read(self, operation: Operation[T], about: str | None = None) -> T:
         return await self._backend.read_after_timers(self._scope, operation, about)

@@ -1,40 +1,205 @@
-"""Checking values against a JSON Schema, for a process that lacks the tool's code."""
+"""Checking values against a JSON Schema, for a process that lacks the tool's code.
 
-import re
-from collections.abc import Callable, Iterator
+The values come from a person or a model, so no check may take more than linear time.
+`jsonschema_rs` is imported where it is used, since most processes never need it.
+"""
+
+import json
+from collections.abc import Callable
 from contextlib import suppress
+from functools import lru_cache, partial
+from itertools import count
 from typing import Any
+from urllib.parse import unquote
 
-from purra_interaction.base.jsontext import Json
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from purra_interaction.base.jsontext import Json, digest, dumps
 
 # Keywords by which a schema may allow names that its `properties` lack.
 _OPENINGS = {"additionalProperties", "patternProperties", "unevaluatedProperties", "$ref"}
 _OPENINGS |= {"allOf", "anyOf", "oneOf", "if", "dependentRequired", "dependentSchemas"}
 
+_DRAFTS_WITHOUT_IF = {f"http://json-schema.org/draft-0{n}/schema" for n in (4, 6)}
+_DRAFTS = _DRAFTS_WITHOUT_IF | {
+    "http://json-schema.org/draft-07/schema",
+    "https://json-schema.org/draft/2019-09/schema",
+    "https://json-schema.org/draft/2020-12/schema",
+}
+
+# A union that refers to itself takes time exponential in a value's depth, so one check follows
+# only this many references. `_MAY_FOLLOW` is a keyword of our own, which counts them.
+_MAX_REFERENCES = 2000
+_MAY_FOLLOW = "x-purra-may-follow"
+# Faults that a valid value can have once a reference is no longer followed.
+_NEED_EVERY_REFERENCE = {"anyOf", "oneOf", "not", "contains"}
+_NEED_EVERY_REFERENCE |= {"maxContains", "unevaluatedItems", "unevaluatedProperties"}
+
+
+def schema_flaw(schema: Json) -> str | None:
+    """Why this is not a JSON Schema of the draft that it declares, if it is not."""
+    import jsonschema_rs
+
+    try:
+        jsonschema_rs.meta.validate(_checkable(schema, guard_references=False))
+    except jsonschema_rs.ValidationError as error:
+        if error.kind.name != "format":  # such as a pattern in another dialect
+            return f"at {'.'.join(map(str, ['$', *error.instance_path]))}, {error.message[:200]}"
+    except ValueError as error:
+        return str(error)[:200]
+    return None
+
 
 def schema_faults(arguments: Json, schema: Json) -> set[tuple[str, str]]:
     """Each fault's place and message. What cannot be checked here is left to the tool."""
-    # Slow to import, and rarely needed.
-    from jsonschema import Draft202012Validator, FormatChecker, validators
-    from referencing import Registry
-    from referencing.exceptions import Unresolvable
+    references = count()
 
-    def lenient(keyword: str) -> Callable[..., Iterator[Any]]:
-        def check(*given: Any) -> Iterator[Any]:
-            with suppress(re.error, Unresolvable):  # a pattern in another dialect; a remote $ref
-                yield from Draft202012Validator.VALIDATORS[keyword](*given)
+    class MayFollow(_Keyword):
+        def validate(self, instance: Any) -> None:
+            if next(references) >= _MAX_REFERENCES:
+                raise ValueError
 
-        return check
-
-    # A server drops a name that it does not know, so a mistyped `dry_run` would be a real run.
-    if "properties" in schema and not _OPENINGS & schema.keys():
-        known = dict.fromkeys(schema.get("required", ()), True) | schema["properties"]
-        schema = schema | {"properties": known, "additionalProperties": False}
-    keywords = {keyword: lenient(keyword) for keyword in ("pattern", "patternProperties", "$ref")}
-    kind = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
-    # An empty registry, so that a schema's $ref can never cause a download.
-    validator = kind(schema, registry=Registry(), format_checker=FormatChecker())
+    schema = _checkable(_closed(schema))
+    keywords = {"pattern": _Pattern, "uniqueItems": _UniqueItems, _MAY_FOLLOW: MayFollow}
+    try:
+        validator = _compile(schema, keywords)
+    except ValueError:  # the names can still be checked
+        names: Json = {name: {} for name in schema.get("properties", ())}
+        closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
+        validator = _compile({"properties": names, "additionalProperties": not closed})
+    try:
+        faults = list(validator.iter_errors(_without_surrogates(arguments)))
+    except ValueError as error:  # nested too deeply
+        return {("arguments", str(error))}
+    if next(references) > _MAX_REFERENCES:
+        faults = [fault for fault in faults if fault.kind.name not in _NEED_EVERY_REFERENCE]
     return {
-        (".".join(map(str, fault.absolute_path)) or "arguments", fault.message[:300])
-        for fault in validator.iter_errors(arguments)
+        (".".join(map(str, fault.instance_path)) or "arguments", _shortened(fault.message))
+        for fault in faults
     }
+
+
+def _compile(schema: Json, keywords: dict[str, Any] | None = None) -> Any:
+    import jsonschema_rs
+
+    return jsonschema_rs.validator_for(
+        schema,
+        keywords=keywords,
+        offline=True,  # a schema must never cause a download
+        pattern_options=jsonschema_rs.RegexOptions(),  # the engine that does not backtrack
+        validate_formats=True,
+    )
+
+
+def _shortened(message: str) -> str:
+    """A message starts with the value and ends with what is wrong, so both ends are kept."""
+    return message if len(message) <= 300 else f"{message[:147]}...{message[-150:]}"
+
+
+# Preparing a schema
+
+
+def _closed(schema: Json) -> Json:
+    """A server drops a name that it does not know, so a mistyped `dry_run` would be a real run."""
+    if "properties" not in schema or _OPENINGS & schema.keys():
+        return schema
+    known = {name: {} for name in schema.get("required", ())} | schema["properties"]
+    return schema | {"properties": known, "additionalProperties": False}
+
+
+def _checkable(schema: Json, guard_references: bool = True) -> Json:
+    """A copy without the parts for which the library would refuse the whole schema."""
+
+    def mend(part: Json) -> Json:
+        if isinstance(part.get("$schema"), str) and _draft(part) not in _DRAFTS:
+            del part["$schema"]
+        if isinstance(patterns := part.get("patternProperties"), dict):
+            for pattern in [pattern for pattern in patterns if not _compiles(pattern)]:
+                del patterns[pattern]
+                part.pop("additionalProperties", None)
+                part.pop("unevaluatedProperties", None)
+        for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
+            if isinstance(part.get(keyword), str) and isinstance(part.get("allOf", []), list):
+                target = part.pop(keyword)
+                if guard_references and _is_within(schema, target):
+                    guarded = _guarded({keyword: target}, _draft(schema))
+                    part["allOf"] = [*part.get("allOf", ()), guarded]
+        return part
+
+    mended: Json = _without_surrogates(schema, object_hook=mend)
+    return mended
+
+
+def _draft(schema: Json) -> str:
+    return str(schema.get("$schema")).removesuffix("#")
+
+
+def _guarded(reference: Json, draft: str) -> Json:
+    """A schema that applies the reference for as long as `_MAY_FOLLOW` allows."""
+    if draft in _DRAFTS_WITHOUT_IF:  # the same meaning, with vaguer messages
+        return {"anyOf": [{"not": {_MAY_FOLLOW: True}}, reference]}
+    return {"if": {_MAY_FOLLOW: True}, "then": reference}
+
+
+def _is_within(schema: Any, reference: str) -> bool:
+    if not reference.startswith("#"):
+        return False
+    try:
+        for step in unquote(reference).split("/")[1:]:
+            name = step.replace("~1", "/").replace("~0", "~")
+            schema = schema[int(name) if isinstance(schema, list) else name]
+    except (LookupError, TypeError, ValueError):
+        return False
+    return True
+
+
+def _compiles(name_pattern: str) -> bool:
+    with suppress(ValueError):
+        _compile({"patternProperties": {name_pattern: {"type": "null"}}})
+        return True
+    return False
+
+
+def _without_surrogates(value: Any, **hooks: Any) -> Any:
+    """A copy with "?" for each lone surrogate, which the library cannot take."""
+    return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"), **hooks)
+
+
+# Keywords that we check ourselves
+
+
+class _Keyword:
+    def __init__(self, parent_schema: Json, value: Any, schema_path: object) -> None:
+        self.value = value
+
+
+class _Pattern(_Keyword):
+    r"""Matched by pydantic, as a tool would. The library's own `\w` would refuse "é"."""
+
+    def validate(self, instance: Any) -> None:
+        if isinstance(instance, str) and not _matcher(self.value)(instance):
+            raise ValueError(f'{dumps(instance)} does not match "{self.value}"')
+
+
+@lru_cache(256)
+def _matcher(pattern: str) -> Callable[[str], bool]:
+    try:
+        strings = core_schema.str_schema(pattern=pattern, regex_engine="rust-regex")
+        return SchemaValidator(strings).isinstance_python
+    except SchemaError:  # it needs backtracking, or is in another dialect
+        return lambda text: True
+
+
+class _UniqueItems(_Keyword):
+    """The library's own check compares every pair of integers that are too large for 64 bits."""
+
+    def validate(self, instance: Any) -> None:
+        if self.value and isinstance(instance, list):
+            items = _with_whole_floats_as_ints(json.dumps(instance))
+            if len(set(map(digest, items))) < len(items):
+                raise ValueError(f"{dumps(instance)} has non-unique elements")
+
+
+_with_whole_floats_as_ints = partial(
+    json.loads, parse_float=lambda text: int(n) if (n := float(text)).is_integer() else n
+)

@@ -96,7 +96,7 @@ def test_listing_loads_nothing_that_it_does_not_use(db, question):
     code = "import sys, purra_interaction.cli as cli; cli.main(); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, "list", "--db", db], text=True)
     assert question.id in loaded
-    unused = {"rich", "alembic", "readline", "jsonschema", "sqlalchemy.dialects.postgresql"}
+    unused = {"rich", "alembic", "readline", "jsonschema_rs", "sqlalchemy.dialects.postgresql"}
     unused |= {"purra_interaction._public", "purra_interaction.runtime.worker.dispatcher"}
     unused |= {
         f"purra_interaction.cli.{name}"

@@ -102,7 +102,7 @@ def test_a_call_runs_once_it_is_approved_with_the_arguments_as_edited(shop, one_
 @pytest.mark.parametrize(
     ("arguments", "fault"),
     [
-        ({}, "'amount' is a required property"),
+        ({}, '"amount" is a required property'),
         ({"amount": 0}, "amount: 0 is less than or equal to the minimum"),
         ({"amount": 1, "dryRun": True}, "'dryRun' was unexpected"),
         ({"amount": 1, "note": "\ud800"}, "lone surrogate"),

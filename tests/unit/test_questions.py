@@ -4,7 +4,7 @@ import pickle
 from datetime import date, timedelta
 from decimal import Decimal
 
-import jsonschema
+import jsonschema_rs
 import pytest
 from pydantic import BaseModel, ValidationError
 
@@ -135,8 +135,8 @@ def test_limits_are_inclusive():
 
 
 def test_the_schema_is_in_step_with_the_fields():
-    jsonschema.Draft202012Validator.check_schema(QUESTIONS_SCHEMA)
-    jsonschema.validate({"questions": COMPACT}, QUESTIONS_SCHEMA)
+    jsonschema_rs.meta.validate(QUESTIONS_SCHEMA)
+    jsonschema_rs.validate(QUESTIONS_SCHEMA, {"questions": COMPACT})
     assert "$ref" not in dumps(QUESTIONS_SCHEMA)
     item = QUESTIONS_SCHEMA["properties"]["questions"]["items"]
     fields = Question.model_fields

@@ -32,8 +32,9 @@ def tidy(text: str) -> str:
 
 def fold(text: str) -> str:
     """Even out letter case, character width, dashes and spaces."""
-    plain = unicodedata.normalize("NFC", text.translate(_PLAIN).casefold())
-    return " ".join(plain.split())
+    words = text.translate(_PLAIN).casefold().split()
+    # Normalising a run of combining marks takes quadratic time, and no real word is this long.
+    return " ".join(unicodedata.normalize("NFC", w) if len(w) <= 1000 else w for w in words)
 
 
 def quoted(value: object, width: int = 60) -> str:

@@ -1,6 +1,6 @@
 """The one rule by which `answer`, `approve`, `deny` and `reconcile` settle a request."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, get_args
 
@@ -23,7 +23,9 @@ from purra_interaction.errors import (
     WrongRequestKind,
 )
 
-SchemaOf = Callable[[str], Json]
+# What a settlement says, in its stored form, or why it cannot be accepted. The error is held as a
+# value because it is raised last: a request that is closed says so, whatever it was sent.
+Decision = Json | InvalidAnswer
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,13 +44,22 @@ class Settlement:
         if self.key is not None:
             object.__setattr__(self, "key", limits.check_name("key", self.key))
 
+    @property
+    def is_edit(self) -> bool:
+        return self.verb == "approve" and self.payload.get("arguments") is not None
+
+    @property
+    def is_slow_to_check(self) -> bool:
+        """Whether `decision_of` reads free-form input, and so must not run under a lock."""
+        return self.verb == "answer" or self.is_edit
+
 
 def settle(
-    request: Request, earlier: Settled | None, settlement: Settlement, schema_of: SchemaOf
+    request: Request, earlier: Settled | None, settlement: Settlement, decision: Decision
 ) -> Settled | None:
     """The entry to store, or None if this repeats the `earlier` one. Otherwise it raises."""
     if earlier and settlement.key in (None, earlier.key):
-        if _repeats(request, earlier, settlement, schema_of):
+        if not isinstance(decision, InvalidAnswer) and digest(decision) == digest(earlier.decision):
             return None
         if settlement.key is not None:
             raise IdempotencyConflict(
@@ -70,22 +81,25 @@ def settle(
             f"Request {request.id} is at revision {request.revision}, not {settlement.revision}. "
             "Read it again before you decide."
         )
-    decision = _decision(request, settlement, schema_of)
+    if isinstance(decision, InvalidAnswer):
+        raise decision
     key = settlement.key or digest([request.id, decision])[:16]
     run = "" if request.run_id in (None, request.root_run_id) else str(request.run_id)
     return Settled(request.id, decision, key, settlement.by, run=run)
 
 
-def _repeats(request: Request, earlier: Settled, new: Settlement, schema_of: SchemaOf) -> bool:
-    if new.verb != earlier.decision["verb"]:
-        return False
+def decision_of(request: Request, settlement: Settlement, schema: Json) -> Decision:
+    """Check and normalise a payload. `schema` is the tool's, and only an edit needs it.
+
+    This uses only the parts of a request that never change, so it needs no lock.
+    """
     try:
-        return digest(_decision(request, new, schema_of)) == digest(earlier.decision)
-    except InvalidAnswer:
-        return False
+        return _decision(request, settlement, schema)
+    except InvalidAnswer as fault:
+        return fault
 
 
-def _decision(request: Request, settlement: Settlement, schema_of: SchemaOf) -> Json:
+def _decision(request: Request, settlement: Settlement, schema: Json) -> Json:
     verb = settlement.verb
     given = {name: value for name, value in settlement.payload.items() if value is not None}
     if verb == "answer":
@@ -100,7 +114,7 @@ def _decision(request: Request, settlement: Settlement, schema_of: SchemaOf) -> 
     elif request.budget:
         given = _extension(request.budget, given)
     elif request.call:
-        given = _approval(request.call, given, schema_of)
+        given = _approval(request.call, given, schema)
     return {"verb": verb, **given}
 
 
@@ -127,7 +141,7 @@ def _extension(budget: SpentBudget, given: Json) -> Json:
     return {"extend": extension}
 
 
-def _approval(call: Call, given: Json, schema_of: SchemaOf) -> Json:
+def _approval(call: Call, given: Json, schema: Json) -> Json:
     if "extend" in given:
         raise InvalidAnswer({"extend": "only a budget request takes it; leave it out"})
     if "remember" in given:
@@ -145,7 +159,6 @@ def _approval(call: Call, given: Json, schema_of: SchemaOf) -> Json:
     if digest(arguments) == digest(call.arguments):
         return {}
     # The tool itself accepted what was shown, so only what the edit adds to that is a fault.
-    schema = schema_of(call.name)
     if faults := schema_faults(arguments, schema) - schema_faults(call.arguments, schema):
         raise InvalidAnswer(dict(sorted(faults)))
     return {"arguments": arguments}

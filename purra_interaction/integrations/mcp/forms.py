@@ -7,11 +7,11 @@ from typing import Any
 from mcp import types
 from pydantic import BaseModel
 
+from purra_interaction.base.json_schema import schema_flaw
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.questions.answers import QuestionType
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.integrations.mcp import schemas
 
 _TYPES: dict[str, QuestionType] = {
     "string": "text",
@@ -31,7 +31,7 @@ class Form(BaseModel):
     def of(cls, params: object) -> "Form":
         if not isinstance(params, types.ElicitRequestFormParams):
             raise InvalidArgument("It asks for a visit to a URL, for sampling or for roots.")
-        if flaw := schemas.flaw(params.requested_schema):
+        if flaw := schema_flaw(params.requested_schema):
             raise InvalidArgument(f"Its schema is not valid: {flaw}.")
         return cls(message=params.message, shape=params.requested_schema)
 

@@ -2,20 +2,8 @@
 
 import json
 
-from jsonschema import Draft202012Validator, FormatChecker, SchemaError
-
 from purra_interaction.base.json_schema import schema_faults
 from purra_interaction.base.jsontext import Json, encodable
-
-
-def flaw(schema: Json) -> str | None:
-    """Why values cannot be checked against the schema, if they cannot."""
-    try:
-        # With no formats, or a pattern in another dialect than Python's would be refused.
-        Draft202012Validator.check_schema(schema, format_checker=FormatChecker(()))
-    except SchemaError as error:
-        return f"at {error.json_path}, {error.message[:200]}"
-    return None
 
 
 def faults(values: Json, schema: Json) -> str:

@@ -8,6 +8,7 @@ import anyio
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
+from purra_interaction.base.json_schema import schema_flaw
 from purra_interaction.base.jsontext import Json, digest, dumps
 from purra_interaction.base.times import seconds
 from purra_interaction.domain.questions.question import Ask, Question
@@ -40,9 +41,9 @@ class McpTool(ActingTool):
         prefix: str,
         policy: Policy,
     ) -> None:
-        if flaw := schemas.flaw(theirs.input_schema):
+        if flaw := schema_flaw(theirs.input_schema):
             raise InvalidArgument(
-                f"The MCP tool {theirs.name!r} has a schema that is not JSON Schema 2020-12: "
+                f"The MCP tool {theirs.name!r} has a schema that is not valid JSON Schema: "
                 f"{flaw}. Leave it out with `only`."
             )
         super().__init__(_name(prefix + theirs.name), theirs.description or "", theirs.input_schema)

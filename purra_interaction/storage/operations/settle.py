@@ -1,10 +1,9 @@
 """Settling and cancelling a request. These compete with its expiry under the root's lock."""
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.journal.entries import Settled
 from purra_interaction.domain.rules import control
 from purra_interaction.domain.rules import settle as rules
-from purra_interaction.domain.rules.settle import Settlement
+from purra_interaction.domain.rules.settle import Decision, Settlement
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import RequestClosed
 from purra_interaction.storage.engine.query import Tx
@@ -15,13 +14,30 @@ from purra_interaction.storage.records import grants, journal, requests, rows, r
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 
 
-def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Request:
+def request_and_schema(
+    tx: Tx, scope: Scope, request_id: str, settlement: Settlement
+) -> tuple[Request, Json]:
+    """Read what `decision_of` needs: the request, and for an edit the schema of its tool."""
+    row = rows.request(tx, scope, request_id)
+    request = rows.request_view(row)
+    if not (settlement.is_edit and request.call):
+        return request, {}
+    tools = runs.definition(tx, rows.run(tx, None, str(row.run_id)).definition).tools
+    return request, next((t.parameters for t in tools if t.name == request.call.name), {})
+
+
+def settle(
+    tx: Tx, scope: Scope, request_id: str, settlement: Settlement, decision: Decision | None
+) -> Request:
+    """Store a settlement. One that is slow to check comes with its `decision` already made."""
     root, row = lock(tx, scope, request_id)
     request = rows.request_view(row)
     if root and root.status == "failed" and row.state == "cancelled" and not row.settlement:
         reason = rows.run_view(tx, rows.run(tx, scope, root.id)).reason
         raise RequestClosed(f"Request {row.id} no longer waits: run {root.id} failed. {reason}")
-    settled = _judge(tx, row, request, settlement)
+    if decision is None:
+        decision = rules.decision_of(request, settlement, {})
+    settled = rules.settle(request, row.settled(), settlement, decision)
     if settled is None:
         return request
     if root is None:
@@ -36,10 +52,12 @@ def settle(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> Req
     return rows.request_view(requests.as_settled(row, settled, tx.now))
 
 
-def rehearse(tx: Tx, scope: Scope, request_id: str, settlement: Settlement) -> None:
+def rehearse(
+    tx: Tx, scope: Scope, request_id: str, settlement: Settlement, decision: Decision
+) -> None:
     """Raise what is wrong with a settlement, and store nothing."""
     row = rows.request(tx, scope, request_id)
-    _judge(tx, row, rows.request_view(row), settlement)
+    rules.settle(rows.request_view(row), row.settled(), settlement, decision)
 
 
 def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
@@ -64,12 +82,3 @@ def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow
         root = apply_if_due(tx, rows.root(tx, scope, root_id, lock=True))
         return root, rows.request(tx, scope, request_id)
     return None, asks.lock(tx, scope, request_id)
-
-
-def _judge(tx: Tx, row: RequestRow, request: Request, settlement: Settlement) -> Settled | None:
-    return rules.settle(request, row.settled(), settlement, lambda n: _schema(tx, row, n))
-
-
-def _schema(tx: Tx, row: RequestRow, tool: str) -> Json:
-    definition = runs.definition(tx, rows.run(tx, None, str(row.run_id)).definition)
-    return next((spec.parameters for spec in definition.tools if spec.name == tool), {})
