@@ -23,6 +23,10 @@ def name_of(store: ClarificationStore) -> str:
     return store._backend.database.name
 
 
+def identity_of(store: ClarificationStore) -> str:
+    return store._backend.database.identity
+
+
 def location_of(store: ClarificationStore) -> str:
     """The database's full path, or its URL with any password."""
     return store._backend.database.location

@@ -156,7 +156,7 @@ def _receivers(notify: object) -> dict[str, Receiver]:
 
 
 def _common_store(agents: list[Agent]) -> ClarificationStore:
-    stores = {(s._backend.database.name, s.scope): s for agent in agents if (s := agent.store)}
+    stores = {(s._backend.database.identity, s.scope): s for agent in agents if (s := agent.store)}
     if len(stores) != 1:
         fault = "use different stores" if stores else "have no store"
         raise InvalidArgument(f"The worker's agents {fault}. Pass store= to the worker.")

@@ -34,15 +34,25 @@ class DueTimers:
         self._writing: dict[Due, Future[bool]] = {}
         self._progress_at = 0.0
         self._mutex = threading.RLock()
+        self._storing_a_page = threading.Lock()
 
     async def read(self, scope: Scope, operation: Operation[T], about: str | None) -> T:
         """`about` is the id of the one run or request that the operation reads, if there is one.
 
-        Such a read stores one page of what is due, and after that only what concerns its own tree,
-        so that its cost does not grow with a backlog.
+        Such a read needs only its own tree's timers, so its cost does not grow with a backlog. One
+        such read at a time also stores a page of the rest, so that any use of a store clears them.
         """
+        if about is None or not self._storing_a_page.acquire(blocking=False):
+            return await self._read(scope, operation, about, about)
+        try:
+            return await self._read(scope, operation, None, about)
+        finally:
+            self._storing_a_page.release()
+
+    async def _read(
+        self, scope: Scope, operation: Operation[T], only: str | None, after_that: str | None
+    ) -> T:
         due: list[Due] = []
-        only: str | None = None
 
         def attempt(tx: Tx) -> list[T]:
             due[:] = timers.due(tx, scope, self._unreadable, only)
@@ -51,7 +61,7 @@ class DueTimers:
         while not (found := await finished(self._database.read(attempt))):
             if not await self._store(due):
                 return await finished(self._database.read(operation))
-            only = about
+            only = after_that
         return found[0]
 
     async def _store(self, due: list[Due]) -> bool:

@@ -6,6 +6,7 @@ from purra_interaction import (
     Budgets,
     Conflict,
     ConversationBusy,
+    ModelError,
     OutcomeUnknown,
     Preset,
     Reply,
@@ -187,3 +188,16 @@ def test_of_racing_submits_one_gets_the_turn(db, store):
         start_together(racers)
     assert [sum(won) for won in zip(*(racer.hear() for racer in racers), strict=True)] == [1] * 10
     assert len(store.sync.list_runs("ready")) == 10
+
+
+async def test_a_dropped_call_is_charged_for_the_earlier_turns_as_its_retry_is(store):
+    await make_agent(store, FunctionModel(lambda _: "x" * 400_000)).run("Hi", conversation="c")
+    drops = [ModelError("Reset", retryable=True)]
+
+    def reply(request):
+        if drops:
+            raise drops.pop()
+        return "Done"
+
+    result = await make_agent(store, FunctionModel(reply)).run("Go", conversation="c")
+    assert result.usage.input_tokens == 2 * 100_001

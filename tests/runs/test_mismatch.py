@@ -1,8 +1,10 @@
 """A paused run under changed code: it goes on safely, or is refused with nothing used up."""
 
+from typing import Annotated
+
 import anyio
 import pytest
-from pydantic import BaseModel, NewPath
+from pydantic import AfterValidator, BaseModel, Field, NewPath
 
 from purra_interaction import (
     AgentMismatch,
@@ -108,6 +110,38 @@ async def test_the_order_in_which_a_set_is_stored_is_no_mismatch(store):
     agent = make_agent(store, model, delete)
     await resumed(store, agent, await approved(store, agent))
     assert model.results[0].content == "[7, 15]"
+
+
+class Job(BaseModel):
+    tags: set[int] | None
+    steps: list[tuple[str, frozenset[int]]]
+
+
+async def test_sets_at_any_depth_are_shown_and_kept_in_the_order_given(store):
+    @tool(risk="high")
+    def start(jobs: dict[str, Job]):
+        return "started"
+
+    jobs = {"a": {"tags": [7, 15], "steps": [["z", [15, 7]], ["y", [7, 15]]]}}
+    agent = make_agent(store, Script(call("start", jobs=jobs), "Done"), start)
+    id = await approved(store, agent)
+    assert (await store.get(id)).call.arguments == {"jobs": jobs}
+    assert (await resumed(store, agent, id)).output == "Done"
+
+
+@pytest.mark.parametrize("extra", [{}, {"uniqueItems": True}])
+async def test_code_that_would_reorder_an_approved_list_is_refused(store, extra):
+    def copier(kind):
+        @tool(risk="high")
+        def copy(paths: Annotated[kind, Field(json_schema_extra=extra)], flags: set[int]):
+            return paths
+
+        model = Script(call("copy", paths=["prod", "backup"], flags=[7, 15]), "Done")
+        return make_agent(store, model, copy)
+
+    id = await approved(store, copier(list[str]))
+    with pytest.raises(AgentMismatch, match="values for paths that nobody was shown"):
+        await store.resume(copier(Annotated[list[str], AfterValidator(sorted)]), id)
 
 
 async def test_a_child_is_checked_too(store):

@@ -18,6 +18,7 @@ class Agents:
     request_timeout: int | None = None
     max_reply_tokens: int | None = None
     pricing: None = None
+    prior: int = 0
     grants: dict = field(default_factory=dict)
 
     def spec(self, run):
@@ -32,6 +33,9 @@ class Agents:
         return Review(
             "function", arguments, gated=gated, idempotent=idempotent, can_remember=remember
         )
+
+    def prior_size(self, run):
+        return self.prior
 
     def grant(self, call):
         return self.grants.get(call.name)

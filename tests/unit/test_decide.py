@@ -92,3 +92,36 @@ def test_an_expiry_and_a_deadline_apply_in_the_order_of_their_times(timeout, sta
     run.wait(30)
     closed, failed = run.decide()
     assert (closed.state, failed.error["budget"]) == (state, "deadline")
+
+
+@pytest.mark.parametrize(
+    ("endings", "message"),
+    [
+        ("ddd", "Reset."),
+        ("ccc", "3 replies in a row were cut off by a token limit."),
+        (
+            "ddc",
+            "3 model calls in a row gave no whole reply: 2 broke off, and a token limit cut off 1.",
+        ),
+        ("ccd", "no whole reply: 1 broke off, and a token limit cut off 2. Reset."),
+    ],
+)
+def test_three_dropped_or_cut_off_replies_fail_the_run_as_what_they_were(endings, message):
+    run = Journal()
+    for ending in endings:
+        run.decide()
+        dropped = e.ModelFailed([1, 1], "dropped", "Reset.")
+        run.add(dropped if ending == "d" else e.Replied([1, 1], incomplete=True))
+    [failed] = run.decide()
+    assert failed.error["message"].endswith(message)
+
+
+def test_a_lost_call_is_charged_for_all_that_its_model_read():
+    run = Journal(Agents(prior=400_000))
+    run.decide()
+    assert run.take_over()[-1].tokens[0] == 100_001
+    run.reply("read")  # the provider counts 10 tokens
+    run.decide()
+    run.add(e.Finished("c0", "x" * 4_000))
+    run.decide()
+    assert run.take_over()[-1].tokens[0] == 1_010

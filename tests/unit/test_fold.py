@@ -1,5 +1,8 @@
 """The state and the history that a journal adds up to."""
 
+import gc
+import weakref
+
 import pytest
 
 from purra_interaction import Reply, ToolResult, UserMessage
@@ -107,3 +110,23 @@ def test_the_result_of_a_reconciled_call_that_a_run_ended_on_is_as_released(payl
     run.settle("reconcile", **payload)
     run.change(control.cancel, "run_1", None)
     assert messages(run)[-1].content == text
+
+
+def test_a_paused_tree_is_freed_without_a_garbage_collection():
+    class Text(str):
+        pass
+
+    run = Journal()
+    run.reply("helper", "pay")
+    run.add(
+        e.Started("c0"), e.RunBegun(["b", "1"], "d", prompt := Text("Go"), call="c0", run="run_2")
+    )
+    run.decide()
+    run.tree.root.messages.append(UserMessage(long := Text("long")))
+    held = [weakref.ref(prompt), weakref.ref(long)]
+    gc.disable()
+    try:
+        del run, prompt, long
+        assert [each() for each in held] == [None, None]
+    finally:
+        gc.enable()

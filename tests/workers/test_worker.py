@@ -3,6 +3,7 @@
 import logging
 import signal
 from concurrent.futures import Future
+from pathlib import Path
 
 import anyio
 import pytest
@@ -16,6 +17,7 @@ from purra_interaction import (
     StorageError,
     ToolContext,
     Worker,
+    open_store,
     tool,
 )
 from purra_interaction.concurrency.tasks import background
@@ -398,3 +400,14 @@ async def test_a_damaged_run_past_its_deadline_is_reported_once(store, clock, ca
     for _ in range(5):
         await store.list_pending()
     assert caplog.text.count("Could not store an expiry") == 1
+
+
+@pytest.mark.on("sqlite")
+async def test_one_file_under_two_names_is_one_store(db, monkeypatch):
+    monkeypatch.chdir(Path(db).parent)
+    async with open_store(db) as absolute, open_store(Path(db).name) as relative:
+        first = make_agent(absolute, Script("done"))
+        second = make_agent(relative, Script("done"), preset=Preset("second", "1"))
+        runs = [await first.submit("Go"), await second.submit("Go")]
+        await work_off([first, second])
+        assert [await status(run) for run in runs] == ["completed", "completed"]

@@ -11,7 +11,7 @@ from contextlib import contextmanager, redirect_stdout, suppress
 from queue import Empty, SimpleQueue
 from typing import Literal
 
-from purra_interaction.admin.inspect import name_of
+from purra_interaction.admin.inspect import identity_of, name_of
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.api.worker import Worker
@@ -36,7 +36,7 @@ HAND_BACK_TIME = 5.0  # seconds, to store that the leases are released
 
 def open_for(cli: Invocation, agents: list[Agent]) -> ClarificationStore:
     """The store that a worker for these agents serves."""
-    own = {name_of(agent.store): agent.store for agent in agents if agent.store}
+    own = {identity_of(agent.store): agent.store for agent in agents if agent.store}
     if len(own) > 1 and cli.location is None:
         raise InvalidArgument(
             f"The agents use different databases ({', '.join(own)}). "

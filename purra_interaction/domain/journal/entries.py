@@ -63,11 +63,13 @@ class Reserved(Entry):
     """A model call is about to be made, and may generate `cap` tokens.
 
     `rates` are dollars for a million [input, output] tokens, so that a process that has no agent
-    can price the call if it is lost.
+    can price the call if it is lost. For the same reason, a run's first one has `prior_size`: the
+    characters of instructions and earlier turns that the model reads.
     """
 
     cap: int | None = None
     rates: list[float] | None = None
+    prior_size: int = 0
 
 
 @dataclass(slots=True)

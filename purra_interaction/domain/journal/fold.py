@@ -72,6 +72,18 @@ class Tree:
                 self.pass_time(at)
         _FOLDS[type(entry)](self, entry)
 
+    def __del__(self) -> None:
+        """Nodes refer to each other both ways, so without this a paused run's history would stay
+        in memory until a full garbage collection. A node that outlives the tree keeps its links
+        towards the root."""
+        for run in self.runs.values():
+            run.calls = []
+            if run.parent:
+                run.parent.child = None
+        for call in self.calls.values():
+            if call.request:
+                call.request.call = None
+
     def pass_time(self, now: int) -> None:
         if self.runs and self.root.status == "running":
             self.active_time += max(0, now - self.at)
@@ -100,7 +112,8 @@ class Tree:
         run = self.runs[entry.run]
         move(RUN, run.status, entry.status)
         if run.status == "failed":
-            self.budget_request, run.model_failure, run.failed_attempts = None, None, 0
+            self.budget_request = run.model_failure = None
+            run.failed_attempts = run.cut_off = 0
         if entry.extend:
             self.limits = extended(self.limits, entry.extend)
             if self.budget_request not in self.waiting:  # the extension overrules a denial
@@ -130,6 +143,7 @@ class Tree:
         if isinstance(run.messages[-1], Reply):
             run.messages.append(UserMessage(wording.CARRY_ON))
         run.cap, run.rates, run.text, run.model_failure = entry.cap, entry.rates, [], None
+        run.prior_size = entry.prior_size or run.prior_size
         self._set_in_flight(run)
         self._spend(run, _MODEL_CALL)
 
@@ -156,6 +170,7 @@ class Tree:
             (0, 0) if entry.estimated else (usage.input_tokens, run.size)
         )
         run.failed_attempts = run.failed_attempts + 1 if entry.incomplete else 0
+        run.cut_off = run.cut_off + 1 if entry.incomplete else 0
         if not calls and not entry.incomplete:
             run.output = text
 

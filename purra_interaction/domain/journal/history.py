@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.types.messages import Message, Reply, ToolResult
 
 
-@dataclass(slots=True)
+@dataclass
 class Earlier:
     """A conversation's turns before this one."""
 
-    turns: list[RunNode] = field(default_factory=list)
+    trees: list[Tree] = field(default_factory=list)
+
+    @cached_property
+    def turns(self) -> list[RunNode]:
+        return [tree.root for tree in self.trees]
 
     def uses_call_id(self, call_id: str) -> bool:
         return any(call_id in turn.call_ids for turn in self.turns)

@@ -138,9 +138,11 @@ class RunNode:
     text: list[str] = field(default_factory=list)
 
     # Earlier model calls.
+    prior_size: int = 0  # characters read before its messages: instructions and earlier turns
     last_input: int = 0  # the input tokens of the last, as the provider counted them
     last_size: int = 0  # `size` at the time of that count
     failed_attempts: int = 0  # in a row that were dropped or cut off
+    cut_off: int = 0  # how many of those were cut off
     model_failure: e.ModelFailed | None = None  # how the last ended, if with no reply
 
     @property

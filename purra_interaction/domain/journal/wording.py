@@ -59,6 +59,17 @@ def cut_short(name: str, cut: ToolInterrupted) -> str:
     )
 
 
+def no_whole_reply(attempts: int, cut_off: int, last_error: str) -> str:
+    if not cut_off:
+        return last_error
+    if cut_off == attempts:
+        return f"{attempts} replies in a row were cut off by a token limit."
+    return (
+        f"{attempts} model calls in a row gave no whole reply: {attempts - cut_off} broke off, and "
+        f"a token limit cut off {cut_off}. {last_error}"
+    ).rstrip()
+
+
 def spent(name: str, used: float, limit: float) -> str:
     rest = ", and the rest is too little for the next model call" if used < limit else ""
     return f"The budget {name} is spent: {round(used, 6):,} used of {limit:,}{rest}."

@@ -83,12 +83,11 @@ class _Pass:
             return
         if run.output is not None:
             control.end(self.draft, run, "completed")
-        elif run.model_failure and (
-            run.model_failure.cause == "error" or run.failed_attempts >= ATTEMPTS
-        ):
+        elif run.model_failure and run.model_failure.cause == "error":
             self.fail_on_model(run, run.model_failure.message)
         elif run.failed_attempts >= ATTEMPTS:
-            self.fail_on_model(run, f"{ATTEMPTS} replies in a row were cut off by a token limit.")
+            last = run.model_failure.message if run.model_failure else ""
+            self.fail_on_model(run, wording.no_whole_reply(run.failed_attempts, run.cut_off, last))
         elif self.may("max_model_calls", "max_active_time"):
             self.reserve(run)
 
@@ -106,7 +105,8 @@ class _Pass:
                 self.spent = budget
                 return
             cap = min(tokens, share)
-        self.add(e.Reserved(cap, rates, run=run.key))
+        prior_size = 0 if run.prior_size else self.context.prior_size(run)
+        self.add(e.Reserved(cap, rates, prior_size, run=run.key))
 
     def fail_on_model(self, run: RunNode, message: str) -> None:
         control.end(self.draft, run, "failed", {"code": ModelError.code, "message": message})

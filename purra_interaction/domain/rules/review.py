@@ -48,6 +48,9 @@ class DecisionContext(Protocol):
     def review(self, call: CallNode) -> Review | str:
         """A review, or the error that the model should get instead."""
 
+    def prior_size(self, run: RunNode) -> int:
+        """The characters that its model reads before the run's own messages."""
+
     def grant(self, call: CallNode) -> str | None:
         """The id of a standing grant that covers the call."""
 

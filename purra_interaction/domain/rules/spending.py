@@ -59,6 +59,13 @@ def tokens_left(tree: Tree, run: RunNode, rates: list[float] | None) -> tuple[in
     return min(left, default=None)
 
 
+def input_estimate(run: RunNode) -> int:
+    """The input tokens of the run's latest model call, for when the provider gives no count."""
+    if run.last_input:
+        return run.last_input + estimate(run.size - run.last_size)
+    return estimate(run.prior_size + run.size)
+
+
 def least_input(run: RunNode) -> int:
     """A low estimate of the input tokens of the run's next model call.
 
@@ -89,7 +96,7 @@ def lost_call(run: RunNode, cause: e.Cause, message: str = "") -> e.ModelFailed:
         return e.ModelFailed([0, 0], cause, message, run=run.key)
     if cause == "crash":
         output = max(output, min(_LOST_OUTPUT_TOKENS, (run.cap or REPLY_TOKENS) // 10))
-    tokens = [run.last_input or estimate(run.size), output]
+    tokens = [input_estimate(run), output]
     cost = _cost(run.rates, *tokens) if run.rates else None
     return e.ModelFailed(tokens, cause, message, estimated=True, cost=cost, run=run.key)
 

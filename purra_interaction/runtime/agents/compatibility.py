@@ -95,9 +95,9 @@ def _drift(shown: Json, today: Json) -> str:
 
 
 def _canonical(value: object) -> str:
-    """A set is stored as a list, in an order that differs between processes, so ignore order."""
+    """Text that is the same for equal JSON values. The order of a list counts."""
     if isinstance(value, dict):
         return "{" + ",".join(sorted(f"{k!r}:{_canonical(v)}" for k, v in value.items())) + "}"
     if isinstance(value, list):
-        return "[" + ",".join(sorted(map(_canonical, value))) + "]"
+        return "[" + ",".join(map(_canonical, value)) + "]"
     return repr(int(value) if isinstance(value, float) and value.is_integer() else value)

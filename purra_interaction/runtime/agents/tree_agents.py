@@ -8,6 +8,7 @@ from purra_interaction.concurrency.interruptions import pass_on_exit
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.fold import Draft, Tree
+from purra_interaction.domain.journal.history import Earlier
 from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.requests import Grant
@@ -21,6 +22,7 @@ class TreeAgents:
     def __init__(self, root: AgentSpec) -> None:
         self.root = root
         self.grants: Sequence[Grant] = ()
+        self.earlier = Earlier()
 
     def spec(self, run: RunNode) -> AgentSpec:
         if run.parent is None:
@@ -49,6 +51,11 @@ class TreeAgents:
         except BaseException as error:
             pass_on_exit(error)
             return f"Not run: invalid arguments for {call.name}: {error}"
+
+    def prior_size(self, run: RunNode) -> int:
+        turns = () if run.parent else self.earlier.turns
+        instructions = self.spec(run).definition(run.begun.mode).instructions
+        return len(instructions) + sum(turn.size for turn in turns)
 
     def grant(self, call: CallNode) -> str | None:
         wanted = (call.run.begun.preset[0], call.name)

@@ -23,7 +23,7 @@ class ExecutionContext:
     def __init__(self, agents: TreeAgents, watch: Watch, snapshot: Snapshot) -> None:
         self.agents, self.watch = agents, watch
         self.trace = Trace()
-        self.scope, self.earlier = snapshot.root.scope, snapshot.earlier
+        self.scope, agents.earlier = snapshot.root.scope, snapshot.earlier
         self.context = snapshot.tree.root.begun.context
         self.model_error: BaseException | None = None  # the last that a model raised
         self._definitions = snapshot.definitions

@@ -39,7 +39,9 @@ class ModelActivity(Activity):
         self._usage = _NOTHING
         self.error: BaseException | None = None
         definition = execution.definition(run)
-        messages = history(run, () if run.parent else execution.earlier.turns, self._model.name)
+        messages = history(
+            run, () if run.parent else execution.agents.earlier.turns, self._model.name
+        )
         # A bound method would make a reference cycle, and keep each call's copy of the history
         # in memory until the garbage collector ran.
         on_text = partial(_keep_text, self._pieces, execution.watch)
@@ -84,7 +86,7 @@ class ModelActivity(Activity):
         for call in reply.calls:
             calls.append([new_call_id(), call.name, call.arguments])
             used = call.id in taken or call.id in run.call_ids
-            if call.id and not used and not self.execution.earlier.uses_call_id(call.id):
+            if call.id and not used and not self.execution.agents.earlier.uses_call_id(call.id):
                 calls[-1].append(call.id)
                 taken.add(call.id)
         usage = self._usage
@@ -105,9 +107,7 @@ class ModelActivity(Activity):
         usage, run = reply.usage, self._run
         if usage is None:
             written = len(reply.text) + sum(len(str(call.arguments)) for call in reply.calls)
-            read = run.size + len(self._request.instructions)
-            read += sum(turn.size for turn in self.execution.earlier.turns if not run.parent)
-            usage = Usage(spending.estimate(read), spending.estimate(written), estimated=True)
+            usage = Usage(spending.input_estimate(run), spending.estimate(written), estimated=True)
         if usage.cost_usd is None and self._pricing:
             return replace(usage, cost_usd=dollars(self._pricing(usage)))
         return usage

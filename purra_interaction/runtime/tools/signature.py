@@ -14,6 +14,7 @@ from pydantic_core import core_schema
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.runtime.tools.set_order import SetOrder
 
 _CONFIG = ConfigDict(extra="forbid", allow_inf_nan=False, validate_default=True)
 _DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
@@ -65,6 +66,7 @@ class Signature:
                 "JSON can carry, defined at module level; pass anything else through ToolContext."
             ) from error
         del self.schema["title"]
+        self._sets = SetOrder(self._model) if "uniqueItems" in dumps(self.schema) else None
 
     def values(self, arguments: Json) -> Json:
         """What the function is called with. A `ValueError` says what is wrong."""
@@ -75,6 +77,8 @@ class Signature:
         valid = self._validate(arguments)
         dumped = valid.model_dump(mode="json", by_alias=True, round_trip=True, warnings=False)
         stored: Json = limits.check_json("arguments", dumped)
+        if self._sets:
+            stored = self._sets.as_given(stored, arguments)
         if stored != arguments:
             again = self._validate(stored).__dict__
             # An untyped default, such as `()`, may come back as JSON's nearest type.

@@ -69,6 +69,11 @@ class Database(ABC):
         return self.writers.submit(operation)
 
     @property
+    def identity(self) -> str:
+        """The same for two stores on one database, even if they name a file differently."""
+        return self.name if "://" in self.name else self.location
+
+    @property
     def closed(self) -> bool:
         return self.writers.closed
 
