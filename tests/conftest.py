@@ -6,10 +6,12 @@ storage/postgres/ each define a `db` of their own kind, without tables.
 
 import gc
 from contextlib import closing
+from unittest.mock import patch
 
 import pytest
 
 from purra_interaction import open_store
+from purra_interaction.runtime.executor import takeover
 from purra_interaction.testing import Clock
 from tests.support.databases import PostgresSchemas, SqliteFiles
 from tests.support.postgres_server import Cluster
@@ -60,6 +62,13 @@ def pytest_collection_modifyitems(items):
 def patient_reads(monkeypatch):
     """On a busy machine a read could take a slow commit for a stall, and skip a due expiry."""
     monkeypatch.setattr("purra_interaction.runtime.timers.STALLED_AFTER", 60)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def prompt_takeovers():
+    """The wait for a lapsed lease's owner goes by real time, which a moved clock cannot skip."""
+    with patch.object(takeover, "_GRACE", 0):
+        yield
 
 
 @pytest.fixture

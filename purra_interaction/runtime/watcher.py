@@ -14,10 +14,11 @@ import threading
 import time
 from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
+from purra_interaction.base.log import log
 from purra_interaction.concurrency.wakeups import Signal
 from purra_interaction.errors import StorageError
 from purra_interaction.storage.engine.database import Database, Operation
@@ -43,12 +44,13 @@ class Watch:
     changed: bool = False  # set when the stored tree differs from `seq` or `owner`
     alarm: int | None = None  # wake at this time, by the database's clock
     ticks: int = 0  # wake after this many ticks, if not 0
-    renew: Operation[None] | None = None  # the write that renews the lease
+    renew: Operation[bool] | None = None  # the write that renews the lease, and says if it did
+    renewing: Future[bool] | None = None  # that write, until its outcome has been seen
     renew_every: int = 0  # microseconds between renewals
     renew_at: int = 0  # when the next renewal is due
     signal: Signal = field(default_factory=Signal)
 
-    def keep_alive(self, renew: Operation[None], lease: int, now: int) -> None:
+    def keep_alive(self, renew: Operation[bool], lease: int, now: int) -> None:
         self.renew_every, self.renew_at, self.renew = lease // 3, now + lease // 3, renew
 
 
@@ -65,19 +67,20 @@ class Watcher:
         self._wake_thread = threading.Event()
         self._running = False
         self._ticks_per_pass = 1
+        self._fault = ""  # the last error logged, so that one which lasts is logged once
         self._looking: Future[Marks] | None = None
 
     @contextmanager
     def watching(self, watch: Watch) -> Iterator[Watch]:
         key = watch.root_id
         with self._mutex:
-            self._watches[key] = (*self._watches.get(key, ()), watch)
-            self.listening = True
-            if not self._running:
-                self._running = True
+            if not self._running:  # first, so that nothing has changed if no thread can start
                 threading.Thread(target=self._run, name="purra-watcher", daemon=True).start()
+                self._running = True
             elif self._ticks_per_pass > 1:
                 self._wake_thread.set()
+            self._watches[key] = (*self._watches.get(key, ()), watch)
+            self.listening = True
         try:
             yield watch
         finally:
@@ -121,17 +124,27 @@ class Watcher:
                 self._ticks_per_pass = LOOK_EVERY if only_idle_workers else 1
             if now >= ticked_at + self._ticks_per_pass * TICK:
                 ticked_at = now
-                self._tick(watches)
-            self._look(watches)
+                with self._surviving():
+                    self._tick(watches)
+            with self._surviving():
+                self._look(watches)
+
+    @contextmanager
+    def _surviving(self) -> Iterator[None]:
+        """Log an error and go on, since every lease depends on this thread."""
+        try:
+            yield
+        except Exception as error:
+            if self._fault != repr(error) and not self._database.closed:
+                log.warning("The thread that renews leases will keep trying: %r", error)
+            self._fault = repr(error)
 
     def _tick(self, watches: list[Watch]) -> None:
         now = self._database.now()
         for watch in watches:
-            if watch.renew and now >= watch.renew_at:
-                watch.renew_at = now + watch.renew_every
-                # A heartbeat that fails is made up for by the next, or ends in a lost lease.
-                with suppress(StorageError):
-                    self._database.write(watch.renew)
+            if watch.renew:
+                with self._surviving():
+                    self._renew(watch, watch.renew, now)
             if 0 < watch.ticks <= self._ticks_per_pass or (
                 watch.alarm is not None and now >= watch.alarm
             ):
@@ -139,6 +152,18 @@ class Watcher:
                 watch.signal.set_from_thread()
             elif watch.ticks:
                 watch.ticks -= self._ticks_per_pass
+
+    def _renew(self, watch: Watch, renew: Operation[bool], now: int) -> None:
+        """Keep at most one renewal of a lease under way, and repeat one that failed at once."""
+        if last := watch.renewing:
+            if not last.done():
+                return
+            watch.renewing = None
+            if last.exception() or not last.result():
+                watch.renew_at = now
+        if now >= watch.renew_at:
+            watch.renewing = self._database.write(renew)
+            watch.renew_at = now + watch.renew_every
 
     def _look(self, watches: list[Watch]) -> None:
         """Compare the watched trees with the database, without waiting for the answer."""

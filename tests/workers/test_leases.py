@@ -191,8 +191,8 @@ async def test_runs_are_recovered_side_by_side_after_one_death(store):
 
 
 async def test_after_two_deaths_a_run_is_alone_until_it_makes_progress(store, monkeypatch):
-    looks, has_work = [], claims.has_work
-    monkeypatch.setattr(claims, "has_work", lambda *a: looks.append(found := has_work(*a)) or found)
+    looks, look = [], claims.look
+    monkeypatch.setattr(claims, "look", lambda *a: looks.append((found := look(*a))[0]) or found)
     gate, thinking, think, company = Gate(), anyio.Event(), anyio.Event(), []
 
     async def reply(request):

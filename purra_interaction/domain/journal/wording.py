@@ -12,6 +12,7 @@ from purra_interaction.domain.journal.entries import Cause, StatusMoved, ToolInt
 RAN_BEFORE = "An earlier attempt at this call may have had its effect. "
 CUT_OFF = "Not run: your reply was cut off before this call was complete. Make the call again."
 NOBODY_DECIDED = "Not run: it needed approval, and nobody decided before the request expired."
+NO_ROOM = "the database had no room for it"
 NEEDS_PLAN = "Not run: there is no plan yet. Call submit_plan first."
 PLAN_NOT_ACCEPTED = (
     "Not run: the plan that you submitted before this call had not been accepted. "
@@ -46,7 +47,7 @@ def denied(reason: str | None) -> str:
     return "Not run: a person denied this call." + (f" Reason: {reason}" if reason else "")
 
 
-def unavailable(why: Exception) -> str:
+def unavailable(why: Exception | str) -> str:
     return f"The tool ran, result unavailable: {str(why).rstrip('.')}. Do not repeat the call."
 
 

@@ -70,3 +70,11 @@ class Activity(ABC):
     @abstractmethod
     def report(self, draft: Draft) -> None:
         """Add what the draft's tree lacks so far. Called again if the draft is not committed."""
+
+    @abstractmethod
+    def size(self) -> int:
+        """About how many characters its outcome has."""
+
+    @abstractmethod
+    def report_too_large(self, draft: Draft) -> None:
+        """In place of `report`: add that the call ended, and its outcome could not be stored."""

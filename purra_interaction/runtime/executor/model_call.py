@@ -14,6 +14,7 @@ from purra_interaction.base.jsontext import Json, paired
 from purra_interaction.base.log import log
 from purra_interaction.concurrency.interruptions import pass_on_interruption
 from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.history import history
 from purra_interaction.domain.journal.state import RunNode
@@ -80,6 +81,18 @@ class ModelActivity(Activity):
             draft.add(spending.lost_call(run, cause, _explain(self.error)))
         elif self.ended:
             draft.add(spending.lost_call(run, "handback"))
+
+    def size(self) -> int:
+        return len(repr(self.reply or self._pieces))
+
+    def report_too_large(self, draft: Draft) -> None:
+        usage, message = self._usage, f"The model's reply was lost: {wording.NO_ROOM}."
+        tokens, key = [usage.input_tokens, usage.output_tokens], self._run.key
+        draft.add(
+            e.ModelFailed(
+                tokens, "error", message, estimated=usage.estimated, cost=usage.cost_usd, run=key
+            )
+        )
 
     def _replied(self, run: RunNode, reply: Reply) -> e.Replied:
         calls, taken = [], set()

@@ -8,12 +8,13 @@ sleeps until an activity ends or the watcher wakes it.
 A commit succeeds only if nobody has appended to the journal since the runner read it. If someone
 has, or the commit's outcome is unknown, the runner reloads the tree and decides again. An activity
 keeps its outcome until the journal shows it, so a discarded draft loses and repeats nothing.
+While storage fails, a runner that has activities keeps trying for as long as the tree is its own.
 
 The runner holds the tree's lease. If another executor takes that, it cancels its calls and stops.
 If it is cancelled itself, it hands the tree back as `ready` for the next executor.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -28,7 +29,7 @@ from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.rules import control, timers
 from purra_interaction.domain.rules.decide import decide
-from purra_interaction.errors import StorageError
+from purra_interaction.errors import StorageError, UnreadableData
 from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -41,7 +42,10 @@ from purra_interaction.storage.operations.leases import Lease, Outdated, Snapsho
 from purra_interaction.storage.records import grants
 from purra_interaction.storage.records.rows import Root
 
-_RETRY_PAUSES = (0.02, 0.1, 0.4, 1.5)  # seconds, while storage fails
+_RETRY_PAUSES = (0.02, 0.1, 0.4, 1.5)  # seconds, while storage fails. The last one repeats
+_REMIND_EVERY = 40  # failures between warnings, once those pauses are used up
+_LARGE = 4096  # characters. Leaving out a smaller outcome would not make a commit fit
+_REFUSALS = 3  # failures in a row, while small writes work, that show a commit to be too large
 
 
 class _Displaced(Exception):
@@ -113,21 +117,49 @@ class Runner:
                 )
                 activity.task = tasks.create_task(activity.run(), name=tree.id)
 
-    async def step(self, change: Callable[[Draft], None]) -> None:
-        """Store what the activities have reported, and the change that follows from it."""
-        pauses = iter(_RETRY_PAUSES)
+    async def step(self, change: Callable[[Draft], None], hold: bool = True) -> None:
+        """Store what the activities have reported, and the change that follows from it.
+
+        With `hold`, outlast any outage rather than lose the outcome of an activity.
+        """
+        failures = refusals = 0
         while True:
+            # Every few refusals, try once without the largest outcome, then the two largest...
+            too_large = [] if refusals % _REFUSALS else self.largest(refusals // _REFUSALS)
             try:
-                if await self.try_step(change):
+                if await self.try_step(change, too_large):
+                    if too_large:
+                        log.error("Run %s lost a result too large to store", self.tree.id)
                     return
             except StorageError as error:
-                if (pause := next(pauses, None)) is None or self.backend.database.closed:
+                lasting = failures >= len(_RETRY_PAUSES)
+                holding = hold and self.activities and not self.backend.closed
+                hopeless = not holding or isinstance(error, UnreadableData)
+                if self.backend.database.closed or (lasting and hopeless):
                     raise
-                log.warning("Run %s will try again: %s", self.tree.id, error)
-                await anyio.sleep(pause)
+                if not lasting or failures % _REMIND_EVERY == 0:
+                    log.warning("Run %s will try again: %s", self.tree.id, error)
+                await anyio.sleep(_RETRY_PAUSES[-1 if lasting else failures])
+                failures += 1
+                refused = lasting and self.largest(1) and await self.small_writes_work()
+                refusals = refusals + 1 if refused else 0
             self.watch.changed = True
 
-    async def try_step(self, change: Callable[[Draft], None]) -> bool:
+    def largest(self, count: int) -> list[Activity]:
+        """Up to `count` of the activities that have ended with a large outcome."""
+        if not count:
+            return []
+        large = [one for one in self.activities.values() if one.ended and one.size() > _LARGE]
+        return sorted(large, key=lambda one: one.size(), reverse=True)[:count]
+
+    async def small_writes_work(self) -> bool:
+        with suppress(StorageError):
+            return await self.backend.write(partial(leases.renew, lease=self.lease))
+        return False
+
+    async def try_step(
+        self, change: Callable[[Draft], None], too_large: Sequence[Activity]
+    ) -> bool:
         if self.watch.changed:
             await self.reload()
         tree, lease = self.tree, self.lease
@@ -137,7 +169,7 @@ class Runner:
             control.take(draft, lease.fence, dead_fence, lease.deaths, self.execution.trace.mark)
         for start_seq, activity in self.activities.items():
             if start_seq in tree.in_flight:
-                activity.report(draft)
+                (activity.report_too_large if activity in too_large else activity.report)(draft)
         self.agents.grants = ()
         if self.agents.needs_grants(tree):
             self.agents.grants = await self.backend.read(
@@ -182,7 +214,7 @@ class Runner:
                         await finished(self.writing)
                 await self.reload()
                 if self.lease.is_held(self.root):
-                    await self.step(control.hand_back)
+                    await self.step(control.hand_back, hold=False)
             except _Displaced:
                 pass
             except Exception as error:

@@ -40,6 +40,12 @@ class ToolActivity(Activity):
         if self.ended:
             draft.add(self._outcome)
 
+    def size(self) -> int:
+        return len(repr(self._outcome))
+
+    def report_too_large(self, draft: Draft) -> None:
+        draft.add(self._error(wording.unavailable(wording.NO_ROOM)))
+
     async def perform(self) -> None:
         with self.execution.trace.tool_call(self._call) as note:
             try:

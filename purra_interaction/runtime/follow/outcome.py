@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import anyio
+
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.history import history
 from purra_interaction.domain.journal.state import RunNode
@@ -21,8 +23,9 @@ from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
+from purra_interaction.runtime.executor import takeover
 from purra_interaction.runtime.executor.runner import Runner
-from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
+from purra_interaction.runtime.watcher import LOOK_EVERY, TICK, Watch
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import leases
 from purra_interaction.storage.operations.leases import Lease, Snapshot
@@ -55,6 +58,10 @@ async def wait_for_rest(
         if spec and snapshot.free:
             if not seen:
                 check_can_continue(TreeAgents(spec), snapshot)
+            if snapshot.lapsed and not await takeover.abandoned(backend, snapshot.lapsed):
+                await anyio.sleep(TICK)  # or this would spin while the tree's row is locked
+                seen = None
+                continue
             lease = Lease.on(
                 root, backend.database.new_owner(), backend.lease, snapshot.owner_may_live
             )

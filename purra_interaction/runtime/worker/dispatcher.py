@@ -28,10 +28,11 @@ from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
+from purra_interaction.runtime.executor import takeover
 from purra_interaction.runtime.executor.runner import Runner
 from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
 from purra_interaction.storage.operations import claims, leases
-from purra_interaction.storage.operations.leases import Lease, Snapshot
+from purra_interaction.storage.operations.leases import Lapsed, Lease, Snapshot
 from purra_interaction.storage.records import rows
 from purra_interaction.storage.records.rows import Scope
 
@@ -93,10 +94,12 @@ class Dispatcher:
         busy, room = frozenset(self.active), self.concurrency - len(self.active)
         try:
             # Read even when there is no room, since this read also applies expiries and deadlines.
-            waiting = await self.backend.read_after_timers(
-                self.me.scope, lambda tx: claims.has_work(tx, self.me, busy, room)
+            waiting, lapsed = await self.backend.read_after_timers(
+                self.me.scope, lambda tx: claims.look(tx, self.me, busy, room)
             )
-            for lease in await self.claim(busy, room) if waiting and not self.stopping else ():
+            abandoned = await takeover.abandoned(self.backend, lapsed, lambda: self.stopping)
+            claiming = waiting and not self.stopping
+            for lease in await self.claim(busy, room, abandoned) if claiming else ():
                 self.active.add(lease.root_id)
                 tasks.start_soon(self.execute, lease)
         except StorageError as error:
@@ -110,13 +113,15 @@ class Dispatcher:
         self.fault = ""
         return True
 
-    async def claim(self, busy: frozenset[str], room: int) -> list[Lease]:
+    async def claim(self, busy: frozenset[str], room: int, abandoned: Lapsed) -> list[Lease]:
         backend = self.backend
         owner = backend.database.new_owner()
         try:
             with anyio.CancelScope(shield=True):
                 found = await backend.write(
-                    lambda tx: claims.claim(tx, self.me, busy, room, owner, backend.lease)
+                    lambda tx: claims.claim(
+                        tx, self.me, busy, room, owner, backend.lease, abandoned
+                    )
                 )
         except BaseException:
             with anyio.CancelScope(shield=True), suppress(StorageError):

@@ -108,6 +108,13 @@ def update(table: sa.Table, by: str, *columns: str) -> sa.Update:
     )
 
 
+def unless_locked(key: sa.Column[Any]) -> Any:
+    """A condition for `update` by this key: skip the row if another transaction has locked it."""
+    same = key.table.alias("same").c[key.key]
+    row = sa.select(same).where(same == param("which"))
+    return key == row.with_for_update(key_share=True, skip_locked=True).scalar_subquery()
+
+
 def unindexed(column: Any) -> Any:
     """Stop the planner from using this text column's index, which matches too many rows."""
     return column.concat(sa.literal_column("''"))

@@ -106,8 +106,8 @@ def refuse_held(tx: Tx, id: str) -> None:
         raise Conflict(f"Another caller is resuming request {id}. Try again when it has finished.")
 
 
-def renew(tx: Tx, id: str, owner: str, length: int) -> None:
-    _RENEW.run(tx, which=id, holder=owner, owner=owner, held_until=tx.now + length)
+def renew(tx: Tx, id: str, owner: str, length: int) -> bool:
+    return bool(_RENEW.run(tx, which=id, holder=owner, owner=owner, held_until=tx.now + length))
 
 
 def release(tx: Tx, id: str, owner: str) -> None:

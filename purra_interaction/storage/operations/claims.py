@@ -7,7 +7,7 @@ from functools import cache
 import sqlalchemy as sa
 
 from purra_interaction.storage.engine.query import Query, Tx, among, param, select, spread, update
-from purra_interaction.storage.operations.leases import Lease
+from purra_interaction.storage.operations.leases import Lapsed, Lease, lapsed
 from purra_interaction.storage.records.rows import Root, Scope
 from purra_interaction.storage.tables import runs
 
@@ -43,16 +43,35 @@ class Claimant:
     preset_ids: tuple[str, ...]
 
 
-def has_work(tx: Tx, claimant: Claimant, busy: Set[str], limit: int) -> bool:
-    return bool(_next(tx, claimant, busy, limit, lock=False))
+def look(tx: Tx, claimant: Claimant, busy: Set[str], limit: int) -> tuple[bool, Lapsed]:
+    """Whether there is anything to claim, and which of it has an owner who may yet renew."""
+    found = _next(tx, claimant, busy, limit, lock=False)
+    return bool(found), lapsed(tx, found)
 
 
 def claim(
-    tx: Tx, claimant: Claimant, busy: Set[str], limit: int, owner: str, length: int
+    tx: Tx,
+    claimant: Claimant,
+    busy: Set[str],
+    limit: int,
+    owner: str,
+    length: int,
+    abandoned: Lapsed | None = None,
 ) -> list[Lease]:
-    """Lease up to `limit` trees to a worker that is executing those in `busy`."""
+    """Lease up to `limit` trees to a worker that is executing those in `busy`.
+
+    If `abandoned` is given, no other lapsed lease is taken from an owner who may be alive.
+    """
     leases = []
-    for root in _next(tx, claimant, busy, limit, lock=True):
+    found = _next(tx, claimant, busy, limit, lock=True)
+    ended = lapsed(tx, found)
+    for root in found:
+        if (
+            abandoned is not None
+            and root.id in ended
+            and ended[root.id] > abandoned.get(root.id, 0)
+        ):
+            continue
         lease = Lease.on(root, owner, length, not root.owner_is_dead(tx))
         values = {"fence": lease.fence, "runnable_at": tx.now + length, "deaths": lease.deaths}
         _CLAIM.run(tx, which=root.num, owner=owner, **values)

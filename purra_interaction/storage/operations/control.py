@@ -18,7 +18,7 @@ def change_tree(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda dra
     """Apply a change to a locked tree, after any deadline or expiry that is due."""
     draft = Draft(journal.load(tx, root), tx.now)
     freed: Json = {}
-    if root.status == "running" and runs.is_free(tx, root):
+    if root.status == "running" and runs.is_free(tx, root) and not _spares_owner(tx, root, change):
         # Record that the last executor is gone first, or the time since it died would count
         # towards `max_active_time`.
         control.take(
@@ -28,6 +28,16 @@ def change_tree(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda dra
     timers.apply_timers(draft)
     change(draft)
     return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
+
+
+def _spares_owner(tx: Tx, root: Root, change: Callable[[Draft], None]) -> bool:
+    """Whether the tree runs on after the change, under an owner who may be about to renew."""
+    if root.owner is None or root.owner_is_dead(tx):
+        return False
+    trial = Draft(journal.load(tx, root), tx.now)
+    timers.apply_timers(trial)
+    change(trial)
+    return trial.tree.root.status == "running"
 
 
 def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:

@@ -8,7 +8,7 @@ executor last saw them. So one that was frozen past its lease, and has been repl
 nothing when it wakes.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import sqlalchemy as sa
@@ -20,18 +20,35 @@ from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.history import Earlier
 from purra_interaction.domain.types.requests import Grant
 from purra_interaction.storage import tables
-from purra_interaction.storage.engine.query import Query, Tx, among, param, spread, update
+from purra_interaction.storage.engine.query import (
+    Query,
+    Tx,
+    among,
+    param,
+    spread,
+    unless_locked,
+    update,
+)
 from purra_interaction.storage.records import grants, journal, rows, runs
 from purra_interaction.storage.records.rows import Root, Scope
 
 _c = tables.runs.c
 _held = (_c.owner == param("holder"),)
-_RENEW = Query[None](update(tables.runs, "id", "runnable_at").where(*_held))
+_RENEW = Query[None](update(tables.runs, "id", "runnable_at").where(*_held, unless_locked(_c.id)))
+# It must change the row, or it would succeed on a full disk. It moves the lease's end back by a
+# microsecond, so that nobody takes it for a renewal.
+_PROBE = Query[None](
+    update(tables.runs, "id")
+    .where(_c.owner.is_not(None), _c.runnable_at <= param("ended"), unless_locked(_c.id))
+    .values(runnable_at=_c.runnable_at - 1)
+)
 _RELEASE = Query[None](update(tables.runs, "id", "owner", "runnable_at").where(*_held))
 _MARKS_PAGE = 32  # short pages are padded, so that one statement does for all
 _MARKS = Query[tuple[str, int, str | None]](
     sa.select(_c.id, _c.seq, _c.owner).where(among(_c.id, _MARKS_PAGE))
 )
+
+Lapsed = Mapping[str, int]  # root id -> when its lease ran out
 
 
 class Outdated(Exception):
@@ -49,6 +66,7 @@ class Snapshot:
     definitions: dict[str, Definition]
     free: bool
     owner_may_live: bool
+    lapsed: Lapsed
 
 
 @dataclass(slots=True)
@@ -84,7 +102,9 @@ def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
     used = {run.begun.definition for run in tree.runs.values() if run.live}
     definitions = {id: runs.definition(tx, id) for id in used}
     may_live = not root.owner_is_dead(tx)
-    return Snapshot(root, tree, earlier, definitions, runs.is_free(tx, root), may_live)
+    return Snapshot(
+        root, tree, earlier, definitions, runs.is_free(tx, root), may_live, lapsed(tx, [root])
+    )
 
 
 def commit(
@@ -118,8 +138,25 @@ def commit(
     return after
 
 
-def renew(tx: Tx, lease: Lease) -> None:
-    _RENEW.run(tx, which=lease.root_id, holder=lease.owner, runnable_at=tx.now + lease.length)
+def renew(tx: Tx, lease: Lease) -> bool:
+    """False if the lease is not held, or its row is locked: waiting would hold up other writes."""
+    until = tx.now + lease.length
+    return bool(_RENEW.run(tx, which=lease.root_id, holder=lease.owner, runnable_at=until))
+
+
+def lapsed(tx: Tx, roots: Iterable[Root]) -> Lapsed:
+    """Of these trees, those whose lease has run out though their owner may be alive."""
+    return {
+        root.id: root.runnable_at
+        for root in roots
+        if root.owner and root.runnable_at is not None
+        if root.runnable_at <= tx.now and not root.owner_is_dead(tx)
+    }
+
+
+def still_lapsed(tx: Tx, seen: Lapsed) -> Lapsed:
+    """Those that have not been renewed since, though this write shows that they could be."""
+    return {id: ended for id, ended in seen.items() if _PROBE.run(tx, which=id, ended=ended)}
 
 
 def release(tx: Tx, lease: Lease) -> None:

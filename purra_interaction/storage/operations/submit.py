@@ -45,7 +45,9 @@ def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
     tx.woke = True
     if turn not in (None, 1):
         return new.run_id, None
-    return new.run_id, Snapshot(root, tree, Earlier(), {}, free=True, owner_may_live=True)
+    return new.run_id, Snapshot(
+        root, tree, Earlier(), {}, free=True, owner_may_live=True, lapsed={}
+    )
 
 
 def _next_turn(tx: Tx, scope: str, conversation: str) -> int:

@@ -47,25 +47,18 @@ def test_an_executor_rides_out_a_short_outage(side, new_world):
     assert_no_work_was_wasted("payment", endings, new_world)
 
 
-def test_an_executor_that_gives_up_hands_back_what_it_has_done(new_world):
+def test_only_an_executor_that_holds_no_outcome_gives_up(new_world):
     endings = sweeps.failing_writes("payment", new_world, "before", length=RUNNER_TRIES)
-    assert had("storage error", endings) == endings
+    assert 0 < len(had("storage error", endings)) < len(endings)
     assert not had("lease outwaited", endings)
     assert_no_work_was_wasted("payment", endings, new_world)
 
 
 @pytest.mark.on("sqlite")
-def test_an_executor_that_cannot_hand_back_frees_its_lease(new_world):
-    endings = sweeps.failing_writes("payment", new_world, "before", length=2 * RUNNER_TRIES)
-    assert not had("lease outwaited", endings)
-    assert any(ending.reconciled == ["done"] for ending in endings)
-
-
-@pytest.mark.on("sqlite")
 @pytest.mark.parametrize("name", VARIED)
-def test_an_outage_that_outlasts_the_executor_is_recovered_from_like_a_crash(name, new_world):
+def test_a_long_outage_costs_no_call(name, new_world):
     endings = sweeps.failing_writes(name, new_world, "before", length=2 * RUNNER_TRIES + 1)
-    assert had("lease outwaited", endings)
+    assert_no_work_was_wasted(name, endings, new_world)
 
 
 @pytest.mark.anyio
