@@ -65,7 +65,7 @@ def test_one_model_serves_many_loops_and_threads_without_a_warning(server):
         import gc, sys
         from concurrent.futures import ThreadPoolExecutor
         import anyio
-        from purra_interaction.domain.messages import UserMessage
+        from purra_interaction import UserMessage
         from purra_interaction.errors import ModelError
         from purra_interaction.providers import model_from_name
         from purra_interaction.runtime.model import ModelRequest

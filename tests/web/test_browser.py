@@ -307,7 +307,7 @@ def test_updates_and_reloads_around_a_pause_disturb_nothing(page, start, store):
 
 def test_a_reload_asks_before_it_loses_input(page, start):
     asked = []
-    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.close_nowait()))
+    page.on("dialog", lambda dialog: (asked.append(dialog.type), dialog.dismiss()))
     page.goto(start(Script(ask("a", "First?"), "Done.")))
     page.get_by_label("First?").click()
     page.reload()
