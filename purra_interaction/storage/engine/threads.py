@@ -1,4 +1,4 @@
-"""Threads that each own one connection, and serve a queue of operations with it."""
+"""Threads that serve a queue of operations, each with one connection at a time."""
 
 import atexit
 import os
@@ -22,7 +22,7 @@ class Job(NamedTuple):
 
 
 class JobRunner(Protocol):
-    """Runs one thread's jobs, on a connection of its own."""
+    """Runs one thread's jobs, on a connection that no other thread is using."""
 
     def serve(self, jobs: list[Job]) -> None:
         """Run the jobs and resolve their futures. The list is empty after an idle timeout."""
@@ -34,11 +34,20 @@ class JobRunner(Protocol):
 
 
 class ConnectionThreads:
-    """Up to `threads` threads, started as needed, each taking up to `batch` jobs at a time."""
+    """Up to `threads` threads, started as needed, each taking up to `batch` jobs at a time.
+
+    `run_in_this_thread` uses `connect_in_caller`, if it is given, in place of `connect`.
+    """
 
     def __init__(
-        self, name: str, connect: Callable[[], JobRunner], threads: int, batch: int
+        self,
+        name: str,
+        connect: Callable[[], JobRunner],
+        threads: int,
+        batch: int,
+        connect_in_caller: Callable[[], JobRunner] | None = None,
     ) -> None:
+        self._connect_in_caller = connect_in_caller or connect
         self._name, self._connect, self._max_threads, self._batch = name, connect, threads, batch
         self._queue: SimpleQueue[Job | None] = SimpleQueue()
         self._threads: list[threading.Thread] = []
@@ -52,12 +61,17 @@ class ConnectionThreads:
         future: Future[T] = Future()
         with self._mutex:
             self._refuse_closed()
+            if len(self._threads) < min(self._max_threads, len(self._unfinished) + 1):
+                self._try_to_start()
+            if not self._threads:
+                raise StorageError(
+                    "Cannot start a thread for the database. Raise this process's limit on "
+                    "threads or memory, and try again."
+                )
             if len(self._threads) < self._max_threads:
                 # Drop a future once it finishes: its error's traceback would keep the store alive.
                 self._unfinished.add(future)
                 future.add_done_callback(self._unfinished.discard)
-                if len(self._threads) < len(self._unfinished):
-                    self._start()
             self._queue.put(Job(operation, future))
         return future
 
@@ -65,15 +79,15 @@ class ConnectionThreads:
         """Run the operation in this thread, on a connection of its own."""
         self._refuse_closed()
         future: Future[T] = Future()
-        with closing(self._connect()) as runner:
+        with closing(self._connect_in_caller()) as runner:
             runner.serve([Job(operation, future)])
         return future.result()
 
     def ensure_started(self) -> None:
-        """Start a thread if none is running, even though there is no job."""
+        """Try to start a thread if none is running, even though there is no job."""
         with self._mutex:
             if not self._threads and not self.closed:
-                self._start()
+                self._try_to_start()
 
     def close_nowait(self) -> None:
         """Tell the threads to end. It takes no lock, so a finalizer may call it at any point."""
@@ -90,10 +104,11 @@ class ConnectionThreads:
         if self.closed:
             raise StorageError("The store is closed. Open a new one.")
 
-    def _start(self) -> None:
+    def _try_to_start(self) -> None:
         thread = threading.Thread(target=self._work, name=self._name, daemon=True)
-        thread.start()
-        self._threads.append(thread)
+        with suppress(RuntimeError):  # the system grants no more threads; the next job tries again
+            thread.start()
+            self._threads.append(thread)
 
     def _finish_and_join(self) -> None:
         for _ in self._threads:

@@ -3,11 +3,12 @@
 import shutil
 import socket
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from purra_interaction import Worker
-from tests.storage.postgres.helpers import new_schema, sql
+from tests.storage.postgres.helpers import holding, new_schema, sql
 from tests.storage.sqlite.helpers import asker
 from tests.support.postgres_server import free_port, unprivileged
 from tests.support.prerequisites import require
@@ -63,3 +64,24 @@ def test_runs_pause_and_finish_through_a_transaction_pooler(db, reopen):
     for _ in range(2):  # on each of the pooler's connections
         found = sql(db.partition("?")[0], f"{left} UNION SELECT name FROM pg_prepared_statements")
         assert {name for [name] in found} <= {"client_encoding"}
+
+
+def test_a_worker_polls_and_leaves_no_pooled_connection_listening(db, reopen):
+    store, elsewhere = reopen(), asker(reopen())
+    worker = Worker(asker(store))
+    store._backend.database.listen()
+
+    with store.sync, ThreadPoolExecutor(1) as thread:
+        working = thread.submit(worker.sync.run)
+        try:
+            for _ in range(2):  # the second is submitted to a worker that is idle
+                run = elsewhere.sync.submit("Ship it")
+                until(lambda run=run: run.sync.info().status == "waiting")
+        finally:
+            worker.sync.stop()
+        working.result()
+
+    url = db.partition("?")[0]
+    with holding(url, "SELECT") as one, holding(url, "SELECT") as other:
+        for pooled in (one, other):
+            assert pooled.execute("SELECT pg_listening_channels()").fetchall() == []

@@ -1,6 +1,6 @@
 """PostgreSQL's connections: how each runs a transaction, and reconnects after an outage.
 
-A write leaves a receipt: a row for its connection, with a number that rises with each operation.
+A write leaves a receipt: a row for its writer thread, with a number that rises with each operation.
 If the connection is lost during the commit, the next attempt finds from the receipt whether that
 commit happened. (The transaction's id could not tell: after a crash, the server reuses ids.)
 """
@@ -20,6 +20,7 @@ from purra_interaction.base.times import SECOND
 from purra_interaction.errors import StorageError
 from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.database import Database
+from purra_interaction.storage.engine.postgres.pool import Pool
 from purra_interaction.storage.engine.postgres.server import DURABLY, PostgresServer, timeouts
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.threads import Job
@@ -52,68 +53,64 @@ class _Cursor(psycopg.Cursor[Any]):
             self.execute(query, params)
 
 
-class _Connection:
-    def __init__(self, database: Database, server: PostgresServer) -> None:
-        self.database, self.server = database, server
-        self.connection: psycopg.Connection[Any] | None = None
+class _Transacting(ABC):
+    def __init__(self, database: Database, server: PostgresServer, pool: Pool) -> None:
+        self.database, self.server, self.pool = database, server, pool
+        pool.join()
+
+    @abstractmethod
+    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> Any:
+        """Run the job in one transaction, and return its result."""
 
     def idle_timeout(self) -> float | None:
         return None
 
     def close(self) -> None:
-        if self.connection:
-            self.connection.close()
-            self.connection = None
-
-
-class _Transacting(_Connection, ABC):
-    @abstractmethod
-    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
-        """Run the job in one transaction, and resolve its future."""
+        self.pool.leave()
 
     def serve(self, jobs: list[Job]) -> None:
         for job in jobs:
-            self.run_with_retries(job)
+            self.run(job)
 
-    def run_with_retries(self, job: Job) -> None:
+    def run(self, job: Job) -> None:
+        job.future.set_result(self.run_with_retries(job))
+
+    def run_with_retries(self, job: Job) -> Any:
         server, races, pause, lost_at = self.server, 0, 0.0, float("inf")
         while True:
-            reused = self.connection is not None
+            connection = None
             try:
-                return self.attempt(job, self.opened())
+                connection = self.pool.borrow()
+                return self.attempt(job, connection)
             except psycopg.Error as error:
-                if self.connection is None or self.connection.closed:
+                if connection is None or connection.closed:
+                    # An idle connection may have ended long ago, so it says nothing of the server.
+                    maybe_stale = connection is not None and lost_at == float("inf")
                     # Time the job as well as the outage. Otherwise a job that itself breaks every
                     # connection would be retried for ever, as each reconnection ends the outage.
                     now = time.monotonic()
                     lost_at = min(lost_at, server.outage.note(now))
-                    again = server.reached and (reused or server.outage.is_recent(lost_at, now))
+                    in_time = maybe_stale or server.outage.is_recent(lost_at, now)
+                    again = server.reached and in_time
                 else:
                     races += 1
                     again = _is_race(error, races)
-                if isinstance(error, errors.ReadOnlySqlTransaction):
-                    _Connection.close(self)  # after a failover, a new one may reach the primary
+                if connection and isinstance(error, errors.ReadOnlySqlTransaction):
+                    connection.close()  # after a failover, a new one may reach the primary
                 if not again:
                     raise server.address.translate(error) from error
             finally:
-                self.roll_back()
+                if connection:
+                    self.give_back(connection)
             time.sleep(pause)
             pause = min(max(pause * 2, 0.02), 1)
 
-    def opened(self) -> psycopg.Connection[Any]:
-        if self.connection is None:
-            self.connection = self.server.connect()
-            # Discard notifications. Behind a pooler, those meant for other clients can arrive
-            # here, and the driver would keep them for ever.
-            self.connection.add_notify_handler(lambda notification: None)
-        return self.connection
-
-    def roll_back(self) -> None:
-        if self.connection:
-            try:
-                self.connection.rollback()
-            except psycopg.Error:
-                _Connection.close(self)
+    def give_back(self, connection: psycopg.Connection[Any]) -> None:
+        try:
+            connection.rollback()
+        except psycopg.Error:
+            connection.close()
+        self.pool.give_back(connection)
 
     def begin(
         self, connection: psycopg.Connection[Any], isolation: str, query: str
@@ -129,31 +126,34 @@ class _Transacting(_Connection, ABC):
 
 
 class Reader(_Transacting):
-    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
+    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> Any:
         tx, _ = self.begin(connection, "REPEATABLE READ READ ONLY", _STATE)
-        job.future.set_result(job.operation(tx))
+        return job.operation(tx)
 
 
 class Writer(_Transacting):
-    def __init__(self, database: Database, server: PostgresServer) -> None:
-        super().__init__(database, server)
+    def __init__(self, database: Database, server: PostgresServer, pool: Pool) -> None:
+        super().__init__(database, server, pool)
         self.name, self.serial = new_id("writer"), 0
         # The transaction and result of an attempt whose COMMIT was sent, and may have happened.
         self.committing: tuple[Tx, Any] | None = None
 
-    def run_with_retries(self, job: Job) -> None:
+    def run(self, job: Job) -> None:
         self.serial += 1
         try:
-            super().run_with_retries(job)
+            tx, result = self.run_with_retries(job)
         except StorageError as error:
             if self.committing:
                 raise StorageError(f"{error} {_IN_DOUBT}") from error
             raise
         finally:
             self.committing = None
+        job.future.set_result(result)
+        if self.database.listener:
+            self.database.listener.committed(tx)
 
-    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> None:
-        database, server = self.database, self.server
+    def attempt(self, job: Job, connection: psycopg.Connection[Any]) -> tuple[Tx, Any]:
+        server = self.server
         receipt = _RECEIPT.format(writer=self.name, serial=self.serial)
         query = f"{receipt} {_STATE}, EXISTS (SELECT FROM receipt), {DURABLY}"
         # If the last attempt's transaction is still open, this waits on its receipt until it ends.
@@ -165,46 +165,65 @@ class Writer(_Transacting):
                 connection.execute("SELECT pg_notify(%s, %s)", [_CHANNEL, _payload(server)])
             self.committing = tx, result
             commit(connection)
-        job.future.set_result(self.committing[1])
-        if database.listener:
-            database.listener.committed(self.committing[0])
+        return self.committing
 
     def close(self) -> None:
         """Delete our receipt, and those that killed processes left long ago."""
-        if self.connection:
+        if connection := self.pool.borrow_open(timeout=1):
             with suppress(psycopg.Error):
-                self.connection.execute(
+                connection.execute(
                     f"BEGIN; {self.server.search_path} SET LOCAL lock_timeout = '1s';"
                     f"{_AWAIT_MIGRATION}; DELETE FROM purra_receipts WHERE writer = '{self.name}'"
                     f" OR at < {_NOW} - {_RECEIPT_LIFE}; COMMIT"
                 )
+            self.give_back(connection)
         super().close()
 
 
-class NotifyListener(_Connection):
+class NotifyListener:
     """Receives NOTIFY when another process makes a run ready. Workers also poll, as a fallback."""
 
-    pause = 0.0
+    def __init__(self, database: Database, server: PostgresServer, pool: Pool) -> None:
+        self.database, self.server, self.pool = database, server, pool
+        self.connection: psycopg.Connection[Any] | None = None
+        self.behind_pooler = False
+        self.pause = 0.0
 
     def idle_timeout(self) -> float | None:
-        return self.pause
+        return None if self.behind_pooler else self.pause
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.close()
+            self.connection = None
 
     def serve(self, jobs: list[Job]) -> None:
+        self.pause = 1
+        # If the pool is starved, this may be the only connection that the server grants.
+        if not self.behind_pooler and not self.pool.starved:
+            with suppress(psycopg.Error):
+                if connection := self.connection or self.listen():
+                    self.receive(connection)
+                    self.pause = 0
+                    return
+        self.close()
+
+    def listen(self) -> psycopg.Connection[Any] | None:
+        """None behind a pooler, where LISTEN would stay on a connection that others then use."""
+        self.connection = connection = self.server.address.connect()
+        # A pooler greets its client with a made-up process id, as it has no one process to name.
+        [(pid,)] = connection.execute("SELECT pg_backend_pid()").fetchall()
+        self.behind_pooler = pid != connection.info.backend_pid
+        if self.behind_pooler:
+            return None
+        connection.execute(f"LISTEN {_CHANNEL}")
+        if self.database.listener:
+            self.database.listener.changed()  # we missed any notification sent before now
+        return connection
+
+    def receive(self, connection: psycopg.Connection[Any]) -> None:
         database, server = self.database, self.server
-        try:
-            if self.connection is None:
-                self.connection = server.address.connect()
-                self.connection.execute(f"LISTEN {_CHANNEL}")
-                if database.listener:
-                    database.listener.changed()  # we missed any notification sent before now
-            payloads = {
-                note.payload for note in self.connection.notifies(timeout=0.1, stop_after=1)
-            }
-        except psycopg.Error:
-            self.close()
-            self.pause = 1
-            return
-        self.pause = 0
+        payloads = {note.payload for note in connection.notifies(timeout=0.1, stop_after=1)}
         in_our_schema = {text for text in payloads if text.rpartition(" ")[0] == server.schema}
         if in_our_schema - {_payload(server)} and database.listener:
             database.listener.changed()

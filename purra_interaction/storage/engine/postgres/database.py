@@ -13,6 +13,7 @@ from purra_interaction.storage.engine.backup_file import write_backup
 from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.postgres.address import Address
 from purra_interaction.storage.engine.postgres.connections import NotifyListener, Reader, Writer
+from purra_interaction.storage.engine.postgres.pool import Pool
 from purra_interaction.storage.engine.postgres.server import PostgresServer, timeouts
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.sqlite.database import SqliteDatabase
@@ -28,14 +29,26 @@ class PostgresDatabase(Database):
     ) -> None:
         self.server = server = PostgresServer(address, clock, create)
         self.name, self.location = address.name, address.url
+        pool = Pool(server)
+
+        def long_reader() -> Reader:
+            # It has a pool of its own, as a fork does not wait for it. The idle connections make
+            # room, in case the server grants no more.
+            pool.close_idle()
+            return Reader(self, server, Pool(server))
+
         self.readers = ConnectionThreads(
-            "purra-reader", lambda: Reader(self, server), pool_size // 2, batch=1
+            "purra-reader",
+            lambda: Reader(self, server, pool),
+            pool_size // 2,
+            batch=1,
+            connect_in_caller=long_reader,
         )
         self.writers = ConnectionThreads(
-            "purra-writer", lambda: Writer(self, server), -(-pool_size // 2), batch=1
+            "purra-writer", lambda: Writer(self, server, pool), -(-pool_size // 2), batch=1
         )
         self.listeners = ConnectionThreads(
-            "purra-listener", lambda: NotifyListener(self, server), threads=1, batch=1
+            "purra-listener", lambda: NotifyListener(self, server, pool), threads=1, batch=1
         )
 
     def now(self) -> int:
