@@ -1,4 +1,4 @@
-"""Run workers and answerers on one database under random SIGKILL and SIGSTOP, then audit it.
+"""Run workers and answerers on one database under random signals and faults, then audit it.
 
 The seed fixes the answers and the dice behind the signals, not what the OS schedules between them.
 """
@@ -32,8 +32,17 @@ def parse(argv):
     parser.add_argument("--db", help="a path or URL; the soak adds scopes (default: a new file)")
     for name, default in {"workers": 4, "answerers": 2, "runs": 500, "kills": 500}.items():
         parser.add_argument(f"--{name}", type=positive, default=default, help=f"default: {default}")
+    parser.add_argument(
+        "--faults",
+        type=int,
+        help="stalled writers, and full disks (SQLite) or lost connections (PostgreSQL); "
+        "default: one for every 25 kills",
+    )
     parser.add_argument("--seed", type=int, default=1, help="default: 1")
-    return parser.parse_args(argv)
+    options = parser.parse_args(argv)
+    if options.faults is None:
+        options.faults = options.kills // 25
+    return options
 
 
 async def warm_up(world):
@@ -63,7 +72,7 @@ def main(argv=None):
     world = World(db, folder.name, folder / "records", options.seed)
     print(
         f"{options.runs} runs, {options.workers} workers, {options.answerers} answerers, "
-        f"{options.kills} kills, seed {options.seed}",
+        f"{options.kills} kills, {options.faults} faults, seed {options.seed}",
         flush=True,
     )
 
@@ -71,7 +80,7 @@ def main(argv=None):
     store = world.open()
     with store.sync:
         try:
-            crew.torment(options.kills, options.runs)
+            crew.torment(store, options.kills, options.faults, options.runs)
             calmed = time.monotonic()
             await_completion(store, crew, options.runs)
         finally:
@@ -80,7 +89,7 @@ def main(argv=None):
             "seconds of signals": calmed - began,
             "seconds to finish": time.monotonic() - calmed,
         }
-        audit = Audit(world, store)
+        audit = Audit(world, store, crew.absences)
         anyio.run(audit.everything, options.runs)
 
     violations = crew.violations + audit.violations
@@ -88,7 +97,7 @@ def main(argv=None):
     for name, figure in figures.items():
         print(f"{name:32}{round(figure, 1):>8}")
     if violations:
-        print(*violations, f"The records and the log are in {folder}", sep="\n", file=sys.stderr)
+        print(*violations, f"The records and the logs are in {folder}", sep="\n", file=sys.stderr)
         return 1
     shutil.rmtree(folder)
     return 0

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import anyio
 
-from purra_interaction import Conflict, RequestClosed, Worker
+from purra_interaction import Conflict, RequestClosed, StorageError, Worker
 
 DIED_TOO_OFTEN = "executors in a row died"
 _POLL = 0.05  # seconds
@@ -16,21 +16,26 @@ async def work(world, name):
 
 
 async def answer(world, name):
-    """Submit orders and settle whatever waits, racing the other answerers for all of it."""
     store = world.open()
     while True:
-        while (order := world.submitted.value) < world.released.value:
-            run = await world.agent.submit(str(order), key=str(order), store=store)
-            world.record(order, "submitted", run=run.id)
-            world.submitted.value = order + 1
-        waiting = await store.list_pending("waiting", limit=1000)
-        for request in random.sample(waiting, len(waiting)):
-            await settle(world, store, request, name)
-        for info in await store.list_runs("failed"):
-            if DIED_TOO_OFTEN in info.reason:
-                with suppress(Conflict):  # another answerer was first, and the run has completed
-                    await (await store.get_run(info.id)).proceed()
+        with suppress(StorageError):  # nothing was acknowledged, and the next pass tries again
+            await submit_and_settle(world, store, name)
         await anyio.sleep(_POLL)
+
+
+async def submit_and_settle(world, store, name):
+    """Submit orders and settle whatever waits, racing the other answerers for all of it."""
+    while (order := world.submitted.value) < world.released.value:
+        run = await world.agent.submit(str(order), key=str(order), store=store)
+        world.record(order, "submitted", run=run.id)
+        world.submitted.value = order + 1
+    waiting = await store.list_pending("waiting", limit=1000)
+    for request in random.sample(waiting, len(waiting)):
+        await settle(world, store, request, name)
+    for info in await store.list_runs("failed"):
+        if DIED_TOO_OFTEN in info.reason:
+            with suppress(Conflict):  # another answerer was first, and the run has completed
+                await (await store.get_run(info.id)).proceed()
 
 
 async def settle(world, store, request, name):

@@ -1,16 +1,18 @@
 """Comparing the database with what the processes recorded outside it."""
 
+import math
 from collections import Counter
 from itertools import pairwise
 
 from purra_interaction.admin import upkeep
 from tests.guarantees.soak.actors import DIED_TOO_OFTEN
+from tests.guarantees.soak.world import LEASE
 from tests.support import assert_valid_history, results_in
 
 
 class Audit:
-    def __init__(self, world, store):
-        self.world, self.store = world, store
+    def __init__(self, world, store, absences):
+        self.world, self.store, self.absences = world, store, absences
         self.figures, self.violations = Counter(), []
 
     def expect(self, holds, violation):
@@ -28,7 +30,7 @@ class Audit:
                 self.violations += [f"{name}: {fault}" async for fault in self.faults(info)]
         self.expect(not await self.store.list_pending(), "requests are still pending")
         self.violations += await upkeep.check(self.store)
-        log = self.world.log.read_text().splitlines() if self.world.log.exists() else []
+        log = [line for path in self.world.logs.iterdir() for line in path.read_text().splitlines()]
         self.violations += [line for line in log if line.startswith("ERROR")]
 
     async def faults(self, info):
@@ -39,8 +41,12 @@ class Audit:
         result, events = await run.wait(), await run.events()
         opened = [event for event in events if event.type == "request_opened"]
         requests = {event.request_id: await self.store.get(event.request_id) for event in opened}
-        self.count(events, requests.values(), records)
+        doubts = [event for event in opened if event.kind == "reconcile"]
+        needless = [e for e in doubts if self.is_needless(e, events, records("began to pay"))]
+        self.count(events, requests.values(), records, needless)
 
+        for event in needless:
+            yield f"{event.request_id} was needless: its worker lived, and was not frozen"
         if any(submitted["run"] != info.id for submitted in records("submitted")):
             yield "its key was acknowledged with another run"
         for settled in records("settled"):
@@ -76,7 +82,25 @@ class Audit:
             if event.type == "tool_finished":
                 finished.add(event.call_id)
 
-    def count(self, events, requests, records):
+    def is_needless(self, doubt, events, payments):
+        """Whether the attempt's worker was neither killed nor frozen before the request opened."""
+        starts = [event for event in events if event.type == "tool_started"]
+        began = max(e.at.timestamp() for e in starts if e.seq < doubt.seq)
+        retried = min((e.at.timestamp() for e in starts if e.seq > doubt.seq), default=math.inf)
+        payers = [payment["pid"] for payment in payments if began <= payment["at"] < retried]
+        # A freeze just before the attempt can leave its lease nearly spent.
+        since, until = began - LEASE, doubt.at.timestamp()
+        if payers:
+            absences = [span for pid in payers for span in self.absences[pid]]
+        else:  # the tool never began, so its worker is unknown: any signal of that time may be why
+            absences = [
+                (start, start if end == math.inf else end)
+                for spans in self.absences.values()
+                for start, end in spans
+            ]
+        return not any(start <= until and since <= end for start, end in absences)
+
+    def count(self, events, requests, records, needless):
         moves = [event for event in events if event.type == "status_changed"]
         doubts = [request for request in requests if request.kind == "reconcile"]
         starts = [event.name for event in events if event.type == "tool_started"]
@@ -88,6 +112,7 @@ class Audit:
                 "model calls lost": sum(e.type == "model_finished" and e.discarded for e in events),
                 "idempotent calls restarted": starts.count("reserve") - 1,
                 "reconcile requests": len(doubts),
+                "  needless": len(needless),
                 "  found paid": sum(r.decision.outcome == "done" for r in doubts),
                 "  retried": sum(r.decision.outcome == "retry" for r in doubts),
                 "  marked may_be_running": sum(r.call.may_be_running for r in doubts),

@@ -18,8 +18,11 @@ class World:
 
     def __init__(self, db, scope, folder, seed):
         self.db, self.scope, self.folder, self.seed = db, scope, folder, seed
-        folder.mkdir()
-        self.log = folder / "log"
+        self.on_postgres = db.startswith(("postgres://", "postgresql://"))
+        if self.on_postgres:
+            self.db += f"{'&' if '?' in db else '?'}application_name={scope}"
+        self.logs = folder / "logs"  # a file for each process
+        self.logs.mkdir(parents=True)
         self.agent = self._agent()
         self.released = RawValue("q")  # how many orders may be submitted by now
         self.submitted = RawValue("q")  # at least this many have been
@@ -57,6 +60,7 @@ class World:
         @tool(risk="high")
         def pay(order: int, amount: int, ctx: ToolContext) -> str:
             """Pay the amount."""
+            self.record(order, "began to pay", pid=os.getpid(), at=time.time())
             self.payer.value = os.getpid()
             return act(order, "paid", amount, ctx)
 
