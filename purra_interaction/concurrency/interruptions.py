@@ -35,7 +35,7 @@ async def pass_on_interruption(error: BaseException) -> None:
 
 def pass_on_exit(error: BaseException, cancelled: type = asyncio.CancelledError) -> None:
     """Raise if the called code was interrupted. Return if the error is its own failure."""
-    for each in _with_causes(error):
+    for each in with_causes(error):
         if isinstance(each, KeyboardInterrupt) or _exits_on_signal(each):
             raise each
     expected = (Exception, SystemExit, asyncio.CancelledError, cancelled)
@@ -51,7 +51,7 @@ def leaves(error: BaseException) -> Iterator[BaseException]:
         yield error
 
 
-def _with_causes(error: BaseException) -> Iterator[BaseException]:
+def with_causes(error: BaseException) -> Iterator[BaseException]:
     """The error and those chained to it, except any that our own callers are handling."""
     callers = {frame for frame, _ in traceback.walk_stack(None)}
     todo, seen = [error], set()
@@ -61,6 +61,7 @@ def _with_causes(error: BaseException) -> Iterator[BaseException]:
             seen.add(id(each))
             yield each
             todo += each.exceptions if isinstance(each, BaseExceptionGroup) else ()
+            todo += [each.__cause__] if each.__cause__ else []
             under = each.__context__
             if under and under.__traceback__ and under.__traceback__.tb_frame not in callers:
                 todo.append(under)

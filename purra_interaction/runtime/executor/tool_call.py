@@ -18,6 +18,7 @@ from purra_interaction.domain.questions.question import Ask
 from purra_interaction.domain.rules import decide
 from purra_interaction.errors import OutcomeUnknown, UserInputRequired
 from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
+from purra_interaction.runtime.executor.transport_errors import request_may_have_arrived
 from purra_interaction.runtime.tools.results import content
 from purra_interaction.runtime.tools.tool import ActingTool, ToolContext
 
@@ -121,9 +122,16 @@ class ToolActivity(Activity):
                 )
             if isinstance(leaf, TimeoutError):
                 return self._interrupted("timeout", message=_describe(leaf)[:500])
+        described = "; ".join(map(_describe, errors))
+        if self._is_gated_and_not_idempotent() and request_may_have_arrived(error):
+            return self._interrupted("unknown", message=described[:500])
         if any(isinstance(leaf, UserInputRequired) for leaf in errors):
             return self._error(_NESTED_PAUSE)
-        return self._error("; ".join(map(_describe, errors)))
+        return self._error(described)
+
+    def _is_gated_and_not_idempotent(self) -> bool:
+        started = self._call.started
+        return bool(started and started.allowed_by and not started.idempotent)
 
     def _error(self, message: str) -> e.Entry:
         return decide.result(self._call, message[:_ERROR_LENGTH], is_error=True)
