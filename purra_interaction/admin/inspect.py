@@ -5,11 +5,10 @@ They import nothing from `storage` or `runtime`, so the few names that they need
 
 from collections.abc import Mapping
 
-import anyio
-
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.times import SECOND
+from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.rules.settle import Settlement
 from purra_interaction.runtime.follow.feed import Feed
 from purra_interaction.runtime.worker.notifier import Receiver as Receiver
@@ -43,14 +42,16 @@ def database_time(store: ClarificationStore) -> int:
 def resolve(store: ClarificationStore, prefix: str, *things: id_lookup.Thing) -> str:
     """The one id that starts with `prefix`. This call blocks."""
     read = store._backend.read
-    return anyio.run(read, lambda tx: id_lookup.resolve(tx, store._scope, prefix, things))
+    return run_blocking(read, lambda tx: id_lookup.resolve(tx, store._scope, prefix, things))
 
 
 def check_edit(store: ClarificationStore, id: str, arguments: Mapping[str, object]) -> None:
     """Raise what approving with these arguments would, and store nothing. This call blocks."""
     edit = Settlement("approve", {"arguments": arguments}, None, None, None)
-    decision = anyio.run(store._decision, id, edit)
-    anyio.run(store._backend.read, lambda tx: settle.rehearse(tx, store._scope, id, edit, decision))
+    decision = run_blocking(store._decision, id, edit)
+    run_blocking(
+        store._backend.read, lambda tx: settle.rehearse(tx, store._scope, id, edit, decision)
+    )
 
 
 def feed_of(run: Run, after: int = 0) -> Feed:

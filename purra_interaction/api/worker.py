@@ -11,7 +11,7 @@ from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.limits import check_count, check_name
 from purra_interaction.base.times import Duration, seconds
-from purra_interaction.concurrency.sync import Blocking, blocking
+from purra_interaction.concurrency.sync import Blocking, blocking, occupied_threads
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import Conflict, InvalidArgument
@@ -22,7 +22,7 @@ from purra_interaction.runtime.worker.notifier import Receiver, notifying
 
 class _Running(NamedTuple):
     dispatcher: Dispatcher
-    thread: int
+    threads: tuple[int, ...]
     done: Future[None]
 
 
@@ -102,7 +102,7 @@ class Worker:
         room = self._concurrency if self._specs else 0
         dispatcher = Dispatcher(backend, scope, self._specs, room, lambda: self._stop_by)
         done: Future[None] = Future()
-        self._running = _Running(dispatcher, threading.get_ident(), done)
+        self._running = _Running(dispatcher, occupied_threads(), done)
         try:
             if self._receivers:
                 wake = dispatcher.watch.signal.set
@@ -120,9 +120,9 @@ class SyncWorker(Blocking):
     run_until_idle = blocking(Worker.run_until_idle)
 
     def stop(self, grace: Duration | None = 30) -> None:
-        """On the worker's own thread, as in a signal handler, it only begins the stop."""
+        """On the thread that runs the worker, as in a signal handler, it only begins the stop."""
         running = self._target._begin_to_stop(grace)
-        if running and running.thread != threading.get_ident():
+        if running and threading.get_ident() not in running.threads:
             running.done.result()
 
 

@@ -72,7 +72,7 @@ def _execute(line, db, run_id):
                 line.send(first_text(events).text)
                 return statuses(events)
         except KeyboardInterrupt:
-            return [thread.name for thread in threading.enumerate() if "portal" in thread.name]
+            return run.sync.info().status
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def executing(db, reopen):
 def test_ctrl_c_in_a_blocking_stream_hands_the_run_back(executing):
     run, child = executing
     os.kill(child.process.pid, signal.SIGINT)
-    assert child.hear() == []
+    assert child.hear() == "ready"
     assert run.sync.info().status == "ready"
 
 
@@ -113,7 +113,7 @@ def test_ctrl_c_ends_a_blocking_call_whichever_thread_it_reaches(store):
     over = threading.Event()
 
     def hang(request):
-        while "select" not in sys._current_frames()[threading.main_thread().ident].f_code.co_name:
+        while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "receive":
             time.sleep(0.001)
         signal.pthread_kill(threading.get_ident(), signal.SIGINT)
         over.wait()

@@ -164,7 +164,7 @@ def pay_until_terminated(line, db, handler, by_worker):
     run = agent.sync.submit("Go")
     signal.signal(signal.SIGTERM, handler)
     with pytest.raises(SystemExit) as exit:
-        Worker(agent).sync.run_until_idle() if by_worker else run.sync.result()
+        anyio.run(Worker(agent).run_until_idle if by_worker else run.result)
     return exit.value.code
 
 
