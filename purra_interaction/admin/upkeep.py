@@ -15,7 +15,7 @@ from purra_interaction.storage.engine.copy import Progress
 from purra_interaction.storage.records import runs
 from purra_interaction.storage.upkeep import listing, relocate
 from purra_interaction.storage.upkeep.check import faults
-from purra_interaction.storage.upkeep.prune import prune_page
+from purra_interaction.storage.upkeep.prune import count_prunable, prune_some
 
 
 def _silent(done: int, total: int) -> None:
@@ -64,8 +64,14 @@ async def prune(
     await backend.read(backend.database.refusing_newer(lambda tx: None))  # also sets the clock
     before = backend.database.now() - span("older_than", older_than)
     async for page in _pages(store, progress):
-        operation = partial(prune_page, ids=page, before=before, dry_run=dry_run)
-        pruned += await backend.write(backend.database.refusing_newer(operation))
+        if dry_run:
+            count = partial(count_prunable, ids=page, before=before)
+            pruned += await backend.write(backend.database.refusing_newer(count))
+            continue
+        while page:
+            delete = partial(prune_some, ids=page, before=before)
+            deleted, page = await backend.write(backend.database.refusing_newer(delete))
+            pruned += deleted
     return pruned
 
 

@@ -1,5 +1,7 @@
 """Checking and pruning a database."""
 
+from pathlib import Path
+
 import pytest
 
 from purra_interaction import (
@@ -13,8 +15,10 @@ from purra_interaction import (
     Question,
     tool,
 )
+from purra_interaction.admin.inspect import location_of
 from purra_interaction.admin.upkeep import check, prune
 from purra_interaction.storage.tables import metadata
+from purra_interaction.storage.upkeep import prune as pruning
 from tests.support import Script, ask, call, make_agent, paused, resumed
 from tests.support.workers import Gate, status, stored, work_off, working
 
@@ -221,6 +225,28 @@ async def test_a_conversation_stays_while_any_turn_ended_lately(store, clock):
     clock.advance(2 * DAY)
     await failed.cancel()
     assert await prune(store, DAY) == 0
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("conversation", [None, "c"])
+async def test_prune_does_not_grow_the_log_by_all_that_it_deletes(store, conversation):
+    agent = make_agent(store, Script(*["x" * 2**19] * 24))
+    for _ in range(24):
+        await agent.run("Go", conversation=conversation)
+    await store._backend.write(lambda tx: tx.cursor.execute("PRAGMA secure_delete=ON").fetchall())
+    assert await prune(store, 0) == 24
+    assert Path(f"{location_of(store)}-wal").stat().st_size < 8 * 2**20
+
+
+async def test_an_interrupted_prune_leaves_a_conversation_readable(store, monkeypatch):
+    agent = make_agent(store, Script("one", "two", "three"))
+    turns = [(await agent.run("Go", conversation="c")).run_id for _ in range(3)]
+    monkeypatch.setattr(pruning, "TRANSACTION_SIZE", 1)
+    one_commit = await store._backend.write(lambda tx: pruning.prune_some(tx, turns, tx.now))
+    assert one_commit == (1, [turns[1]])
+    assert [run.id for run in await store.list_runs()] == turns[:2]
+    assert await check(store) == []
+    assert await prune(store, 0) == 2
 
 
 async def test_prune_keeps_to_its_scope(store, reopen):
