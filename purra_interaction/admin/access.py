@@ -1,7 +1,8 @@
 """What one person may see of a store, which can be several scopes but not all."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import anyio
 
@@ -14,10 +15,12 @@ from purra_interaction.domain.types.states import RequestKind, RequestState
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.records import requests, rows, runs
+from purra_interaction.storage.records import grants, requests, rows, runs
 from purra_interaction.storage.records.runs import Filter
 
 __all__ = ["Filter", "Person", "PersonView"]
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,7 @@ class PersonView:
 
     def __init__(self, store: ClarificationStore, person: Person) -> None:
         self.person, self._store = person, store
+        self.skipped: list[str] = []  # why each row that its last list left out could not be read
         self.scopes = None if store._scope is None else [store._scope]  # None is every scope
         if person.scopes is not ALL_SCOPES:
             self.scopes = sorted(filter(self._sees, person.scopes))
@@ -82,7 +86,7 @@ class PersonView:
     ) -> list[Request]:
         if after:
             await self.request(after)
-        return await self._store._read(
+        return await self._list(
             lambda tx: requests.pending(tx, None, state, kind, limit, after, self.scopes)
         )
 
@@ -90,7 +94,7 @@ class PersonView:
         for id in filter(None, (after, only.parent)):
             await self.run(id)
         only = replace(only, among=self.scopes)
-        return await self._store._read(lambda tx: runs.page(tx, None, only, limit, after))
+        return await self._list(lambda tx: runs.page(tx, None, only, limit, after))
 
     async def requests_of(self, run: RunInfo, ids: Sequence[str]) -> dict[str, Request]:
         def read(tx: Tx) -> dict[str, Request]:
@@ -113,12 +117,18 @@ class PersonView:
         return watch.changed
 
     async def grants(self) -> list[Grant]:
-        return [grant for grant in await self._store.grants() if self._sees(grant.scope)]
+        scopes: Sequence[str | None] = [None] if self.scopes is None else self.scopes
+        found = await self._list(lambda tx: [g for s in scopes for g in grants.standing(tx, s)])
+        return sorted(found, key=lambda grant: (grant.created_at, grant.id))
 
     async def revoke(self, id: str) -> Grant:
         if all(grant.id != id for grant in await self.grants()):
             raise rows.not_found("grant", id)
         return await self._store.revoke(id)
+
+    async def _list(self, read: Callable[[Tx], list[T]]) -> list[T]:
+        found, self.skipped = await self._store._read(lambda tx: (read(tx), tx.skipped))
+        return found
 
     def _sees(self, scope: str) -> bool:
         return self.scopes is None or scope in self.scopes

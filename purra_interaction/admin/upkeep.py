@@ -14,7 +14,7 @@ from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.copy import Progress
 from purra_interaction.storage.records import runs
 from purra_interaction.storage.upkeep import listing, relocate
-from purra_interaction.storage.upkeep.check import faults
+from purra_interaction.storage.upkeep.check import damaged_rows, faults
 from purra_interaction.storage.upkeep.prune import count_prunable, prune_some
 
 
@@ -36,9 +36,11 @@ async def check(store: ClarificationStore, progress: Progress = _silent) -> list
     )
     if problems:
         return problems
+    if store._scope is None:
+        problems += await anyio.to_thread.run_sync(backend.database.read_long, damaged_rows)
     async for page in _pages(store, progress):
         for id in page:
-            # One read for each, so that a row which the driver cannot decode hides no other.
+            # One read for each, so that a tree which cannot be read hides no other.
             name = f"{'Run' if is_run_id(id) else 'Request'} {id}"
             try:
                 found = await backend.read(backend.database.refusing_newer(partial(faults, id=id)))

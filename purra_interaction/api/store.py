@@ -282,7 +282,7 @@ class ClarificationStore:
 
     async def get_run(self, run_id: str, agent: "Agent | None" = None) -> Run:
         """A handle on a run. With the root's `agent`, it can execute the run too."""
-        await self._backend.read(lambda tx: rows.run(tx, self._scope, run_id))
+        await self._backend.read(lambda tx: rows.run(tx, self._scope, run_id, salvage=True))
         return Run(self._backend, self._scope, run_id, None if agent is None else _spec_of(agent))
 
     async def list_runs(

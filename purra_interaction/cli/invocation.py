@@ -17,6 +17,7 @@ from purra_interaction.admin.inspect import is_postgres, lease_seconds, location
 from purra_interaction.api.open import open_store
 from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
 from purra_interaction.cli.output.redact import has_password
+from purra_interaction.cli.output.skipped import naming_skipped
 from purra_interaction.cli.output.terminal import say, say_json, tell
 
 DEFAULT_DB = "purra.db"
@@ -119,7 +120,7 @@ def command(function: Command) -> Callable[..., int | None]:
         json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
         **given: Any,
     ) -> int | None:
-        with ExitStack() as cleanup:
+        with naming_skipped(), ExitStack() as cleanup:
             return function(Invocation(db, scope, json, cleanup), **given)
 
     _, *own = inspect.signature(function).parameters.values()

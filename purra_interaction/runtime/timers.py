@@ -83,7 +83,7 @@ class DueTimers:
             if not self._writing:
                 self._progress_at = time.monotonic()
             if (shared := self._writing.get(item)) is None:
-                write = self._database.write(partial(timers.apply_timers, due=item))
+                write = self._database.write(partial(timers.apply_timers, item=item))
                 shared = self._writing[item] = Future()
                 write.add_done_callback(partial(self._written, item))
             return shared

@@ -27,6 +27,7 @@ from purra_interaction.errors import (
     NotFound,
     RequestClosed,
     RevisionConflict,
+    UnreadableData,
 )
 
 
@@ -98,6 +99,8 @@ def _handle(store: ClarificationStore, id: str, by: str) -> Request | None:
                 prompts.discard_typed_ahead()
     except NotFound:
         tell(f"{id} has been deleted.")
+    except UnreadableData as error:
+        tell(f"{id} is left waiting. {error}")
         return None
     except Leave as leave:
         if leave.quit:

@@ -136,12 +136,12 @@ class _Stderr(logging.Handler):
 def logging_to_stderr() -> Iterator[None]:
     """Send the library's log to stderr only. The app's root handler would repeat it unescaped."""
     handler, level, propagate = _Stderr(), log.level, log.propagate
-    log.addHandler(handler)
+    others, log.handlers = log.handlers, [handler]
     log.setLevel(level or logging.INFO)
     log.propagate = False
     try:
         yield
     finally:
-        log.removeHandler(handler)
+        log.handlers = others
         log.setLevel(level)
         log.propagate = propagate

@@ -153,8 +153,8 @@ class Dispatcher:
             snapshot = await self.load(run_id)
             if lease.fits(snapshot) and not self.stopping:
                 released = await self.run_tree(snapshot, lease)
-        except NotFound:
-            pass  # cancelled and pruned since the claim
+        except NotFound:  # pruned since the claim, or else its row leads to no root
+            await self.skip(run_id, "Its row is damaged.")
         except Exception as error:
             await self.set_aside(run_id, error)
         finally:

@@ -74,7 +74,6 @@ class ReceiverSender:
         try:
             error = await self.send(attempt)
             outcome = partial(deliveries.record, attempt=attempt, error=error)
-            self.failures = self.failures + 1 if error else 0
         finally:
             with anyio.CancelScope(shield=True):
                 await self.backend.write(outcome)
@@ -89,7 +88,12 @@ class ReceiverSender:
         except NotFound:
             return None  # pruned since the claim
         except UnreadableData as error:
-            return self.failed(attempt, str(error))
+            return self.failed(attempt, str(error))  # which says nothing of the receiver's health
+        failure = await self.call_receiver(attempt, notification)
+        self.failures = self.failures + 1 if failure else 0
+        return failure
+
+    async def call_receiver(self, attempt: Attempt, notification: Notification) -> str | None:
         try:
             with anyio.move_on_after(TIMEOUT):
                 await call(self.receiver, notification)

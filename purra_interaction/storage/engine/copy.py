@@ -70,10 +70,10 @@ def _hash(rows: list[Row]) -> int:
 def _pages(tx: Tx) -> Iterator[tuple[sa.Table, list[Row]]]:
     for table in _TABLES:
         first, following = _selects(table)
-        page = first.all(tx)
+        page = first.intact(tx, name := f"table {table.name}")
         while page:
             yield table, page
-            page = following.all(tx, **dict(zip(table.c.keys(), page[-1], strict=True)))
+            page = following.intact(tx, name, **dict(zip(table.c.keys(), page[-1], strict=True)))
 
 
 @cache

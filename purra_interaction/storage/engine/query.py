@@ -1,20 +1,32 @@
 """Statements that are built with SQLAlchemy, compiled once, and run on the driver.
 
 Going through a SQLAlchemy connection costs several times what SQLite spends on a statement.
+
+A stored value that does not fit its column is read as a placeholder that does, so one damaged row
+cannot fail a query over many. Code that acts on a row's contents uses `checked` or `intact`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
-from itertools import starmap
 from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
+from purra_interaction.errors import Damaged
 from purra_interaction.storage.tables import AnyText
 
 Row = TypeVar("Row")
 param = sa.bindparam
+
+_COUNTS = range(2**31 - 1)  # leaves room to add one
+_TIMES = range(-(2**56), 2**58)  # a little more than the years 1 to 9999
+_UNREADABLE_TEXT = "\N{REPLACEMENT CHARACTER}"
+
+
+class Checked(NamedTuple, Generic[Row]):
+    row: Row
+    damaged: tuple[str, ...]  # the columns that were read as placeholders
 
 
 class Tx:
@@ -29,6 +41,7 @@ class Tx:
         self.is_dead = is_dead  # whether a lease's owner is known to have exited
         self.touched: dict[str, int] = {}  # root id -> its journal's new length
         self.woke = False  # whether workers have something new to do
+        self.skipped: list[str] = []  # why each row that a list left out could not be read
 
 
 class _Compiled:
@@ -39,8 +52,12 @@ class _Compiled:
         self.constants = {name: bind.value for name, bind in binds.items() if not bind.required}
         self.escaped = [name for name, bind in binds.items() if isinstance(bind.type, AnyText)]
         self.arrange = _in_order(compiled.positiontup) if dialect.positional else dict
-        columns = statement.exported_columns
-        self.unescaped = [i for i, col in enumerate(columns) if isinstance(col.type, AnyText)]
+        self.columns = [
+            (index, column, _valid_numbers(column), isinstance(column.type, AnyText))
+            for index, column in enumerate(statement.exported_columns)
+            if isinstance(column.type, sa.Text | AnyText)
+            or (isinstance(column, sa.Column) and isinstance(column.type, sa.Integer))
+        ]
 
     def bind(self, values: dict[str, Any]) -> Any:
         for name in self.escaped:
@@ -48,11 +65,31 @@ class _Compiled:
         values.update(self.constants)
         return self.arrange(values)
 
-    def load(self, row: Sequence[Any]) -> Sequence[Any]:
-        for index in self.unescaped:
-            if (text := row[index]) and "\\" in text:
-                row = (*row[:index], AnyText.unescape(text), *row[index + 1 :])
-        return row
+    def load(self, stored: Sequence[Any]) -> tuple[list[Any], tuple[str, ...]]:
+        """The row's values, and the names of its damaged columns."""
+        row = list(stored)
+        damaged: tuple[str, ...] = ()
+        for index, column, numbers, escaped in self.columns:
+            value = row[index]
+            if value is None or (numbers and type(value) is int and value in numbers):
+                continue
+            if not numbers and type(value) is str:
+                try:
+                    row[index] = AnyText.unescape(value) if escaped else value
+                    continue
+                except ValueError:
+                    pass
+            row[index] = 0 if numbers else _UNREADABLE_TEXT
+            damaged += (column.name,)
+        return row, damaged
+
+
+def _valid_numbers(column: sa.ColumnElement[Any]) -> range | None:
+    if not isinstance(column.type, sa.Integer):
+        return None
+    if column.name == "num":  # any will do, and paging must be able to get past it
+        return range(-(2**63), 2**63)
+    return _TIMES if isinstance(column.type, sa.BigInteger) else _COUNTS
 
 
 def _in_order(names: Sequence[str]) -> Callable[[dict[str, Any]], Any]:
@@ -82,13 +119,32 @@ class Query(Generic[Row]):
         tx.cursor.executemany(compiled.sql, [compiled.bind(values) for values in rows])
 
     def all(self, tx: Tx, /, **values: Any) -> list[Row]:
+        return [self._row(*row) for row, _ in self._load(tx, values)]
+
+    def checked(self, tx: Tx, /, **values: Any) -> list[Checked[Row]]:
+        return [Checked(self._row(*row), damaged) for row, damaged in self._load(tx, values)]
+
+    def intact(self, tx: Tx, what: str, /, **values: Any) -> list[Row]:
+        """As `all`, but raises `Damaged` rather than return a placeholder."""
+        loaded = list(self._load(tx, values))
+        if any(damaged for _, damaged in loaded):
+            raise damage_in(what)
+        return [self._row(*row) for row, _ in loaded]
+
+    def only_damaged(self, tx: Tx, /) -> list[Checked[Row]]:
+        return [Checked(self._row(*row), names) for row, names in self._load(tx, {}) if names]
+
+    def _load(self, tx: Tx, values: dict[str, Any]) -> Iterator[tuple[list[Any], tuple[str, ...]]]:
         compiled = self._compiled(tx.dialect)
-        rows = tx.cursor.execute(compiled.sql, compiled.bind(values)).fetchall()
-        return list(starmap(self._row, map(compiled.load, rows) if compiled.unescaped else rows))
+        return map(compiled.load, tx.cursor.execute(compiled.sql, compiled.bind(values)))
 
     def first(self, tx: Tx, /, **values: Any) -> Row | None:
         rows = self.all(tx, **values)
         return rows[0] if rows else None
+
+
+def damage_in(what: str) -> Damaged:
+    return Damaged(f"The stored {what} is damaged. Restore a backup.")
 
 
 def select(table: sa.Table, row: Any) -> sa.Select[Any]:

@@ -6,6 +6,7 @@ from functools import cache
 
 import sqlalchemy as sa
 
+from purra_interaction.base.ids import could_be_id
 from purra_interaction.storage.engine.query import Query, Tx, among, param, select, spread, update
 from purra_interaction.storage.operations.leases import Lapsed, Lease, lapsed
 from purra_interaction.storage.records.rows import Root, Scope
@@ -26,6 +27,7 @@ _RELEASE_ALL = Query[None](
     .where(_c.runnable_at.is_not(None), _c.owner == param("holder"))
     .values(owner=sa.null(), runnable_at=param("now"))
 )
+_SKIP_ROW = Query[None](update(runs, "num", "skipped_by"))
 _skippers = param("worker", type_=sa.Text).concat(sa.func.coalesce(_c.skipped_by, ""))
 _SKIP = Query[None](
     update(runs, "id", "blocked")
@@ -75,6 +77,8 @@ def claim(
         lease = Lease.on(root, owner, length, not root.owner_is_dead(tx))
         values = {"fence": lease.fence, "runnable_at": tx.now + length, "deaths": lease.deaths}
         _CLAIM.run(tx, which=root.num, owner=owner, **values)
+        if not could_be_id(root.id):  # damaged, so `skip` would not find it
+            _SKIP_ROW.run(tx, which=root.num, skipped_by=claimant.id)
         leases.append(lease)
     return leases
 

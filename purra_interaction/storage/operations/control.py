@@ -8,10 +8,10 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.rules import control, timers
 from purra_interaction.domain.types.budgets import Extension
-from purra_interaction.errors import Conflict
+from purra_interaction.errors import Conflict, Damaged
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.records import journal, rows, runs
-from purra_interaction.storage.records.rows import Root, Scope
+from purra_interaction.storage.records import journal, requests, rows, runs
+from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 
 
 def change_tree(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda draft: None) -> Root:
@@ -27,7 +27,8 @@ def change_tree(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda dra
         freed.update(owner=None, runnable_at=tx.now, deaths=root.deaths_on_takeover)
     timers.apply_timers(draft)
     change(draft)
-    return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
+    with rows.reading_stored(f"run {root.id}"):  # fails if a row disagrees with the journal
+        return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
 
 
 def _spares_owner(tx: Tx, root: Root, change: Callable[[Draft], None]) -> bool:
@@ -41,8 +42,25 @@ def _spares_owner(tx: Tx, root: Root, change: Callable[[Draft], None]) -> bool:
 
 
 def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
-    root = rows.root(tx, scope, run_id, lock=True)
-    change_tree(tx, root, lambda draft: control.cancel(draft, run_id, by))
+    """A damaged tree is cancelled in its rows alone, and its journal is kept as it is."""
+    root = rows.root(tx, scope, run_id, lock=True, salvage=True)
+    try:
+        change_tree(tx, root, lambda draft: control.cancel(draft, run_id, by))
+    except Damaged as error:
+        if run_id != root.id:
+            raise Damaged(f"{error} Or cancel the whole tree, by its root {root.id}.") from error
+        if root.status not in ("completed", "cancelled"):
+            who = f" by {by}" if by else ""
+            reason = f"It was damaged, and was cancelled{who}. Its calls may have had their effect."
+            runs.mark_cancelled(tx, root, reason)
+            requests.cancel_pending(tx, root.id)
+
+
+def lock_damaged(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow]:
+    """Lock a request's tree, or the request if it has none, only in order to cancel it."""
+    root_id = rows.request(tx, scope, request_id, salvage=True).root_id
+    root = rows.root(tx, None, root_id, lock=True, salvage=True) if root_id else None
+    return root, rows.request(tx, scope, request_id, lock=True, salvage=True)
 
 
 def stop(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:

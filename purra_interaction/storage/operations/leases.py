@@ -98,7 +98,7 @@ class Lease:
 def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
     root = rows.root(tx, scope, run_id)
     tree = journal.load(tx, root)
-    earlier = Earlier([journal.load(tx, turn) for turn in runs.earlier_turns(tx, root)])
+    earlier = Earlier(journal.load_earlier_turns(tx, root))
     used = {run.begun.definition for run in tree.runs.values() if run.live}
     definitions = {id: runs.definition(tx, id) for id in used}
     may_live = not root.owner_is_dead(tx)

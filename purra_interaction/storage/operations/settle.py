@@ -1,14 +1,12 @@
 """Settling and cancelling a request. These compete with its expiry under the root's lock."""
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.rules import control
 from purra_interaction.domain.rules import settle as rules
 from purra_interaction.domain.rules.settle import Decision, Settlement
 from purra_interaction.domain.types.requests import Request
-from purra_interaction.errors import RequestClosed
+from purra_interaction.errors import Damaged, RequestClosed
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.operations import asks
-from purra_interaction.storage.operations.control import change_tree
+from purra_interaction.storage.operations import asks, control
 from purra_interaction.storage.operations.timers import apply_if_due
 from purra_interaction.storage.records import grants, journal, requests, rows, runs
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
@@ -61,7 +59,10 @@ def rehearse(
 
 
 def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
-    root, row = lock(tx, scope, request_id)
+    try:
+        root, row = lock(tx, scope, request_id)
+    except Damaged:
+        root, row = control.lock_damaged(tx, scope, request_id)
     if row.state == "cancelled" or (root and root.status == "cancelled"):
         return rows.request_view(row)
     if row.state in ("resumed", "expired"):
@@ -71,7 +72,7 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
         asks.refuse_held(tx, row.id)
         requests.move(tx, row.id, "cancelled")
     else:
-        change_tree(tx, root, lambda draft: control.cancel(draft, root.id, by))
+        control.cancel(tx, None, root.id, by)
     return rows.request_view(rows.request(tx, scope, request_id))
 
 

@@ -13,7 +13,7 @@ from purra_interaction.base.ids import could_be_id
 from purra_interaction.domain.rules.timers import has_come
 from purra_interaction.errors import NotFound
 from purra_interaction.storage import tables
-from purra_interaction.storage.engine.query import Query, Tx, param, unindexed
+from purra_interaction.storage.engine.query import Query, Tx, damage_in, param, unindexed
 from purra_interaction.storage.operations import asks
 from purra_interaction.storage.operations.control import change_tree
 from purra_interaction.storage.records import rows
@@ -46,13 +46,16 @@ def due(tx: Tx, scope: Scope, skip: Set[Due], only: str | None = None) -> list[D
     return [item for item in found if item not in skip]
 
 
-def apply_timers(tx: Tx, due: Due) -> None:
-    root_id, id = due
+def apply_timers(tx: Tx, item: Due) -> None:
+    """Raises `Damaged` if the item stays due, or the caller would find it again for ever."""
+    root_id, id = item
     with suppress(NotFound):  # pruned since it was found due
         if root_id:
             apply_if_due(tx, rows.root(tx, None, root_id, lock=True))
         else:
             asks.lock(tx, None, id)
+    if not could_be_id(id) or item in due(tx, None, frozenset(), id):
+        raise damage_in(f"expiry of {id}")
 
 
 @cache

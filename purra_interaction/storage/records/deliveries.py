@@ -1,5 +1,6 @@
 """Emptying the outbox: claiming a delivery, and recording what became of it."""
 
+from collections import namedtuple
 from collections.abc import Iterable
 from functools import cache
 from typing import Any, NamedTuple
@@ -14,8 +15,8 @@ from purra_interaction.domain.types.notifications import (
     NotificationType,
     back_off,
 )
-from purra_interaction.storage.engine.query import Query, Tx, param, select
-from purra_interaction.storage.records import rows
+from purra_interaction.storage.engine.query import Query, Tx, damage_in, param, select, update
+from purra_interaction.storage.records import lists, rows
 from purra_interaction.storage.records.rows import Scope
 from purra_interaction.storage.tables import deliveries, receivers
 
@@ -32,6 +33,7 @@ class Attempt(NamedTuple):
     request_id: str | None
     run_id: str | None
     attempts: int
+    num: int
 
 
 _c = deliveries.c
@@ -41,6 +43,7 @@ _NEXT = Query(_next, Attempt)
 _TAKE = Query(_next.with_for_update(skip_locked=True), Attempt)
 _this = (_c.receiver_id == param("of")) & (_c.id == param("which"))
 _DELETE = Query[None](deliveries.delete().where(_this))
+_GIVE_UP = Query[None](update(deliveries, "num", "error").values(due_at=sa.null()))
 _UPDATE = Query[None](
     deliveries.update()
     .where(_this, _c.attempts == param("fence"))
@@ -55,8 +58,12 @@ def with_work(tx: Tx, ids: Iterable[str]) -> set[str]:
 
 def claim(tx: Tx, receiver_id: str, lease: int) -> Attempt | None:
     """The attempt is counted now, so that one which kills its worker is not made for ever."""
-    if (found := _TAKE.first(tx, of=receiver_id, now=tx.now)) is None:
+    while (taken := _TAKE.checked(tx, of=receiver_id, now=tx.now)) and taken[0].damaged:
+        row = taken[0].row
+        _GIVE_UP.run(tx, which=row.num, error=str(damage_in(f"delivery {row.id}")))
+    if not taken:
         return None
+    found = taken[0].row
     attempts = found.attempts + 1
     if back_off(attempts) is None:
         _update(tx, found, attempts, None, _CUT_SHORT)
@@ -66,6 +73,11 @@ def claim(tx: Tx, receiver_id: str, lease: int) -> Attempt | None:
 
 
 def notification(tx: Tx, attempt: Attempt) -> Notification:
+    with rows.reading_stored(f"delivery {attempt.id}"):
+        return _notification(tx, attempt)
+
+
+def _notification(tx: Tx, attempt: Attempt) -> Notification:
     head: dict[str, Any] = {"id": attempt.id, "type": attempt.type, "at": moment(attempt.at)}
     if attempt.request_id:
         request = rows.request_view(rows.request(tx, None, attempt.request_id))
@@ -93,7 +105,14 @@ def _update(tx: Tx, old: Attempt, attempts: int, due_at: int | None, error: str 
 
 
 def page(tx: Tx, scope: Scope, state: DeliveryState | None, limit: int) -> list[Delivery]:
-    return _page(scope is not None, state).all(tx, scope=scope, limit=limit)
+    found = lists.scan(tx, _page(scope is not None, state), 0, scope=scope, limit=limit)
+    return lists.readable(tx, "delivery", found, _view, limit)
+
+
+def _view(row: Any) -> Delivery:
+    fields = row._asdict() | {"at": moment(row.at), "next_attempt_at": moment(row.due_at or None)}
+    del fields["num"], fields["due_at"]
+    return Delivery(**fields, state="failed" if row.due_at is None else "pending")
 
 
 def retry(tx: Tx, scope: Scope, name: str | None) -> int:
@@ -107,25 +126,20 @@ def _chosen(**by: bool) -> list[sa.ColumnElement[bool]]:
 
 
 @cache
-def _page(by_scope: bool, state: DeliveryState | None) -> Query[Delivery]:
+def _page(by_scope: bool, state: DeliveryState | None) -> Query[Any]:
     columns = {
+        "num": _c.num,
         **{name: _c[name] for name in Delivery.model_fields if name in _c},
         "receiver": receivers.c.name,
         "receiver_scope": receivers.c.scope,
         "due_at": _c.due_at,
     }
-
-    def view(*values: Any) -> Delivery:
-        row = dict(zip(columns, values, strict=True))
-        row["at"], due_at = moment(row["at"]), row.pop("due_at")
-        state: DeliveryState = "failed" if due_at is None else "pending"
-        return Delivery(**row, state=state, next_attempt_at=moment(due_at or None))
-
     listed = sa.select(*columns.values()).join_from(deliveries, receivers)
     if state:
         listed = listed.where(_c.due_at.is_(None) if state == "failed" else _c.due_at.is_not(None))
-    listed = listed.where(*_chosen(scope=by_scope))
-    return Query(listed.order_by(_c.num).limit(param("limit")), view)
+    listed = listed.where(_c.num > param("after"), *_chosen(scope=by_scope))
+    row = namedtuple("row", columns)  # type: ignore[misc]
+    return Query(listed.order_by(_c.num).limit(param("limit")), row)
 
 
 @cache

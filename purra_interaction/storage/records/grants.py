@@ -1,26 +1,36 @@
 """Standing permissions."""
 
+from typing import NamedTuple
+
 from purra_interaction.base.ids import could_be_id, new_id
 from purra_interaction.base.times import moment
 from purra_interaction.domain.types.requests import Grant
-from purra_interaction.storage.engine.query import Query, Tx, insert, param
+from purra_interaction.storage.engine.query import Query, Tx, insert, param, select
+from purra_interaction.storage.records import lists
 from purra_interaction.storage.records.rows import Scope, not_found
 from purra_interaction.storage.tables import grants
 
 
-def _grant(id: str, scope: str, preset_id: str, tool: str, by: str | None, at: int) -> Grant:
-    return Grant(
-        id=id, scope=scope, preset_id=preset_id, tool=tool, granted_by=by, created_at=moment(at)
-    )
+class _Row(NamedTuple):
+    id: str
+    scope: str
+    preset_id: str
+    tool: str
+    granted_by: str | None
+    created_at: int
+
+
+def _view(row: _Row) -> Grant:
+    return Grant.model_validate(row._asdict() | {"created_at": moment(row.created_at)})
 
 
 _c = grants.c
-_listed = grants.select().order_by(_c.created_at, _c.id)
+_listed = select(grants, _Row).order_by(_c.created_at, _c.id)
 _ADD = Query[None](insert(grants), suffix=" ON CONFLICT DO NOTHING")
-_ALL = Query(_listed, _grant)
-_IN_SCOPE = Query(_listed.where(_c.scope == param("scope")), _grant)
-_GET = Query(grants.select().where(_c.id == param("id")), _grant)
-_HOLD = Query(grants.select().where(_c.id == param("id")).with_for_update(read=True), _grant)
+_ALL = Query(_listed, _Row)
+_IN_SCOPE = Query(_listed.where(_c.scope == param("scope")), _Row)
+_GET = Query(select(grants, _Row).where(_c.id == param("id")), _Row)
+_HOLD = Query(select(grants, _Row).where(_c.id == param("id")).with_for_update(read=True), _Row)
 _DELETE = Query[None](grants.delete().where(_c.id == param("id")))
 
 
@@ -30,7 +40,9 @@ def add(tx: Tx, scope: str, preset_id: str, tool: str, by: str | None) -> None:
 
 
 def standing(tx: Tx, scope: Scope) -> list[Grant]:
-    return _ALL.all(tx) if scope is None else _IN_SCOPE.all(tx, scope=scope)
+    """A damaged grant is left out, so it allows nothing."""
+    found = _ALL.checked(tx) if scope is None else _IN_SCOPE.checked(tx, scope=scope)
+    return lists.readable(tx, "grant", found, _view)
 
 
 def hold(tx: Tx, grant_id: str) -> bool:
@@ -43,4 +55,4 @@ def revoke(tx: Tx, scope: Scope, grant_id: str) -> Grant:
     if grant is None or scope not in (None, grant.scope):
         raise not_found("grant", grant_id)
     _DELETE.run(tx, id=grant_id)
-    return grant
+    return _view(grant)

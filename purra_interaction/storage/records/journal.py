@@ -12,6 +12,7 @@ from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.journal.summary import summary
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE, RUN, RunStatus, move
+from purra_interaction.errors import Damaged
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, update
 from purra_interaction.storage.records import outbox, requests, runs
 from purra_interaction.storage.records.rows import Root, reading_stored
@@ -51,9 +52,11 @@ _UPDATE_CHILD = Query[None](update(runs_table, "id", "status", "summary", "ended
 
 def read(tx: Tx, root: Root, after: int = 0) -> list[tuple[e.Entry, int]]:
     """The entries after a number, each with its time."""
-    found = _READ.all(tx, root=root.num, after=after)
-    with reading_stored(f"journal of run {root.id}"):
-        if [row[0] for row in found] != list(range(after + 1, root.seq + 1)):
+    what = f"journal of run {root.id}"
+    found = _READ.intact(tx, what, root=root.num, after=after)
+    with reading_stored(what):
+        expected = range(after + 1, root.seq + 1)
+        if len(found) != len(expected) or [row[0] for row in found] != list(expected):
             raise ValueError("entries are missing")
         return [(codec.decode(tag, version, body), at) for _, at, tag, version, body in found]
 
@@ -65,6 +68,18 @@ def load(tx: Tx, root: Root, then: Sequence[e.Entry] = ()) -> Tree:
         for entry, at in (*read(tx, root), *((entry, tx.now) for entry in then)):
             tree.apply(entry, at)
     return tree
+
+
+def load_earlier_turns(tx: Tx, root: Root) -> list[Tree]:
+    """A turn that is damaged and cancelled is left out, so that its conversation can go on."""
+    turns = []
+    for turn in runs.earlier_turns(tx, root):
+        try:
+            turns.append(load(tx, turn))
+        except Damaged:
+            if turn.status != "cancelled":
+                raise
+    return turns
 
 
 def append(

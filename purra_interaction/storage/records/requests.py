@@ -11,7 +11,7 @@ from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import PENDING, REQUEST, RequestKind, RequestState
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, select, update
-from purra_interaction.storage.records import outbox, rows
+from purra_interaction.storage.records import lists, outbox, rows
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 from purra_interaction.storage.tables import requests
 
@@ -74,10 +74,15 @@ def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None
 
 
 @cache
-def _move(state: RequestState, *columns: str) -> Query[None]:
+def _move(state: RequestState, *columns: str, by: str = "id") -> Query[None]:
     sources = [_c.state == old for old, targets in REQUEST.items() if state in targets]
-    statement = update(requests, "id", "changed_at", *columns).where(sa.or_(*sources))
+    statement = update(requests, by, "changed_at", *columns).where(sa.or_(*sources))
     return Query(statement.values(state=state, revision=_c.revision + 1, due_at=sa.null()))
+
+
+def cancel_pending(tx: Tx, root_id: str) -> None:
+    """For a tree whose journal cannot say which requests those are."""
+    _move("cancelled", by="root_id").run(tx, which=root_id, changed_at=tx.now)
 
 
 def waiting(tx: Tx, root_id: str) -> list[RequestRow]:
@@ -97,16 +102,14 @@ def pending(
     # One ordered index range for each state, merged here: a single query would have to sort.
     scopes = [scope] if among is None else among
     query = _page(None not in scopes, kind is not None)
-    start = rows.request(tx, scope, after).num if after else 0
-    found = [
-        row
+    start = rows.request(tx, scope, after, salvage=True).num if after else 0
+    scans = (
+        lists.scan(tx, query, start, scope=name, state=each, kind=kind, limit=limit, now=tx.now)
         for each in ([state] if state else PENDING)
         for name in scopes
-        for row in query.all(
-            tx, scope=name, state=each, kind=kind, after=start, limit=limit, now=tx.now
-        )
-    ]
-    return [rows.request_view(row) for row in sorted(found)[:limit]]
+    )
+    found = lists.merged(scans, reverse=False)
+    return lists.readable(tx, "request", found, rows.request_view, limit)
 
 
 @cache

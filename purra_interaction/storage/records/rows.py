@@ -1,12 +1,16 @@
-"""Rows of `runs` and `requests`: how they are found, and what users see of them."""
+"""Rows of `runs` and `requests`: how they are found, and what users see of them.
+
+A damaged row raises `Damaged` until it is cancelled. Nothing acts on it after that, so it is shown
+with blanks for what cannot be read.
+"""
 
 from datetime import timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
 from purra_interaction.base.ids import could_be_id
-from purra_interaction.base.jsontext import loads
+from purra_interaction.base.jsontext import dumps, loads
 from purra_interaction.base.times import moment
 from purra_interaction.domain.journal import codec, entries, to_requests
 from purra_interaction.domain.rules.timers import has_come, request_due
@@ -15,12 +19,18 @@ from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo
 from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
 from purra_interaction.errors import Damaged, NewerData, NotFound
-from purra_interaction.storage.engine.query import Query, Tx, param, select
+from purra_interaction.storage.engine.query import Checked, Query, Tx, damage_in, param, select
 from purra_interaction.storage.tables import requests, runs
 
 Scope = str | None  # None is every scope
 
-_UNREADABLE = (AttributeError, LookupError, RuntimeError, TypeError, ValueError)
+Row = TypeVar("Row")
+
+_UNREADABLE = (
+    *(ArithmeticError, AssertionError, AttributeError, LookupError),
+    *(RuntimeError, TypeError, ValueError),
+)
+_BLANK_SUMMARY = dumps({"usage": [], "limits": {}, "active_time": 0})
 
 
 class Root(NamedTuple):
@@ -101,25 +111,34 @@ _RUN = Query(select(runs, RunRow).where(runs.c.id == param("id")), RunRow)
 _RUN_BY_NUM = Query(select(runs, RunRow).where(runs.c.num == param("num")), RunRow)
 
 
-def root(tx: Tx, scope: Scope, run_id: str, lock: bool = False) -> Root:
-    """The root of the tree that holds this run."""
-    row = _ROOT[lock].first(tx, id=run_id) if could_be_id(run_id) else None
-    if row is None or scope not in (None, row.scope):
-        raise not_found("run", run_id)
+def root(tx: Tx, scope: Scope, run_id: str, lock: bool = False, salvage: bool = False) -> Root:
+    """The root of the tree that holds this run. With `salvage`, even if its row is damaged."""
+    return _find(tx, _ROOT[lock], "run", scope, run_id, salvage)
+
+
+def run(tx: Tx, scope: Scope, run_id: str, salvage: bool = False) -> RunRow:
+    return _find(tx, _RUN, "run", scope, run_id, salvage)
+
+
+def request(
+    tx: Tx, scope: Scope, request_id: str, lock: bool = False, salvage: bool = False
+) -> RequestRow:
+    return _find(tx, _REQUEST[lock], "request", scope, request_id, salvage)
+
+
+def _find(tx: Tx, query: Query[Row], what: str, scope: Scope, id: str, salvage: bool) -> Row:
+    found: list[Checked[Any]] = query.checked(tx, id=id) if could_be_id(id) else []
+    if not found or scope not in (None, found[0].row.scope):
+        raise not_found(what, id)
+    row: Row = found[0].row if salvage else usable(what, found[0])
     return row
 
 
-def run(tx: Tx, scope: Scope, run_id: str) -> RunRow:
-    row = _RUN.first(tx, id=run_id) if could_be_id(run_id) else None
-    if row is None or scope not in (None, row.scope):
-        raise not_found("run", run_id)
-    return row
-
-
-def request(tx: Tx, scope: Scope, request_id: str, lock: bool = False) -> RequestRow:
-    row = _REQUEST[lock].first(tx, id=request_id) if could_be_id(request_id) else None
-    if row is None or scope not in (None, row.scope):
-        raise not_found("request", request_id)
+def usable(what: str, found: Checked[Any]) -> Any:
+    """The row, unless it is damaged and has not been cancelled."""
+    row = found.row
+    if found.damaged and getattr(row, "state", getattr(row, "status", None)) != "cancelled":
+        raise damage_in(f"{what} {row.id}")
     return row
 
 
@@ -145,12 +164,33 @@ class reading_stored:
         if isinstance(error, NewerData) and error.__cause__ is None:
             raise NewerData(f"The stored {self._what} cannot be read here. {error}") from error
         if isinstance(error, _UNREADABLE):
-            raise Damaged(f"The stored {self._what} is damaged. Restore a backup.") from error
+            raise damage_in(self._what) from error
 
 
 def request_view(row: RequestRow) -> Request:
+    try:
+        return whole_request_view(row)
+    except Damaged as error:
+        if row.state != "cancelled":
+            raise
+        blank = row._replace(body=dumps({"detail": str(error)}), settlement=None, settled_at=None)
+        return whole_request_view(blank)
+
+
+def run_view(tx: Tx, row: RunRow) -> RunInfo:
+    try:
+        return whole_run_view(tx, row)
+    except Damaged as error:
+        if row.status != "cancelled":
+            raise
+        blank = row._replace(summary=_BLANK_SUMMARY, blocked=row.blocked or str(error))
+        return whole_run_view(tx, blank)
+
+
+def whole_request_view(row: RequestRow) -> Request:
     settled = row.settled()
     with reading_stored(f"request {row.id}"):
+        _check_id(row.id)
         body, run_id = codec.decode_request_body(row.body), row.run_id or ""
         opened = entries.Opened(row.id, row.kind, body, expires_at=row.expires_at, run=run_id)
         return to_requests.request_view(
@@ -172,9 +212,16 @@ def request_now(tx: Tx, row: RequestRow) -> Request:
     return request_view(row)
 
 
-def run_view(tx: Tx, row: RunRow) -> RunInfo:
-    top = row if row.root is None else _RUN_BY_NUM.all(tx, num=row.root)[0]
+def _check_id(id: str) -> None:
+    """A list must not show an id that cannot be looked up, since the next page starts from it."""
+    if not could_be_id(id):
+        raise ValueError("no release writes such an id")
+
+
+def whole_run_view(tx: Tx, row: RunRow) -> RunInfo:
     with reading_stored(f"run {row.id}"):
+        _check_id(row.id)
+        top = row if row.root is None else _RUN_BY_NUM.all(tx, num=row.root)[0]
         own = loads(row.summary)
         tree = own if top is row else loads(top.summary)
         budgets, error = (

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import product
 
 import sqlalchemy as sa
@@ -12,6 +12,7 @@ from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import EXECUTABLE, RUN, RunStatus
 from purra_interaction.storage.engine.query import (
+    Checked,
     Query,
     Tx,
     insert,
@@ -19,8 +20,9 @@ from purra_interaction.storage.engine.query import (
     scalar,
     select,
     unindexed,
+    update,
 )
-from purra_interaction.storage.records import rows
+from purra_interaction.storage.records import lists, rows
 from purra_interaction.storage.records.rows import Root, RunRow, Scope
 from purra_interaction.storage.tables import definitions, runs
 
@@ -45,6 +47,12 @@ _turns = select(runs, Root).where(_c.scope == param("scope"), _c.conversation ==
 _TURNS = Query(_turns.where(_c.turn < param("before")).order_by(_c.turn), Root)
 _last_turn = _turns.order_by(_c.turn.desc()).limit(1)
 _LAST_TURN = {False: Query(_last_turn, Root), True: Query(_last_turn.with_for_update(), Root)}
+_ROOT = Query(select(runs, Root).where(_c.num == param("num")), Root)
+_CANCEL = Query[None](
+    update(runs, "num", "fence", "blocked", "ended_at").values(
+        status="cancelled", **dict.fromkeys(("owner", "runnable_at", "due_at"), sa.null())
+    )
+)
 
 
 def define(tx: Tx, definition: Definition) -> None:
@@ -81,6 +89,12 @@ def _beginning(id: str, scope: str, begun: RunBegun, at: int) -> dict[str, objec
     return dict(zip(_BEGIN, values, strict=True))
 
 
+def mark_cancelled(tx: Tx, root: Root, reason: str) -> None:
+    """End a locked tree with no journal entry. The new fence refuses any executor's commit."""
+    _CANCEL.run(tx, which=root.num, fence=root.fence + 1, blocked=reason, ended_at=tx.now)
+    tx.touched[root.id] = root.seq
+
+
 def earlier_turns(tx: Tx, root: Root) -> list[Root]:
     if root.conversation is None:
         return []
@@ -107,28 +121,23 @@ class Filter:
 
 
 def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
-    start = rows.run(tx, scope, after).num if after else 2**62 if only.newest_first else 0
+    start = rows.run(tx, scope, after, salvage=True).num if after else 2**62 * only.newest_first
     if only.parent is not None:
-        return _children(tx, rows.root(tx, scope, only.parent), only, limit, start)
+        return _children(tx, rows.root(tx, scope, only.parent, salvage=True), only, limit, start)
     scopes = [scope] if only.among is None else only.among
     statuses = [only.status] if only.status else EXECUTABLE if only.runnable else RUN
     query = _page(None not in scopes, only.conversation is not None, only.newest_first)
-    found: list[RunRow] = []
     # One ordered index range for each status, merged here: a single query would have to sort.
-    for each, status in product(scopes, statuses):
-        kept: list[RunRow] = []
-        values = {"scope": each, "status": status, "name": only.conversation, "limit": limit}
-        batch = query.all(tx, **values, after=start)
-        while batch:
-            kept += [row for row in batch if _fits(tx, row, only.runnable)]
-            full = len(kept) >= limit or len(batch) < limit
-            batch = [] if full else query.all(tx, **values, after=batch[-1].num)
-        found += kept
-    return [rows.run_view(tx, row) for row in sorted(found, reverse=only.newest_first)[:limit]]
+    scans = (
+        lists.scan(tx, query, start, scope=each, status=status, name=only.conversation, limit=limit)
+        for each, status in product(scopes, statuses)
+    )
+    found = (x for x in lists.merged(scans, only.newest_first) if _fits(tx, x.row, only.runnable))
+    return lists.readable(tx, "run", found, partial(rows.run_view, tx), limit)
 
 
 def _fits(tx: Tx, row: RunRow, runnable: bool | None) -> bool:
-    return runnable is None or runnable == is_free(tx, rows.root(tx, None, row.id))
+    return runnable is None or runnable == is_free(tx, _ROOT.all(tx, num=row.num)[0])
 
 
 def is_free(tx: Tx, root: Root) -> bool:
@@ -159,14 +168,14 @@ _CHILDREN = Query(
 
 
 def _children(tx: Tx, root: Root, only: Filter, limit: int, start: int) -> list[RunInfo]:
-    found = sorted(_CHILDREN.all(tx, root=root.num, parent=only.parent), reverse=only.newest_first)
-    later = [row for row in found if (row.num < start if only.newest_first else row.num > start)]
+    found = _CHILDREN.checked(tx, root=root.num, parent=only.parent)
     free = is_free(tx, root)
-    kept = [
-        row
-        for row in later
-        if only.status in (None, row.status or root.status)
+    kept = (
+        Checked(row, damaged)
+        for row, damaged in sorted(found, reverse=only.newest_first)
+        if (row.num < start if only.newest_first else row.num > start)
+        and only.status in (None, row.status or root.status)
         and only.runnable in (None, free and row.status is None)
         and only.conversation in (None, root.conversation)
-    ]
-    return [rows.run_view(tx, row) for row in kept[:limit]]
+    )
+    return lists.readable(tx, "run", kept, partial(rows.run_view, tx), limit)

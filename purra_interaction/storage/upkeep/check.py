@@ -47,6 +47,19 @@ def faults(tx: Tx, id: str) -> list[str]:
         return []  # pruned since it was listed
 
 
+def damaged_rows(tx: Tx) -> list[str]:
+    """Name each row with a value that does not fit its column. `faults` reads the journals."""
+    found = []
+    for table in tables.metadata.sorted_tables:
+        if table is not tables.journal:
+            names = {column.name for column in table.primary_key} | {"id"}
+            for row, damaged in Query[tuple[object, ...]](table.select()).only_damaged(tx):
+                pairs = zip(table.c, row, strict=True)
+                key = ", ".join(f"{c.name} {value!r}" for c, value in pairs if c.name in names)
+                found.append(f"The row of {table.name} with {key} has a damaged {damaged[0]}.")
+    return found
+
+
 def _faults(tx: Tx, root: Root) -> Iterator[str]:
     tree = journal.load(tx, root)
     status = tree.root.status
@@ -67,7 +80,7 @@ def _faults(tx: Tx, root: Root) -> Iterator[str]:
 
 
 def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
-    found = {row.id: row for row in _RUNS.all(tx, num=root.num)}
+    found = {row.id: row for row in _RUNS.intact(tx, f"run {root.id}", num=root.num)}
     for run in tree.runs.values():
         if (row := found.pop(run.id, None)) is None:
             yield f"child {run.key} has no row"
@@ -78,7 +91,7 @@ def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
             yield f"the preset of {row.id} differs from the journal"
         if (row.ended_at is not None) != (run.status in ENDED):
             yield f"the end time of {row.id} differs from the journal"
-        rows.run_view(tx, row)
+        rows.whole_run_view(tx, row)
         # Active time is left out: an executor counts it between entries too.
         without_time = {"active_time": 0}
         as_stored = json.loads(dumps(summary(tree, run)))  # JSON turns tuples into lists
@@ -103,8 +116,8 @@ def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
             _, revision, settled = expected[entry.request]
             expected[entry.request] = entry.state, revision + 1, settled
     due = dict(_DUE.all(tx, id=root.id))
-    for row in _REQUESTS.all(tx, id=root.id):
-        rows.request_view(row)
+    for row in _REQUESTS.intact(tx, f"request of run {root.id}", id=root.id):
+        rows.whole_request_view(row)
         if expected.pop(row.id, None) != (row.state, row.revision, row.settled()):
             yield f"request {row.id} differs from the journal"
             continue
@@ -119,7 +132,7 @@ def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
 
 
 def _ask_faults(tx: Tx, row: RequestRow) -> Iterator[str]:
-    if not rows.request_view(row).questions or row.kind != "question":
+    if not rows.whole_request_view(row).questions or row.kind != "question":
         yield "it has no run, and is no question"
     if (row.state == "resumed") != (row.run_id is not None):
         yield f"it is {row.state}, with {'a' if row.run_id else 'no'} run's id"

@@ -50,16 +50,18 @@ TheForm = Annotated[Form, Depends(_form)]
 async def inbox(
     http: Http, view: TheView, kind: RequestKind | None = None, scope: str = "", after: str = ""
 ) -> Response:
-    found = await view.narrowed(scope).pending("waiting", kind, PAGE + 1, after)
-    return _listing(http, view, "inbox.html", found, kind=kind, scope=scope, after=after)
+    shown = view.narrowed(scope)
+    found = await shown.pending("waiting", kind, PAGE + 1, after)
+    return _listing(http, view, shown, "inbox.html", found, kind=kind, scope=scope, after=after)
 
 
 @router.get("/runs")
 async def runs(
     http: Http, view: TheView, status: RunStatus | None = None, scope: str = "", after: str = ""
 ) -> Response:
-    found = await view.narrowed(scope).runs(Filter(status, newest_first=True), PAGE + 1, after)
-    return _listing(http, view, "runs.html", found, status=status, scope=scope, after=after)
+    shown = view.narrowed(scope)
+    found = await shown.runs(Filter(status, newest_first=True), PAGE + 1, after)
+    return _listing(http, view, shown, "runs.html", found, status=status, scope=scope, after=after)
 
 
 @router.get("/requests/{id}")
@@ -123,7 +125,7 @@ async def control(
 
 @router.get("/grants")
 async def grants(http: Http, view: TheView) -> Response:
-    return page(http, "grants.html", grants=await view.grants())
+    return page(http, "grants.html", grants=await view.grants(), skipped=view.skipped)
 
 
 @router.post("/grants/{id}/revoke")
@@ -133,7 +135,12 @@ async def revoke(http: Http, view: TheView, id: str) -> Response:
 
 
 def _listing(
-    http: Http, view: PersonView, template: str, found: Sequence[object], **query: str | None
+    http: Http,
+    view: PersonView,
+    shown: PersonView,
+    template: str,
+    found: Sequence[object],
+    **query: str | None,
 ) -> Response:
     def link(**changes: str | None) -> str:
         """This list, from its start, with some of its filters changed."""
@@ -141,7 +148,16 @@ def _listing(
         return "?" + urlencode({name: value for name, value in kept.items() if value})
 
     rows, more = found[:PAGE], len(found) > PAGE
-    return page(http, template, rows=rows, more=more, link=link, scopes=view.scopes, query=query)
+    return page(
+        http,
+        template,
+        rows=rows,
+        more=more,
+        link=link,
+        scopes=view.scopes,
+        query=query,
+        skipped=shown.skipped,
+    )
 
 
 def _place(request: Request) -> str:

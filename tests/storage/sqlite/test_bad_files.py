@@ -134,11 +134,10 @@ def test_a_broken_journal_row_stops_only_its_own_run(db, store, damage):
 
     with refused("damaged"):
         store.sync.resume(asker(store), broken.request_id)
-    with refused("damaged"):
-        store.sync.cancel(broken.request_id)
 
     assert dump(db) == before
     assert len(store.sync.list_pending()) == 2
+    assert store.sync.cancel(broken.request_id).state == "cancelled"
     finish(store, healthy.request_id)
 
 

@@ -105,6 +105,7 @@ class SqliteFile:
     def _open(self, mode: str) -> sqlite3.Connection:
         uri = f"{self.path.as_uri()}?mode={mode}"
         connection = sqlite3.connect(uri, timeout=LOCK_WAIT, isolation_level=None, uri=True)
+        connection.text_factory = _text
         try:
             # Check before the first read. If the file was just replaced, this connection would
             # stay on the new file and use the old file's write-ahead log.
@@ -158,6 +159,14 @@ class SqliteFile:
         for table in _tables(connection) & metadata.tables.keys():
             if connection.execute(f"PRAGMA foreign_key_check({table})").fetchall():
                 raise self._unusable(f"{table} has broken references", "Restore a backup.")
+
+
+def _text(stored: bytes) -> str | bytes:
+    """The driver would fail a whole query over bad UTF-8. As bytes, it damages only its row."""
+    try:
+        return stored.decode()
+    except UnicodeDecodeError:
+        return stored
 
 
 def _tables(connection: sqlite3.Connection) -> set[str]:
