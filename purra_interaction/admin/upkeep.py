@@ -104,6 +104,6 @@ async def copy(
     if source._scope is not None:
         raise InvalidArgument("A copy holds every scope. Open the source with scope=ALL_SCOPES.")
     databases = source._backend.database, target._backend.database
-    if databases[0].identity == databases[1].identity:
+    if databases[0].location == databases[1].location:
         raise InvalidArgument("The source and the target are the same database. Name another.")
     return await anyio.to_thread.run_sync(relocate.move, *databases, progress)
