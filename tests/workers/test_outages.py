@@ -100,6 +100,23 @@ async def test_the_model_is_told_of_results_that_never_fit(store, disk):
     assert ["The tool ran" in result.content for result in script.results] == [True, True]
 
 
+async def test_failing_reads_do_not_show_a_result_to_be_too_large(store, disk, monkeypatch):
+    disk.room, script, snapshot = 20_000, Script(call("export"), "done"), leases.snapshot
+    # Just enough, with the one refused commit, for the next try to leave the result out.
+    errors = [StorageError("No reads.")] * (len(runner._RETRY_PAUSES) + runner._REFUSALS - 1)
+
+    def failing(*args, **kwargs):
+        if disk.refused and errors:
+            disk.room = float("inf")
+            raise errors.pop()
+        return snapshot(*args, **kwargs)
+
+    monkeypatch.setattr(leases, "snapshot", failing)
+    await make_agent(store, script, export).run("Go")
+    assert not errors
+    assert script.results[0].content == HUGE
+
+
 async def test_a_reply_that_never_fits_fails_its_run(store, disk):
     disk.room, script = 20_000, Script(HUGE)
     with anyio.fail_after(PATIENCE), pytest.raises(ModelError, match="no room"):

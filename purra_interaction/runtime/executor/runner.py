@@ -126,6 +126,7 @@ class Runner:
         while True:
             # Every few refusals, try once without the largest outcome, then the two largest...
             too_large = [] if refusals % _REFUSALS else self.largest(refusals // _REFUSALS)
+            last_commit = self.writing
             try:
                 if await self.try_step(change, too_large):
                     if too_large:
@@ -141,7 +142,9 @@ class Runner:
                     log.warning("Run %s will try again: %s", self.tree.id, error)
                 await anyio.sleep(_RETRY_PAUSES[-1 if lasting else failures])
                 failures += 1
-                refused = lasting and self.largest(1) and await self.small_writes_work()
+                in_commit = self.writing is not last_commit  # a failed read says nothing of size
+                suspect = lasting and in_commit and self.largest(1)
+                refused = suspect and await self.small_writes_work()
                 refusals = refusals + 1 if refused else 0
             self.watch.changed = True
 
