@@ -117,9 +117,10 @@ class Job(BaseModel):
     steps: list[tuple[str, frozenset[int]]]
 
 
-async def test_sets_at_any_depth_are_shown_and_kept_in_the_order_given(store):
+@pytest.mark.parametrize("key", [str, Annotated[str, Field(pattern="^a")]])
+async def test_sets_at_any_depth_are_shown_and_kept_in_the_order_given(store, key):
     @tool(risk="high")
-    def start(jobs: dict[str, Job]):
+    def start(jobs: dict[key, Job]):
         return "started"
 
     jobs = {"a": {"tags": [7, 15], "steps": [["z", [15, 7]], ["y", [7, 15]]]}}

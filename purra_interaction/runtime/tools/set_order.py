@@ -59,7 +59,9 @@ class SetOrder:
 
 
 def _of(objects: list[Json], name: str) -> list[Any]:
-    return [o.get("properties", {}).get(name, o.get("additionalProperties")) for o in objects]
+    named = [o.get("properties", {}).get(name, o.get("additionalProperties")) for o in objects]
+    # A dict whose keys must match a pattern has the schema of its values under that pattern.
+    return named + [value for o in objects for value in o.get("patternProperties", {}).values()]
 
 
 def _at(arrays: list[Json], index: int) -> list[Any]:
