@@ -1,7 +1,9 @@
 """Every error that the library raises. Each message names the cause and what to do next."""
 
+import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, get_args
 
 if TYPE_CHECKING:
     from purra_interaction.domain.types.requests import Request
@@ -138,14 +140,42 @@ class DeadlineExceeded(RunFailed):
     code = "deadline_exceeded"
 
 
+ErrorKind = Literal["rate_limit", "unavailable", "context", "auth", "quota", "request", "other"]
+
+
 class ModelError(RunFailed):
-    """The model raised. A model sets `retryable` to have the call made again, up to twice."""
+    """The model raised. A model of your own raises this to say what kind of failure it was.
+
+    Attributes:
+        kind: `"rate_limit"`, `"unavailable"`, `"context"` (the history is too long), `"auth"`,
+            `"quota"`, `"request"` (the provider refuses it as it is) or `"other"`.
+        retry_after: How many seconds the provider asked to be left alone, if it did.
+        retryable: The reply broke off, so the call is made again, up to twice.
+    """
 
     code = "model_error"
+    # For an error that was pickled without them.
+    kind: ErrorKind = "other"
+    retry_after: float | None = None
 
-    def __init__(self, message: str, *, run_id: str | None = None, retryable: bool = False) -> None:
+    def __init__(
+        self,
+        message: str,
+        *,
+        run_id: str | None = None,
+        retryable: bool = False,
+        kind: ErrorKind = "other",
+        retry_after: float | timedelta | None = None,
+    ) -> None:
         super().__init__(message, run_id=run_id)
-        self.retryable = retryable
+        if kind not in get_args(ErrorKind):
+            raise InvalidArgument(
+                f"`kind` must be one of {', '.join(get_args(ErrorKind))}, not {kind!r}."
+            )
+        wait = retry_after.total_seconds() if isinstance(retry_after, timedelta) else retry_after
+        if wait is not None and not (isinstance(wait, int | float) and 0 <= wait < math.inf):
+            raise InvalidArgument(f"`retry_after` must be seconds from 0 up, not {retry_after!r}.")
+        self.retryable, self.kind, self.retry_after = retryable, kind, wait
 
 
 class RunCancelled(RunError):

@@ -26,6 +26,7 @@ from purra_interaction.runtime.model import ModelRequest
 from purra_interaction.runtime.watcher import Watch
 
 _BACK_OFF = 0.25  # seconds before a dropped call is made again, for each drop in a row
+_LONGEST_WAIT = 60  # seconds of a provider's `retry_after` that are waited out with the run held
 _NOTHING = Usage()
 
 
@@ -64,7 +65,8 @@ class ModelActivity(Activity):
             log.warning("The model %s raised", self._model.name, exc_info=True)
             self.error = self.execution.model_error = error
             if _retryable(error):
-                await anyio.sleep(_BACK_OFF + self._pause)
+                asked = min(getattr(error, "retry_after", None) or 0, _LONGEST_WAIT)
+                await anyio.sleep(max(_BACK_OFF + self._pause, asked))
 
     def report(self, draft: Draft) -> None:
         run = draft.tree.in_flight[self.start_seq]
