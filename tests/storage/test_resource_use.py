@@ -88,15 +88,18 @@ def stored_bytes(db):
 
 
 @pytest.mark.on("sqlite")
-async def test_a_cycle_takes_ten_commits_and_one_read(statements, store, monkeypatch):
+async def test_a_cycle_takes_ten_commits_and_two_reads(statements, store, monkeypatch):
     monkeypatch.setattr(watcher.Watcher, "_look", lambda *_: None)  # it goes by the wall clock
     agent = make_agent(store, Script(call("work"), ask(), call("work"), "Done"), work)
     await cycle(store, agent)
     statements.clear()
     await cycle(store, agent)
-    assert (statements.count("COMMIT"), statements.count("BEGIN")) == (10, 1)
+    assert (statements.count("COMMIT"), statements.count("BEGIN")) == (
+        10,
+        2,
+    )  # to answer, to resume
     verbs = [sql.split()[0] for sql in statements]
-    assert verbs.count("SELECT") <= 21 and verbs.count("UPDATE") <= 12
+    assert verbs.count("SELECT") <= 23 and verbs.count("UPDATE") <= 12
     assert verbs.count("INSERT") <= 30 and "SAVEPOINT" not in verbs
 
 

@@ -125,3 +125,22 @@ def test_a_lost_call_is_charged_for_all_that_its_model_read():
     run.add(e.Finished("c0", "x" * 4_000))
     run.decide()
     assert run.take_over()[-1].tokens[0] == 1_010
+
+
+def test_a_blank_last_reply_is_asked_for_once_more_and_then_the_last_text_stands():
+    run = Journal()
+    run.reply("read", text="It is 42.")
+    run.decide()
+    run.add(e.Finished("c0", "kept"))
+    run.reply(text=" \n")
+    [again] = run.decide()
+    assert "empty" in again.note and run.tree.root.messages[-1].text == again.note
+    run.reply()
+    assert (run.decide(), run.tree.root.output) == ([e.StatusMoved("completed")], "It is 42.")
+
+
+@pytest.mark.parametrize("limit", [{"max_model_calls": 1}, {"max_generation_tokens": 5}])
+def test_a_blank_last_reply_ends_a_run_that_cannot_afford_to_ask_again(limit):
+    run = Journal(**limit)
+    run.reply()
+    assert run.decide() == [e.StatusMoved("completed")]

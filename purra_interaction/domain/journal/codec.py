@@ -37,7 +37,7 @@ class Format:
 FORMATS = [
     Format(e.RunBegun, "begun", "preset definition prompt mode limits context call trace"),
     Format(e.StatusMoved, "moved", "status error extend by fence trace"),
-    Format(e.Reserved, "reserved", "cap rates prior_size"),
+    Format(e.Reserved, "reserved", "cap rates prior_size note"),
     Format(e.TextWritten, "wrote", "text restart"),
     Format(e.Replied, "replied", "tokens estimated cost calls incomplete opaque model"),
     Format(e.ModelFailed, "lost", "tokens estimated cost cause message"),

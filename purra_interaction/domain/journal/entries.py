@@ -70,6 +70,7 @@ class Reserved(Entry):
     cap: int | None = None
     rates: list[float] | None = None
     prior_size: int = 0
+    note: str = ""  # a message of ours that the history gains first
 
 
 @dataclass(slots=True)

@@ -140,7 +140,10 @@ class Tree:
 
     def _reserved(self, entry: e.Reserved) -> None:
         run = self.runs[entry.run]
-        if isinstance(run.messages[-1], Reply):
+        if entry.note:
+            run.messages.append(UserMessage(entry.note))
+            run.output = None
+        elif isinstance(run.messages[-1], Reply):
             run.messages.append(UserMessage(wording.CARRY_ON))
         run.cap, run.rates, run.text, run.model_failure = entry.cap, entry.rates, [], None
         run.prior_size = entry.prior_size or run.prior_size
@@ -171,8 +174,10 @@ class Tree:
         )
         run.failed_attempts = run.failed_attempts + 1 if entry.incomplete else 0
         run.cut_off = run.cut_off + 1 if entry.incomplete else 0
+        run.blank_replies = 0 if calls or text.strip() else run.blank_replies + 1
+        run.last_text = text if text.strip() else run.last_text
         if not calls and not entry.incomplete:
-            run.output = text
+            run.output = run.last_text
 
     def _model_failed(self, entry: e.ModelFailed) -> None:
         run, text, usage = self._end_model_call(entry)

@@ -125,7 +125,9 @@ class RunNode:
     usage: Usage = field(default_factory=Usage)  # with that of the runs under it
     calls: list[CallNode] = field(default_factory=list)  # of the open round
     call_ids: set[str] = field(default_factory=set)  # all so far, as the provider knows them
-    output: str | None = None
+    output: str | None = None  # set by a whole reply with no calls
+    last_text: str = ""  # of the latest reply that had any
+    blank_replies: int = 0  # in a row, with neither text nor calls
     opaque_from: dict[int, str] = field(default_factory=dict)  # a reply's index -> its model
     allowed: set[str] = field(default_factory=set)  # tools approved for the whole run
     plan: list[str] = field(default_factory=list)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.domain.journal.entries import Cause, StatusMoved, ToolInterrupted
 
+BLANK_REPLY = "[System note: your last reply was empty. Carry on, or give your final answer.]"
 RAN_BEFORE = "An earlier attempt at this call may have had its effect. "
 CUT_OFF = "Not run: your reply was cut off before this call was complete. Make the call again."
 NOBODY_DECIDED = "Not run: it needed approval, and nobody decided before the request expired."

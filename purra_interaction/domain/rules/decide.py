@@ -82,7 +82,7 @@ class _Pass:
         if run.calls or run.start_seq:
             return
         if run.output is not None:
-            control.end(self.draft, run, "completed")
+            self.conclude(run)
         elif run.model_failure and run.model_failure.cause == "error":
             self.fail_on_model(run, run.model_failure.message)
         elif run.failed_attempts >= ATTEMPTS:
@@ -91,7 +91,18 @@ class _Pass:
         elif self.may("max_model_calls", "max_active_time"):
             self.reserve(run)
 
-    def reserve(self, run: RunNode) -> None:
+    def conclude(self, run: RunNode) -> None:
+        """Complete the run. After one blank reply, first ask again if the budgets allow."""
+        if run.blank_replies == 1:
+            spent, self.spent = self.spent, None
+            if self.may("max_model_calls", "max_active_time"):
+                self.reserve(run, wording.BLANK_REPLY)
+            affordable, self.spent = self.spent is None, spent
+            if affordable:
+                return
+        control.end(self.draft, run, "completed")
+
+    def reserve(self, run: RunNode, note: str = "") -> None:
         settings = self.context.spec(run)
         cap = settings.max_reply_tokens
         rates = (
@@ -106,7 +117,7 @@ class _Pass:
                 return
             cap = min(tokens, share)
         prior_size = 0 if run.prior_size else self.context.prior_size(run)
-        self.add(e.Reserved(cap, rates, prior_size, run=run.key))
+        self.add(e.Reserved(cap, rates, prior_size, note, run=run.key))
 
     def fail_on_model(self, run: RunNode, message: str) -> None:
         control.end(self.draft, run, "failed", {"code": ModelError.code, "message": message})
