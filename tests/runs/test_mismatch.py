@@ -145,6 +145,22 @@ async def test_code_that_would_reorder_an_approved_list_is_refused(store, extra)
         await store.resume(copier(Annotated[list[str], AfterValidator(sorted)]), id)
 
 
+async def test_an_edit_that_a_validator_would_reorder_is_shown_again(store):
+    @tool(risk="high")
+    def copy(paths: Annotated[list[str], AfterValidator(sorted)]):
+        return paths
+
+    model = Script(call("copy", paths=["a"]), "Done")
+    agent = make_agent(store, model, copy)
+    first = (await paused(agent.run("Go"))).request_id
+    await store.approve(first, arguments={"paths": ["prod", "backup"]})
+    [again] = (await paused(resumed(store, agent, first))).requests
+    assert again.call.arguments == {"paths": ["backup", "prod"]}
+    await store.approve(again.id)
+    await resumed(store, agent, again.id)
+    assert model.results[0].content.endswith('["backup", "prod"]')
+
+
 async def test_a_child_is_checked_too(store):
     def family(*tools, revision="1"):
         child = make_agent(None, Script(pay(), "Paid"), *tools, preset=Preset("child", revision))

@@ -242,7 +242,7 @@ class Tree:
         call.request = request
         self._clear_in_flight(call)
         if entry.kind == "approval":
-            call.arguments = entry.body["call"]["arguments"]
+            call.arguments, call.approved = entry.body["call"]["arguments"], False
         elif entry.kind == "reconcile" and call.started:
             # The tool may have been idempotent when the call started, and be so no longer.
             call.started = replace(call.started, idempotent=False)

@@ -16,7 +16,7 @@ from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
 from purra_interaction.domain.rules import control, spending, timers
-from purra_interaction.domain.rules.review import DecisionContext, Review, refusal
+from purra_interaction.domain.rules.review import DecisionContext, Review, refusal, reordered
 from purra_interaction.domain.types import prices
 from purra_interaction.domain.types.messages import Reply
 from purra_interaction.domain.types.states import ENDED
@@ -222,7 +222,8 @@ class _Pass:
     def permission(self, call: CallNode, review: Review) -> str | None:
         """What allows the call: empty if it needs nothing, None if it needs a person."""
         if call.approved:
-            return "approval"
+            # A validator may reorder a list in a person's edit, and nobody has seen that order.
+            return None if reordered(call.arguments, review.arguments) else "approval"
         if not review.gated:
             return ""
         if "run" in review.can_remember and call.name in call.run.allowed:

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import Literal, Protocol
 
 from purra_interaction.base import limits
-from purra_interaction.base.jsontext import Json
+from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Tree
@@ -83,3 +83,17 @@ def _follows_unaccepted_plan(call: CallNode) -> bool:
     before = takewhile(lambda other: other is not call, call.run.calls)
     results = [other.result for other in before if other.name == PLAN_TOOL]
     return bool(results) and (results[-1] is None or results[-1].is_error)
+
+
+def reordered(given: object, validated: object) -> bool:
+    """Whether validation has put the items of some list in another order."""
+    if isinstance(given, dict) and isinstance(validated, dict):
+        return any(reordered(item, validated.get(name)) for name, item in given.items())
+    if not (isinstance(given, list) and isinstance(validated, list)) or given == validated:
+        return False
+    before, after = list(map(digest, given)), list(map(digest, validated))
+    in_both = set(before) & set(after)
+    orders = [
+        [item for item in dict.fromkeys(items) if item in in_both] for items in (before, after)
+    ]
+    return orders[0] != orders[1] or any(map(reordered, given, validated))
