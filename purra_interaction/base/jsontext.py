@@ -3,6 +3,8 @@
 import hashlib
 import json
 import math
+import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from pydantic_core import PydanticSerializationError, from_json, to_json
@@ -51,14 +53,37 @@ def digest(value: object) -> str:
     return hashlib.sha256(_sorted(value).encode()).hexdigest()[:32]
 
 
-def loads_strict(text: str | bytes) -> Any:
+def loads_strict(text: str | bytes, read_float: Callable[[str], float] | None = None) -> Any:
     """Parse JSON from outside. NaN, infinities and repeated keys are a ValueError."""
     try:
         return json.loads(
-            text, parse_constant=_refuse, parse_float=_finite, object_pairs_hook=_unique
+            text,
+            parse_constant=_refuse,
+            parse_float=read_float or _finite,
+            object_pairs_hook=_unique,
         )
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
+
+
+class LongNumber(float):
+    """A number that a float may have rounded. `text` is how it was written."""
+
+    text: str
+
+
+def loads_exact(text: str) -> Any:
+    """As `loads_strict`, but a long number keeps its digits, in case it is meant as a decimal."""
+    return loads_strict(text, _keeping_digits)
+
+
+def _keeping_digits(token: str) -> float:
+    number = _finite(token)
+    if len(token) <= sys.float_info.dig and "e-" not in token.lower():
+        return number
+    long = LongNumber(number)
+    long.text = token
+    return long
 
 
 def _refuse(token: str) -> NoReturn:

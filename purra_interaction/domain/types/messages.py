@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from purra_interaction.base.jsontext import Json, loads_strict
+from purra_interaction.base.jsontext import Json, loads_exact
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,7 +75,9 @@ class ToolCall:
         """The arguments as a dict. A `ValueError` says why they are not a JSON object."""
         if not isinstance(self.arguments, str):
             return self.arguments
-        value = loads_strict(self.arguments) if self.arguments.strip() else {}
+        value = loads_exact(self.arguments) if self.arguments.strip() else {}
+        if isinstance(value, str) and value.lstrip().startswith("{"):  # encoded twice
+            value = loads_exact(value)
         if not isinstance(value, dict):
             raise ValueError(f"it is {self.arguments.strip()[:40]}")
         return value
