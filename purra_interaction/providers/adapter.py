@@ -1,9 +1,7 @@
 """What every adapter does alike: take options, make one streamed request, and clean up."""
 
-import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cache
 from typing import Any, ClassVar
 
 import anyio
@@ -13,10 +11,12 @@ from purra_interaction.base.jsontext import Json, encodable
 from purra_interaction.base.limits import check_json
 from purra_interaction.errors import InvalidArgument, ModelError
 from purra_interaction.providers import failures
+from purra_interaction.providers.connections import shared_client
 from purra_interaction.providers.stream_reader import Reader
 
 # Servers refuse a limit above the model's own, and a run's budget is often far above it.
 DEFAULT_REPLY_TOKENS = 8192
+_WAIT_FOR_END = 0.25  # seconds from "[DONE]" to the end of the response
 
 
 class Adapter(ABC):
@@ -72,9 +72,7 @@ class Adapter(ABC):
         return {**body, "tools": tools or None}
 
     async def _stream(self, body: Json, reader: Reader) -> None:
-        # A connection belongs to the event loop that opened it, and nothing tells us when that
-        # loop is about to end. So each call has a client of its own.
-        http = self._sdk.DefaultAsyncHttpxClient(verify=_ssl_context())
+        http = await shared_client(self._sdk.DefaultAsyncHttpxClient)
         client = stream = None
         try:
             client = self._client(http)
@@ -95,7 +93,8 @@ class Adapter(ABC):
             with anyio.CancelScope(shield=True):
                 if stream is not None:
                     await stream.close()
-                await (http.aclose() if client is None else client.close())
+                if client is not None:
+                    await client.close()
         if reader.error is not None:
             raise self._explain(reader.error, client, midway=True)
         if not reader.stop:
@@ -120,20 +119,22 @@ def lowest(*limits: int | None) -> int | None:
 
 async def _read(response: httpx2.Response, reader: Reader) -> None:
     # The SDKs' own iterators abandon generators at "[DONE]" and at an error, and trio warns of it.
-    with anyio.CancelScope() as scope:
-        async for event in httpx2.EventSource(response, max_event_size=None):
-            if event.data == "[DONE]":
-                scope.cancel()
-            elif event.data and reader.error is None:
-                reader.take(event.data)
-            if reader.error is not None:
-                scope.cancel()
-
-
-@cache
-def _ssl_context() -> ssl.SSLContext:
-    # Loading the trust store costs far more than all the rest of a client.
-    return httpx2.create_ssl_context()
+    done = False
+    try:
+        with anyio.CancelScope() as scope:
+            async for event in httpx2.EventSource(response, max_event_size=None):
+                if done:
+                    continue
+                if event.data == "[DONE]":
+                    # The connection can be used again only if the response is read to its end.
+                    done, scope.deadline = True, anyio.current_time() + _WAIT_FOR_END
+                elif event.data and reader.error is None:
+                    reader.take(event.data)
+                if reader.error is not None:
+                    scope.cancel()
+    except httpx2.HTTPError:
+        if not done:
+            raise
 
 
 def sendable(value: Any) -> Any:

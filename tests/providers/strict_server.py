@@ -31,6 +31,7 @@ class StrictServer:
     Attributes:
         requests: Every accepted request, as `Received`.
         refusals: The complaint about every refused one.
+        opened: How many connections clients have made.
         holding: Set once a stream is being held open.
         disconnected: Set once the client of a held stream has hung up.
     """
@@ -39,6 +40,7 @@ class StrictServer:
         self.script = script
         self.requests = []
         self.refusals = []
+        self.opened = 0
         self.holding = threading.Event()
         self.disconnected = threading.Event()
         self._ids = count(1)
@@ -123,6 +125,7 @@ class _Handler(BaseHTTPRequestHandler):
         owner = self.server.owner
         with owner._changed:
             owner._connections.add(self.connection)
+            owner.opened += 1
         try:
             with suppress(ConnectionError):
                 super().handle()

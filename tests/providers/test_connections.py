@@ -1,10 +1,11 @@
-"""No socket outlives its call, whatever the event loop or thread."""
+"""Connections are used again, and none outlives its event loop."""
 
 import asyncio
 import os
 import subprocess
 import sys
 import textwrap
+import threading
 from contextlib import suppress
 
 import anyio
@@ -13,7 +14,7 @@ import pytest
 
 from purra_interaction.errors import ModelError
 from tests.providers.helpers import request
-from tests.providers.strict_server import Fail, Say
+from tests.providers.strict_server import Events, Fail, Say
 
 
 @pytest.mark.anyio
@@ -42,13 +43,78 @@ def test_cancelling_an_asyncio_task_hangs_up(server, api):
     asyncio.run(main())
 
 
-@pytest.mark.anyio
 @pytest.mark.parametrize("step", ["Done", Say("So", fault="error"), Fail(400)])
-async def test_a_call_leaves_no_connection_open(server, api, step):
+def test_a_loop_leaves_no_connection_open(server, api, step, anyio_backend):
     server.script = [step]
     with suppress(ModelError):
-        await server.model(api).reply(request())
-    assert server.wait_until_idle()
+        anyio.run(server.model(api).reply, request(), backend=anyio_backend)
+    assert server.opened == 1 and server.wait_until_idle()
+
+
+@pytest.mark.anyio
+async def test_calls_share_a_connection_and_each_reads_its_key(server, api, monkeypatch):
+    server.script = ["One", "Two"]
+    model = server.model(api, api_key=None)
+    for key in ("first-key", "second-key"):
+        monkeypatch.setenv("OPENAI_API_KEY", key)
+        monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+        await model.reply(request())
+        assert key in str(server.requests[-1].headers)
+    assert server.opened == 1
+
+
+@pytest.mark.anyio
+async def test_no_call_waits_for_a_free_connection(server):
+    all_in_flight = threading.Barrier(110, timeout=30)
+    server.script = lambda received: str(all_in_flight.wait())
+    async with anyio.create_task_group() as tasks:
+        for _ in range(all_in_flight.parties):
+            tasks.start_soon(server.model("openai-chat").reply, request())
+    assert server.opened == all_in_flight.parties
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("fault", ["hold", "drop"])
+async def test_a_reply_stands_whatever_the_server_does_after_done(server, fault, monkeypatch):
+    def stream(handler, *_):
+        handler.send_response(200)
+        handler.send_header("Content-Type", "text/event-stream")
+        handler.send_header("Transfer-Encoding", "chunked")
+        handler.end_headers()
+        handler._chunk('data: {"choices":[{"delta":{"content":"Hi"},"finish_reason":"stop"}]}\n\n')
+        handler._chunk("data: [DONE]\n\ndata: garbage\n\n")
+        handler.close_connection = fault == "drop"
+
+    monkeypatch.setattr("tests.providers.strict_server._Handler._stream", stream)
+    server.script = [Events([])]
+    assert (await server.model("openai-chat").reply(request())).text == "Hi"
+
+
+def test_a_forked_child_leaves_its_parents_connection_alone(server):
+    program = """
+        import os, sys, warnings
+        from purra_interaction import Agent, Preset, open_store
+
+        def call():
+            store = open_store(f"{sys.argv[1]}/{os.getpid()}.db")
+            Agent("openai-chat:test", Preset("a", "1"), store=store).sync.run("Go")
+            store.sync.close()
+
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        call()
+        if os.fork():
+            assert os.wait()[1] == 0
+        call()
+    """
+    server.script = ["Parent", "Child", "Parent"]
+    finished = subprocess.run(
+        [sys.executable, "-W", "always", "-c", textwrap.dedent(program), os.environ["HOME"]],
+        env=os.environ | server.env,
+        capture_output=True,
+        text=True,
+    )
+    assert (finished.returncode, finished.stderr) == (0, "")
+    assert (len(server.requests), server.opened) == (3, 2)
 
 
 def test_the_trust_store_is_loaded_once(server, api, monkeypatch):
