@@ -6,8 +6,11 @@ from typing import Any, ClassVar
 import httpx2
 import openai
 
+from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.types.messages import Usage
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import Adapter
+from purra_interaction.providers.stream_reader import usage_of
 
 
 class OpenAIAdapter(Adapter):
@@ -26,3 +29,22 @@ class OpenAIAdapter(Adapter):
         if not (key := self._key()):
             raise failures.missing_key(self.name, self._key_variable)
         return openai.AsyncOpenAI(api_key=key, base_url=self._url, http_client=http)
+
+
+def billed(usage: Json, input_name: str, output_name: str) -> Usage | None:
+    """Every token that a server's `usage` reports, wherever that server puts it."""
+    read, written = usage.get(input_name), usage.get(output_name)
+    if read and written is not None:
+        # xAI and Gemini count reasoning in the total, but not in the output.
+        written = max(written, (usage.get("total_tokens") or 0) - read)
+    details = usage.get(f"{input_name}_details") or {}
+
+    def count(*names: str) -> int | None:
+        return next((n for name in names if (n := details.get(name) or usage.get(name))), None)
+
+    return usage_of(
+        read,
+        written,
+        cache_read=count("cached_tokens", "num_cached_tokens", "prompt_cache_hit_tokens"),
+        cache_write=count("cache_write_tokens", "cache_creation_input_tokens"),
+    )

@@ -9,18 +9,28 @@ from urllib.parse import urlsplit
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, lowest
-from purra_interaction.providers.openai_adapter import OpenAIAdapter
+from purra_interaction.providers.openai_adapter import OpenAIAdapter, billed
+from purra_interaction.providers.openai_chat_reasoning import gather, sent_back, with_stand_ins
 from purra_interaction.providers.sanitize import EMPTY, acceptable, as_raw, object_in
-from purra_interaction.providers.stream_reader import Reader, usage_of
+from purra_interaction.providers.stream_reader import Reader
 from purra_interaction.runtime.model import ModelRequest
 
 _SHORT_ID = re.compile(r"[!-~]{1,40}")
 _MISTRAL_ID = re.compile(r"[A-Za-z0-9]{9}")
 _MISTRAL = re.compile(r"(mi|mini|magi|code|dev)stral|[mp]ixtral", re.IGNORECASE)
 _LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
-_OPAQUE_FIELDS = ("reasoning_content", "reasoning", "reasoning_details", "extra_content")
+_AZURE_HOSTS = re.compile(
+    r"\.((openai|cognitiveservices|services\.ai)\.azure\.(com|us|cn)"
+    r"|api\.cognitive\.(microsoft\.(com|us)|azure\.cn)|azure-api\.(net|us|cn))$"
+)
+
+# Values of `finish_reason`. Any other is a failure, since servers make up their own for those.
+_CALLED = ("tool_calls", "tool_call", "tool_use", "function_call")
+_CLEAN = ("stop", "stop_sequence", "end_turn", "eos", "eos_token", "complete", *_CALLED)
 _CUT_OFF = ("length", "model_length", "max_tokens")
-_FAILED = ("error", "abort", "timeout", "insufficient_system_resource")
+_REFUSED = ("content_filter", "refusal", "safety", "sensitive")
+# Stands for the reason when a server ends its stream properly and names none.
+_UNSTATED = "unstated"
 
 
 class OpenAIChat(OpenAIAdapter):
@@ -35,22 +45,31 @@ class OpenAIChat(OpenAIAdapter):
 
     async def reply(self, request: ModelRequest) -> Reply:
         system = [{"role": "system", "content": request.instructions}]
-        mistral = bool(_MISTRAL.search(f"{self._model} {self._url}"))
+        history = _history(request.messages, self._is_mistral)
+        history = [with_stand_ins(message, self._model, self._host) for message in history]
         body = self._body(
             [{"type": "function", "function": asdict(tool)} for tool in request.tools],
-            messages=(system if request.instructions else []) + _history(request.messages, mistral),
+            messages=(system if request.instructions else []) + history,
             stream_options={"include_usage": True},
         )
+        name = self._limit_field()
         if request.max_output_tokens is not None:
-            name = self._limit_field()
             body[name] = lowest(request.max_output_tokens, body.get(name) or DEFAULT_REPLY_TOKENS)
-        reader = _ChunkReader(request.on_text)
+        reader = _ChunkReader(request.on_text, body.get(name))
         await self._stream(body, reader)
         return reader.reply()
 
     @property
+    def _host(self) -> str:
+        return urlsplit(self._url).hostname or ""
+
+    @property
+    def _is_mistral(self) -> bool:
+        return bool(_MISTRAL.search(f"{self._model} {self._url}"))
+
+    @property
     def _at_openai(self) -> bool:
-        return (urlsplit(self._url).hostname or "").endswith((".openai.com", ".openai.azure.com"))
+        return self._host.endswith((".openai.com", ".openai.azure.com"))
 
     def _key(self) -> str:
         # The SDK insists on a key, and a server that needs none ignores it.
@@ -58,7 +77,9 @@ class OpenAIChat(OpenAIAdapter):
 
     def _limit_field(self) -> str:
         # OpenAI's newer models refuse `max_tokens`, and many other servers know nothing else.
-        usual = "max_completion_tokens" if self._at_openai else "max_tokens"
+        # Azure serves Mistral's models too, and they refuse `max_completion_tokens`.
+        newer = (self._at_openai or _AZURE_HOSTS.search(self._host)) and not self._is_mistral
+        usual = "max_completion_tokens" if newer else "max_tokens"
         return next((name for name in _LIMIT_FIELDS if self._options.get(name)), usual)
 
 
@@ -84,7 +105,7 @@ def _history(messages: Sequence[Message], mistral: bool) -> list[Json]:
 
 def _assistant(reply: Reply) -> Json:
     opaque = reply.opaque or {}
-    message = {"role": "assistant", **opaque.get("message", {})}
+    message = {"role": "assistant", **sent_back(opaque.get("message", {}))}
     if not reply.calls:
         return message | {"content": reply.text or EMPTY}
     extras: Iterable[Json] = chain(opaque.get("calls", ()), repeat({}))
@@ -120,22 +141,38 @@ class _Call:
 
 
 class _ChunkReader(Reader):
-    def __init__(self, on_text: Callable[[str], None]) -> None:
+    def __init__(self, on_text: Callable[[str], None], limit: int | None) -> None:
         super().__init__(on_text)
+        self._limit = limit
         self._calls: list[_Call] = []
         self._open: dict[int | None, _Call] = {}
         self._extras: Json = {}
         self._refused = False
 
     def feed(self, event: Json) -> None:
-        if usage := event.get("usage"):
-            hits = (usage.get("prompt_tokens_details") or {}).get("cached_tokens")
-            self.usage = usage_of(usage.get("prompt_tokens"), usage.get("completion_tokens"), hits)
-        for choice in event.get("choices") or ():
+        choices = event.get("choices") or ()
+        if choices and self.stop == _UNSTATED:
+            self.stop = None
+        for choice in choices:
             self._add(choice.get("delta") or {})
-            self.stop = choice.get("finish_reason") or self.stop
-            if self.stop in _FAILED:
-                self.error = {"message": f"the server stopped with {self.stop!r}"}
+            if reason := choice.get("finish_reason"):
+                self._finish(reason)
+        if counts := event.get("usage") or (event.get("x_groq") or {}).get("usage"):
+            usage = billed(counts, "prompt_tokens", "completion_tokens")
+            # Snowflake leaves `finish_reason` out or blank, and counts once, at the end. Other
+            # servers count in every chunk, where it does not show that the reply is over.
+            if usage and not self.usage and all(c.get("finish_reason") == "" for c in choices):
+                self.stop = self.stop or _UNSTATED
+            self.usage = usage or self.usage
+
+    def _finish(self, reason: str) -> None:
+        # Gemini adds a detail, as in "content_filter: RECITATION".
+        kind = reason.partition(":")[0].lower()
+        if kind not in (*_CLEAN, *_CUT_OFF, *_REFUSED):
+            self.error = {"message": f"the server stopped with {reason!r}"}
+        # A gateway may add a "stop" of its own after the model's reason.
+        if self.stop not in (*_CUT_OFF, *_REFUSED):
+            self.stop = kind
 
     def _add(self, delta: Json) -> None:
         content = delta.get("content")
@@ -145,7 +182,7 @@ class _ChunkReader(Reader):
         if delta.get("refusal"):
             self._refused = True
             self.say(delta["refusal"])
-        _gather(self._extras, delta)
+        gather(self._extras, delta)
         for piece in delta.get("tool_calls") or ():
             self._add_to_call(piece)
 
@@ -160,10 +197,10 @@ class _ChunkReader(Reader):
         call.id = call.id or call_id
         call.name = call.name or name
         call.arguments += arguments
-        _gather(call.extras, piece)
+        gather(call.extras, piece)
 
     def reply(self) -> Reply:
-        if self._refused or self.stop == "content_filter":
+        if self._refused or self.stop in _REFUSED:
             return self.refusal()
         kept = []
         for n, call in enumerate(self._calls, 1):
@@ -174,13 +211,14 @@ class _ChunkReader(Reader):
         calls = [ToolCall(call.name, call.arguments, call.id) for call in kept]
         extras = [call.extras for call in kept]
         opaque = {"message": self._extras, "calls": extras} if self._extras or any(extras) else None
-        return Reply(self.text, calls, self.usage, self.stop in _CUT_OFF, opaque)
+        return Reply(self.text, calls, self.usage, self._is_cut_off(kept), opaque)
 
-
-def _gather(extras: Json, delta: Json) -> None:
-    for name in _OPAQUE_FIELDS:
-        value = delta.get(name)
-        if isinstance(value, dict):
-            extras[name] = extras.get(name, {}) | value
-        elif isinstance(value, str | list):
-            extras[name] = extras[name] + value if name in extras else value
+    def _is_cut_off(self, calls: list[_Call]) -> bool:
+        at_limit = bool(self._limit and self.usage and self.usage.output_tokens >= self._limit)
+        # Empty arguments may be a call that needs none, or one that ended before they came.
+        in_doubt = any(object_in(call.arguments) is None for call in calls)
+        if self.stop == _UNSTATED:
+            return at_limit or in_doubt
+        # Some servers say "tool_calls" for any reply that began a call, even at the limit.
+        lost_call = self.stop in _CALLED and not calls
+        return self.stop in _CUT_OFF or lost_call or (at_limit and in_doubt)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult, ToolSpec
 from purra_interaction.providers.adapter import lowest
-from purra_interaction.providers.openai_adapter import OpenAIAdapter
-from purra_interaction.providers.sanitize import PLAIN_ID, acceptable, with_calls
-from purra_interaction.providers.stream_reader import Reader, usage_of
+from purra_interaction.providers.openai_adapter import OpenAIAdapter, billed
+from purra_interaction.providers.sanitize import PLAIN_ID, acceptable, object_in, with_calls
+from purra_interaction.providers.stream_reader import Reader
 from purra_interaction.runtime.model import ModelRequest
 
 _FEWEST_TOKENS = 16
@@ -70,6 +70,7 @@ class _ResponseReader(Reader):
         super().__init__(on_text)
         self._items: dict[int, Json] = {}
         self._done: set[int] = set()
+        self._whole: set[int] = set()
 
     def feed(self, event: Json) -> None:
         index = event.get("output_index", 0)
@@ -84,8 +85,10 @@ class _ResponseReader(Reader):
             case "response.function_call_arguments.delta" if index in self._items:
                 item = self._items[index]
                 item["arguments"] = (item.get("arguments") or "") + event["delta"]
+            case "response.function_call_arguments.done" if index in self._items:
+                self._items[index]["arguments"] = event["arguments"]
             case "response.output_item.done":
-                self._items[index] = event["item"]
+                self._replace(index, event["item"])
                 self._done.add(index)
             case "response.completed":
                 self._finish(event["response"], "completed")
@@ -96,10 +99,11 @@ class _ResponseReader(Reader):
 
     def _finish(self, response: Json, stop: str) -> None:
         details = response.get("incomplete_details") or {}
-        self.stop = details.get("reason") or response.get("status") or stop
-        usage = response.get("usage") or {}
-        hits = (usage.get("input_tokens_details") or {}).get("cached_tokens")
-        self.usage = usage_of(usage.get("input_tokens"), usage.get("output_tokens"), hits)
+        status = response.get("status") or stop
+        self.stop = details.get("reason") or (status if stop == "completed" else stop)
+        if response.get("error") or status not in ("completed", "incomplete"):
+            self.error = response.get("error") or {"message": f"the server stopped with {status!r}"}
+        self.usage = billed(response.get("usage") or {}, "input_tokens", "output_tokens")
         self._complete(response.get("output") or [])
 
     def _complete(self, output: list[Json]) -> None:
@@ -116,7 +120,25 @@ class _ResponseReader(Reader):
                     continue
                 index = max(*self._items, len(output)) + 1
             if index not in self._done:
-                self._items[index] = item
+                self._replace(index, item)
+
+    def _replace(self, index: int, item: Json) -> None:
+        """Take an item's final form, but never lose arguments that were streamed for it."""
+        streamed = self._items.get(index, {})
+        same_call = streamed.get("call_id") == item.get("call_id")
+        if same_call and streamed.get("arguments") and not item.get("arguments"):
+            item = item | {"arguments": streamed["arguments"]}
+        self._items[index] = item
+        if item.get("status") != "in_progress":
+            self._whole.add(index)
+
+    def _is_cut_off(self, index: int) -> bool:
+        """Whether the item is a call that the server began and did not finish."""
+        item = self._items[index]
+        if item["type"] != "function_call":
+            return False
+        in_doubt = index not in self._whole and object_in(item.get("arguments") or "") is None
+        return in_doubt or item.get("status") == "incomplete"
 
     def reply(self) -> Reply:
         items = [self._items[index] for index in sorted(self._items)]
@@ -131,7 +153,8 @@ class _ResponseReader(Reader):
             for item in items
             if item["type"] == "function_call"
         ]
-        return Reply(self.text, calls, self.usage, self.stop != "completed", _opaque(items))
+        incomplete = self.stop != "completed" or any(map(self._is_cut_off, self._items))
+        return Reply(self.text, calls, self.usage, incomplete, _opaque(items))
 
 
 def _opaque(items: list[Json]) -> list[Json] | None:
