@@ -21,12 +21,24 @@ from purra_interaction.providers.sanitize import (
     with_calls,
 )
 from purra_interaction.providers.stream_reader import Reader, usage_of
+from purra_interaction.providers.tool_schemas import with_plain_root
 from purra_interaction.runtime.model import ModelRequest
 
 _MOST_REQUESTS = 10
 _FEWEST_THINKING_TOKENS = 1024
 _WHOLE = ("end_turn", "tool_use", "stop_sequence")
-_INPUT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_PAUSED = ("pause_turn", "compaction")
+_THINKING = ("thinking", "redacted_thinking")
+_COUNTS = (
+    "input_tokens",
+    "output_tokens",
+    "cache_read_input_tokens",
+    "cache_creation_input_tokens",
+)
+# The iterations that a message's own counts cover. Compaction and advice are billed on top.
+_COUNTED_ITERATIONS = ("message", "fallback_message")
+# Ours, not the API's: the type of the entry in `Reply.opaque` that names the reply's container.
+_CONTAINER = "container"
 
 
 class AnthropicMessages(Adapter):
@@ -44,22 +56,28 @@ class AnthropicMessages(Adapter):
         body = self._body(
             [
                 {"name": t.name, "description": t.description, "input_schema": t.parameters}
-                for t in request.tools
+                for t in map(with_plain_root, request.tools)
             ],
             messages=history,
             system=request.instructions if request.instructions.strip() else None,
+            cache_control={"type": "ephemeral"},
         )
+        body |= self._reuse(_container_of_turn(request.messages))
+        thinking = self._options.get("thinking") or {}
+        if thinking.get("type") == "enabled" and _turn_began_without_thinking(history):
+            # As after a change of model. The API refuses to start such thinking within a turn.
+            thinking = body["thinking"] = {"type": "disabled"}
         reader = _MessageReader(request.on_text)
         left = request.max_output_tokens
         for _ in range(_MOST_REQUESTS):
-            await self._stream(body | self._limits(left), reader)
+            await self._stream(body | self._limits(left, thinking), reader)
             if reader.stop == "model_context_window_exceeded":
                 raise failures.context_exceeded(self.name, "it filled up during the reply")
             if left is not None:
-                left -= reader.counts.get("output_tokens", 0)
-            if reader.stop != "pause_turn" or (left is not None and left <= 0):
+                left -= reader.billed("output_tokens")
+            if reader.stop not in _PAUSED or (left is not None and left <= 0):
                 return reader.reply()
-            body |= reader.go_on(history)
+            body |= {"messages": history + reader.go_on()} | self._reuse(reader.container)
         raise ModelError(
             f"{self.name} paused its turn {_MOST_REQUESTS} times without ending it. "
             "Set max_uses on its server tools, then continue the run."
@@ -73,8 +91,16 @@ class AnthropicMessages(Adapter):
             raise failures.missing_key(self.name, self._key_variable)
         return client
 
-    def _limits(self, left: int | None) -> Json:
-        thinking = self._options.get("thinking") or {}
+    def _reuse(self, container: str | None) -> Json:
+        """The field that asks for this container again, with any skills that the options name."""
+        if container is None:
+            return {}
+        chosen = self._options.get("container")
+        if isinstance(chosen, dict) and chosen.get("skills"):
+            return {"container": chosen | {"id": container}}
+        return {"container": container}
+
+    def _limits(self, left: int | None, thinking: Json) -> Json:
         budget = thinking.get("budget_tokens", 0)
         most = self._options.get("max_tokens") or DEFAULT_REPLY_TOKENS + budget
         limit = most if left is None else max(1, min(most, left))
@@ -97,6 +123,29 @@ def _history(messages: Sequence[Message]) -> list[Json]:
     return turns
 
 
+def _container_of_turn(messages: Sequence[Message]) -> str | None:
+    """Where this turn's code runs. The container of an earlier turn may have expired."""
+    for reply in (message for message in reversed(messages) if isinstance(message, Reply)):
+        if not (reply.calls or reply.incomplete):
+            break
+        for block in reply.opaque or ():
+            if block["type"] == _CONTAINER:
+                return str(block["id"])
+    return None
+
+
+def _turn_began_without_thinking(history: list[Json]) -> bool:
+    """For the API, a turn lasts for as long as each user message brings tool results."""
+    first = None
+    for message in reversed(history):
+        types = {block["type"] for block in message["content"]}
+        if message["role"] == "assistant":
+            first = types
+        elif "tool_result" not in types:
+            break
+    return first is not None and first.isdisjoint(_THINKING)
+
+
 def _blocks(message: Message) -> list[Json]:
     if isinstance(message, ToolResult):
         result = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.content}
@@ -108,8 +157,9 @@ def _blocks(message: Message) -> list[Json]:
         {"type": "tool_use", "id": c.id, "name": c.name, "input": object_in(as_raw(c.arguments))}
         for c in message.calls
     ]
-    blocks = _without_blank_text(with_calls(message.opaque or said, calls, "tool_use"))
-    if blocks and blocks[-1]["type"] in ("thinking", "redacted_thinking"):
+    stored = [block for block in message.opaque or said if block["type"] != _CONTAINER]
+    blocks = _without_blank_text(with_calls(stored, calls, "tool_use"))
+    if blocks and blocks[-1]["type"] in _THINKING:
         # The API refuses a message that ends in thinking.
         blocks.append({"type": "text", "text": EMPTY})
     return blocks
@@ -124,7 +174,8 @@ class _MessageReader(Reader):
 
     def __init__(self, on_text: Callable[[str], None]) -> None:
         super().__init__(on_text)
-        self.counts: dict[str, int] = {}
+        self.container: str | None = None
+        self._counts: Json = {}
         self._spent: Usage | None = Usage()
         self._blocks: list[Json] = []
         self._positions: dict[int, int] = {}
@@ -133,19 +184,33 @@ class _MessageReader(Reader):
 
     def feed(self, event: Json) -> None:
         match event.get("type"):
+            case "message_start" if self._positions:
+                # As from a gateway that retried: the blocks so far may be cut off.
+                self.error = {"message": "a second message began inside the first"}
             case "message_start":
-                self._count(event["message"].get("usage"))
+                # A call that running code makes comes whole in this event, with its stop reason.
+                for index, block in enumerate(event["message"].get("content") or ()):
+                    self._start(index, block)
+                self._update(event["message"], event["message"].get("usage"))
+                if self.stop and self._blocks and self.usage is None:
+                    self.usage = self._spent  # the model did not run, so its zeros are true
             case "content_block_start":
-                self._positions[event["index"]] = len(self._blocks)
-                self._blocks.append(event["content_block"])
-                if event["content_block"]["type"] == "text":
-                    self.say(event["content_block"]["text"])
+                self._start(event["index"], event["content_block"])
             case "content_block_delta":
                 self._add(self._positions[event["index"]], event["delta"])
+            case "content_block_stop" if event.get("incomplete"):
+                # The turn can still end well, if a fallback model takes over from here.
+                position = self._positions.pop(event["index"])
+                del self._blocks[position]
+                self._inputs.pop(position, None)
             case "message_delta":
-                self._ending = event["delta"]
-                self.stop = self._ending.get("stop_reason") or self.stop
-                self._count(event.get("usage"))
+                self._update(event["delta"], event.get("usage"))
+
+    def _start(self, index: int, block: Json) -> None:
+        self._positions[index] = len(self._blocks)
+        self._blocks.append(block)
+        if block["type"] == "text":
+            self.say(block["text"])
 
     def _add(self, position: int, delta: Json) -> None:
         block = self._blocks[position]
@@ -157,6 +222,8 @@ class _MessageReader(Reader):
                 block["thinking"] += delta["thinking"]
             case "signature_delta":
                 block["signature"] = delta["signature"]
+            case "compaction_delta":
+                block |= {name: value for name, value in delta.items() if name != "type"}
             case "citations_delta":
                 block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
             case "input_json_delta":
@@ -164,25 +231,31 @@ class _MessageReader(Reader):
                 if block["type"] != "tool_use":
                     block["input"] = object_in(self._inputs[position]) or {}
 
-    def _count(self, usage: Json | None) -> None:
+    def _update(self, fields: Json, usage: Json | None) -> None:
+        self._ending = fields
+        self.stop = fields.get("stop_reason") or self.stop
+        self.container = (fields.get("container") or {}).get("id") or self.container
         # Within one request the counts are running totals, and a null means no change.
-        self.counts |= {name: n for name, n in (usage or {}).items() if isinstance(n, int)}
-        fresh, hits, stored = (self.counts.get(name, 0) for name in _INPUT_COUNTS)
-        latest = usage_of(fresh + hits + stored, self.counts.get("output_tokens"), hits, stored)
-        self.usage = self._spent + latest if self._spent and latest else None
+        self._counts |= {name: n for name, n in (usage or {}).items() if n is not None}
+        fresh, output, hits, stored = map(self.billed, _COUNTS)
+        latest = usage_of(fresh + hits + stored, output, hits, stored)
+        counted = "output_tokens" in self._counts
+        self.usage = self._spent + latest if self._spent and latest and counted else None
 
-    def go_on(self, history: list[Json]) -> Json:
-        """Get ready for the rest of a paused turn, and return the fields that ask for it."""
-        self.stop, self._spent, self.counts = None, self.usage, {}
+    def billed(self, count: str) -> int:
+        """One of the counts of the latest request."""
+        iterations = self._counts.get("iterations", ())
+        extra = [each for each in iterations if each.get("type") not in _COUNTED_ITERATIONS]
+        return sum(counts.get(count) or 0 for counts in (self._counts, *extra))
+
+    def go_on(self) -> list[Json]:
+        """Get ready for the rest of a paused turn, and return what to add to the history."""
+        self.stop, self._spent, self._counts, self._positions = None, self.usage, {}, {}
         blocks = _without_blank_text(self._blocks)
         if blocks and blocks[-1]["type"] == "text":
             # The API refuses to go on from trailing whitespace.
             blocks[-1] = blocks[-1] | {"text": blocks[-1]["text"].rstrip()}
-        paused = [{"role": "assistant", "content": blocks}] if blocks else []
-        container = self._ending.get("container")
-        return {"messages": history + paused} | (
-            {"container": container["id"]} if container else {}
-        )
+        return [{"role": "assistant", "content": blocks}] if blocks else []
 
     def reply(self) -> Reply:
         if self.stop == "refusal":
@@ -194,6 +267,8 @@ class _MessageReader(Reader):
         ]
         incomplete = self.stop not in _WHOLE
         blocks = _finished(self._blocks) if incomplete else self._blocks
+        if self.container:
+            blocks = [*blocks, {"type": _CONTAINER, "id": self.container}]
         opaque = None if all(map(_is_plain, blocks)) else blocks
         return Reply(self.text, calls, self.usage, incomplete, opaque)
 

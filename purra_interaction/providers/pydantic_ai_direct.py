@@ -27,6 +27,7 @@ from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, sendable
 from purra_interaction.providers.sanitize import acceptable
 from purra_interaction.providers.stream_reader import REFUSAL, usage_of
+from purra_interaction.providers.tool_schemas import with_plain_root
 from purra_interaction.runtime.model import ModelRequest
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -63,8 +64,12 @@ class PydanticAI:
                 parameters_json_schema=sendable(tool.parameters),
                 strict=False,  # as in the other adapters: a strict schema cannot say "optional"
             )
-            for tool in request.tools
+            for tool in map(with_plain_root, request.tools)
         ]
+        history = list(_history(request.messages, sendable(request.instructions) or None))
+        # Claude caches only when asked to. A `cache` setting overrides this.
+        cache = True if re.search("anthropic|claude", self.name) else None
+        parameters = ModelRequestParameters(function_tools=tools, cache=cache)
         model = stream = None
         try:
             # Entered for each call, so that its connections end before this event loop does.
@@ -72,9 +77,9 @@ class PydanticAI:
                 infer_model(self._model) as model,
                 model_request_stream(
                     model,
-                    list(_history(request.messages, sendable(request.instructions) or None)),
-                    model_settings=self._limited(model, request.max_output_tokens),
-                    model_request_parameters=ModelRequestParameters(function_tools=tools),
+                    history,
+                    model_settings=self._settings_for(model, history, request.max_output_tokens),
+                    model_request_parameters=parameters,
                 ) as stream,
             ):
                 async for event in stream:
@@ -82,18 +87,28 @@ class PydanticAI:
         except (errors.AgentRunError, errors.UserError) as error:
             # Do not chain it: the provider's error may quote the key.
             raise self._explain(error, model, midway=stream is not None) from None
+        except errors.FallbackExceptionGroup as group:
+            raise self._explain(_last_of(group), model, midway=False) from None
         return self._reply(stream)
 
-    def _limited(self, model: Model, cap: int | None) -> ModelSettings:
+    def _settings_for(
+        self, model: Model, history: list[m.ModelMessage], cap: int | None
+    ) -> ModelSettings:
         settings = dict(self._settings)
+        chosen: dict[str, Any] = {**(model.settings or {}), **settings}
         if cap is not None:
-            ceiling = settings.get("max_tokens") or (model.settings or {}).get("max_tokens")
-            settings["max_tokens"] = min(max(cap, _LEAST_TOKENS), ceiling or DEFAULT_REPLY_TOKENS)
+            ceiling = chosen.get("max_tokens") or DEFAULT_REPLY_TOKENS
+            settings["max_tokens"] = min(max(cap, _LEAST_TOKENS), ceiling)
+        thinking = chosen.get("anthropic_thinking") or {}
+        if thinking.get("type") == "enabled" and _turn_began_without_thinking(history):
+            # As after a change of model. Anthropic refuses to start such thinking within a turn.
+            settings["anthropic_thinking"] = {"type": "disabled"}
         return cast(ModelSettings, settings)
 
     def _reply(self, stream: StreamedResponse) -> Reply:
         response = stream.get()
         reason, details = response.finish_reason, response.provider_details or {}
+        raw_reason = details.get("finish_reason")
         text = "".join(part.content for part in response.parts if isinstance(part, m.TextPart))
         counts = response.usage
         cached = counts.cache_read_tokens, counts.cache_write_tokens
@@ -101,15 +116,17 @@ class PydanticAI:
         if reason == "content_filter":
             return Reply(text if text.strip() else details.get("refusal") or REFUSAL, usage=usage)
         if reason == "error":
-            raise failures.broken_stream(self.name, "the provider stopped with an error")
-        if "finish_reason" not in details and _needs_a_reason(stream):
+            raise failures.broken_stream(self.name, f"it stopped with {raw_reason or reason!r}")
+        if raw_reason is None and _needs_a_reason(stream):
             raise failures.broken_stream(self.name, "it ended with no stop reason")
         # Not `args_as_dict`: the raw text is parsed strictly before a tool runs.
         calls = [ToolCall(c.tool_name, c.args or "", c.tool_call_id) for c in response.tool_calls]
-        unknown_reason = reason is None and "finish_reason" in details
-        if reason == "length" or response.state != "complete" or (calls and unknown_reason):
+        unknown_reason = reason is None and raw_reason is not None
+        if reason == "length" or response.state != "complete" or unknown_reason:
             return Reply(text, calls, usage, incomplete=True)  # its reasoning may lack a signature
         opaque = m.ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
+        if raw_reason == "compaction":  # a pause, which pydantic-ai reports as a clean stop
+            return Reply(text, calls, usage, incomplete=True, opaque=opaque)
         return Reply(text, calls, usage, opaque=opaque if calls or text.strip() else None)
 
     def _explain(self, error: Exception, model: Model | None, *, midway: bool) -> ModelError:
@@ -142,6 +159,23 @@ def _check_name(name: str) -> None:
         raise InvalidArgument(f"pydantic-ai has no provider {provider!r}. {form}") from None
     except ImportError as error:  # its message names the package to install
         raise InvalidArgument(f"pydantic-ai:{name} needs its provider's SDK. {error}") from None
+
+
+def _last_of(error: Exception) -> Exception:
+    """The error of the last model that a `FallbackModel` tried."""
+    return _last_of(error.exceptions[-1]) if isinstance(error, ExceptionGroup) else error
+
+
+def _turn_began_without_thinking(history: list[m.ModelMessage]) -> bool:
+    """For Anthropic, a turn lasts for as long as each request brings tool results."""
+    first = None
+    for message in reversed(history):
+        kinds = {part.part_kind for part in message.parts}
+        if isinstance(message, m.ModelResponse):
+            first = kinds
+        elif "tool-return" not in kinds:
+            break
+    return first is not None and "thinking" not in first
 
 
 def _lost_the_reply(error: Exception) -> bool:

@@ -26,7 +26,7 @@ class Say:
 
     Attributes:
         reasoning: Begin with signed, redacted and empty reasoning, or the API's nearest thing.
-        stop: "pause", "context" and "schema" exist only in Anthropic's API.
+        stop: "end", "length" or "refusal". Anthropic's API also has the other keys of its `STOPS`.
         usage: Input and output tokens, or None to send no counts.
         fault: Strikes after the text, halfway through the last call if there is one. "drop"
             cuts the connection, "end" ends the body properly, "error" sends an error event,
@@ -36,7 +36,7 @@ class Say:
     text: str = ""
     calls: Sequence[Call] = ()
     reasoning: bool = False
-    stop: Literal["end", "length", "refusal", "pause", "context", "schema"] = "end"
+    stop: str = "end"
     usage: tuple[int, int] | None = (10, 5)
     fault: Literal["drop", "end", "error", "hold"] | None = None
 

@@ -12,6 +12,7 @@ from purra_interaction import (
     Reply,
     ToolCall,
     ToolResult,
+    ToolSpec,
     Usage,
     UserMessage,
     providers,
@@ -128,10 +129,63 @@ async def test_a_stream_that_ends_before_its_first_event_is_retried(server, mode
     assert raised.value.retryable
 
 
-@pytest.mark.parametrize("stop", ["schema", "pause", "context"])
-async def test_an_unusual_stop_makes_the_reply_incomplete(server, stop):
-    server.script = [Say(calls=[Call("deploy")], stop=stop)]
+@pytest.mark.parametrize("calls", [[], [Call("deploy")]])
+@pytest.mark.parametrize("stop", ["schema", "pause", "context", "timeout", "compaction"])
+async def test_an_unusual_stop_makes_the_reply_incomplete(server, stop, calls):
+    server.script = [Say("I will", calls, stop=stop)]
     assert (await providers.PydanticAI(their_model("anthropic")).reply(request())).incomplete
+
+
+async def test_a_stop_for_a_network_error_is_no_success(server):
+    server.script = [Events([wire_chat.chunk(content="I wi"), wire_chat.chunk("network_error")])]
+    assert (await providers.PydanticAI("openai-chat:test").reply(request())).incomplete
+
+
+@pytest.mark.parametrize("settings", [{}, {"cache": False}, {"anthropic_cache": False}])
+async def test_claudes_prompt_cache_is_asked_for_unless_it_is_turned_off(server, settings):
+    server.script = ["Done"]
+    await providers.PydanticAI("anthropic:claude-sonnet-4-6", settings=settings).reply(request())
+    assert ("cache_control" in json.dumps(server.requests[0].body)) == (not settings)
+
+
+async def test_thinking_waits_for_the_end_of_a_turn_that_another_model_began(server):
+    thinking = {"type": "enabled", "budget_tokens": 2000}
+    settings = {"anthropic_thinking": thinking}
+    model = providers.PydanticAI("anthropic:claude-sonnet-4-6", settings=settings)
+    server.script = ["Done", Say(calls=[Call("deploy")], reasoning=True), "Done"]
+    await model.reply(after(Reply(calls=[ToolCall("deploy", {}, "a")])))
+    await model.reply(after(await model.reply(request())))
+    assert [r.body["thinking"]["type"] for r in server.requests] == ["disabled", *["enabled"] * 2]
+
+
+async def test_a_schema_is_sent_with_no_alternatives_at_its_root(server):
+    server.script = ["Done"]
+    spec = ToolSpec("attach", "", {"type": "object", "anyOf": [{"required": ["url"]}]})
+    await providers.PydanticAI(their_model("anthropic")).reply(request(tools=[spec]))
+    assert "anyOf" not in server.requests[0].body["tools"][0]["input_schema"]
+
+
+@pytest.mark.parametrize("fallback", [False, True])
+@pytest.mark.parametrize(
+    ("failure", "kind"),
+    [
+        (Fail(429, "Slow down", "rate_limit_error"), "rate_limit"),
+        (Fail(529, "Overloaded", "overloaded_error"), "unavailable"),
+        (Fail(401, f"No key {KEY}", "authentication_error"), "auth"),
+        (Fail(400, "prompt is too long"), "context"),
+        (Fail(400, "Your credit balance is too low to access the Anthropic API"), "quota"),
+        (Fail(400, "No such field"), "request"),
+    ],
+)
+async def test_an_error_keeps_its_cause_its_kind_and_its_wait(server, failure, kind, fallback):
+    from pydantic_ai.models.fallback import FallbackModel
+
+    server.script = lambda received: failure
+    model = their_model("anthropic")
+    with pytest.raises(ModelError) as raised:
+        await providers.PydanticAI(FallbackModel(model) if fallback else model).reply(request())
+    assert failure.message.replace(KEY, "[key]") in str(raised.value)
+    assert (raised.value.kind, raised.value.retry_after) == (kind, 0.001)
 
 
 async def test_arguments_are_passed_on_raw_and_repaired_when_sent_back(server, model):

@@ -12,6 +12,8 @@ STOPS = {
     "refusal": "refusal",
     "pause": "pause_turn",
     "context": "model_context_window_exceeded",
+    "timeout": "server_timeout",
+    "compaction": "compaction",
     "schema": "schema_enforcement_failed",
 }
 
@@ -73,7 +75,8 @@ def _check_turn(body, earlier, blocks, last):
     require(not thoughts or blocks[0]["type"] in THINKING, "thinking must come first")
     require(blocks[-1]["type"] not in THINKING, "the final block cannot be thinking")
     if last:
-        require(blocks[-1]["type"] == "server_tool_use", "only a paused turn may come last")
+        paused = blocks[-1]["type"] in ("server_tool_use", "compaction")
+        require(paused, "only a paused turn may come last")
     else:
         asked = {block["id"] for block in blocks if block["type"] == "server_tool_use"}
         require(asked <= {b.get("tool_use_id") for b in blocks}, "server_tool_use has no result")
