@@ -11,6 +11,8 @@ from pydantic_ai import exceptions as errors
 from pydantic_ai import messages as m
 from pydantic_ai.direct import model_request_stream
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse, infer_model
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
@@ -22,7 +24,7 @@ from purra_interaction.domain.types.messages import (
     ToolResult,
     UserMessage,
 )
-from purra_interaction.errors import InvalidArgument, ModelError
+from purra_interaction.errors import ErrorKind, InvalidArgument, ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, sendable
 from purra_interaction.providers.sanitize import acceptable
@@ -32,6 +34,13 @@ from purra_interaction.runtime.model import ModelRequest
 
 _CALL_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _LEAST_TOKENS = 16  # OpenAI's minimum
+# pydantic-ai knows the error codes of providers that our own adapters never meet.
+_KINDS: dict[type[Exception], ErrorKind] = {
+    errors.ModelQuotaExceededError: "quota",
+    errors.ModelRateLimitError: "rate_limit",
+    errors.ModelAuthenticationError: "auth",
+    errors.ModelUnavailableError: "unavailable",
+}
 
 
 class PydanticAI:
@@ -130,13 +139,14 @@ class PydanticAI:
         return Reply(text, calls, usage, opaque=opaque if calls or text.strip() else None)
 
     def _explain(self, error: Exception, model: Model | None, *, midway: bool) -> ModelError:
-        provider = model.provider if model else None
-        keys = (
-            [provider.credential_from_env(), getattr(provider.client, "api_key", None)]
-            if provider
-            else []
-        )
-        cause = failures.cause_of(error, [key for key in keys if isinstance(key, str)])
+        cause = failures.cause_of(error, _keys(model))
+        failure = self._failure(error, cause, midway=midway)
+        failure.kind = next((k for c, k in _KINDS.items() if isinstance(error, c)), failure.kind)
+        failure.retryable &= failure.kind not in ("quota", "auth")
+        failure.retry_after = getattr(error, "retry_after", None) or failure.retry_after
+        return failure
+
+    def _failure(self, error: Exception, cause: failures.Cause, *, midway: bool) -> ModelError:
         if isinstance(error, errors.ModelContextWindowExceededError):
             return failures.context_exceeded(self.name, cause.message)
         if midway or getattr(error, "in_stream", False) or _lost_the_reply(error):
@@ -159,6 +169,18 @@ def _check_name(name: str) -> None:
         raise InvalidArgument(f"pydantic-ai has no provider {provider!r}. {form}") from None
     except ImportError as error:  # its message names the package to install
         raise InvalidArgument(f"pydantic-ai:{name} needs its provider's SDK. {error}") from None
+
+
+def _keys(model: Model | None) -> list[str]:
+    """The secrets that an error of this model may quote."""
+    if isinstance(model, WrapperModel):
+        return _keys(model.wrapped)
+    if isinstance(model, FallbackModel):
+        return [key for each in model.models for key in _keys(each)]
+    if model is None or (provider := model.provider) is None:
+        return []
+    keys = provider.credential_from_env(), getattr(provider.client, "api_key", None)
+    return [key for key in keys if isinstance(key, str)]
 
 
 def _last_of(error: Exception) -> Exception:
