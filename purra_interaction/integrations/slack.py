@@ -57,7 +57,10 @@ def _request_headline(notification: Notification, request: Request) -> str:
 
 
 def _request_details(request: Request) -> list[str]:
-    details = [request.detail, "\n".join(question.prompt for question in request.questions)]
+    asked = [
+        line for q in request.questions for line in (q.prompt, *formatting.described_choices(q))
+    ]
+    details = [request.detail, "\n".join(asked)]
     if call := request.call:
         details.append(
             f"[{formatting.risk_text(call.risk)}] {formatting.call_text(call.name, call.arguments)}"

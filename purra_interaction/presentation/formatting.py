@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from purra_interaction.base.jsontext import Json, dumps, paired
+from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
 from purra_interaction.domain.types.runs import PlanStep
@@ -65,6 +66,18 @@ def assignments(values: Json) -> str:
         f"{name if name.isidentifier() else json_text(name)}={json_text(value)}"
         for name, value in values.items()
     )
+
+
+def choice_text(question: Question, choice: str) -> str:
+    """The choice, followed by its description if it has one."""
+    description = question.descriptions.get(choice)
+    return f"{choice} — {description}" if description else choice
+
+
+def described_choices(question: Question) -> list[str]:
+    """Every choice with its description, or nothing if the question describes none."""
+    choices = question.choices if question.descriptions else ()
+    return [choice_text(question, choice) for choice in choices]
 
 
 def answer_text(value: object) -> str:

@@ -35,6 +35,16 @@ def test_prompts_show_defaults_and_ask_again_after_a_bad_answer(db, store, form)
     assert store.sync.get(form.id).answers == {**chosen, "note": None, "tag": None}
 
 
+def test_descriptions_are_shown_and_only_the_choice_is_stored(attended, store):
+    options = [{"label": "eu", "description": "Frankfurt\x1b[2J"}, {"label": "us"}]
+    request = pause_on(store, call("ask_user", question="Where?", options=options))
+    shown = attended("show", request.id, types=[]).out
+    asked = attended("answer", request.id, types=["1."]).err
+    assert "- eu — Frankfurt" in shown and "1) eu — Frankfurt" in asked
+    assert "\x1b[2J" not in shown + asked
+    assert store.sync.get(request.id).answers == {"q1": "eu"}
+
+
 def test_ctrl_c_at_a_prompt_changes_nothing(db, store, form):
     with Terminal("answer", form.id, "--db", db) as terminal:
         terminal.reply("staging\n")

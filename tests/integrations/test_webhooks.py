@@ -160,6 +160,14 @@ def texts(message, kind):
 
 
 @pytest.mark.on("sqlite")
+async def test_slack_shows_the_descriptions_of_choices(store):
+    await store.ask(Question("q", "Where?", choices=["eu", "us"], descriptions={"eu": "Frankfurt"}))
+    with serving(secret=None) as server:
+        await work_off([], store, notify=SlackWebhook(server.url))
+    assert "Where?\neu — Frankfurt\nus" in texts(server.posts[0].json, "plain_text")[0]
+
+
+@pytest.mark.on("sqlite")
 async def test_slack_gets_a_link_and_the_models_text_as_text(reopen, clock):
     @tool(risk="high")
     def say(text: str) -> None:

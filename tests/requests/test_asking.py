@@ -53,6 +53,19 @@ async def test_a_run_pauses_and_goes_on_from_another_store(reopen):
     assert await store.list_pending() == []
 
 
+async def test_a_year_stored_before_it_was_refused_still_reads_back(store, monkeypatch):
+    day = {"id": "day", "prompt": "When?", "type": "date", "default": "0026-12-25"}
+    model = Script(call("ask_user", questions=[day]), "Done")
+    agent = make_agent(store, model)
+    with monkeypatch.context() as earlier:
+        earlier.setattr("purra_interaction.domain.questions.dates._FIRST_YEAR", 1)
+        pause = await paused(agent.run("Go"))
+        await store.answer(pause.request_id, answers={"day": "0026-12-24"})
+    assert (await store.get(pause.request_id)).questions[0].default == "0026-12-25"
+    await resumed(store, agent, pause.request_id)
+    assert json.loads(model.results[0].content) == {"answers": {"day": "0026-12-24"}}
+
+
 async def test_resuming_early_pauses_again_and_resuming_late_returns_the_stored_result(store):
     model = Script(ask(), "Done")
     agent = make_agent(store, model)

@@ -74,6 +74,28 @@ READ = [
     ("open multi", "Rome, paris, texas, Bern, Rome", ["Paris, Texas", "Rome", "Bern"]),
     ("open multi", {"Rome", "Bern", "oslo"}, ["Oslo", "Bern", "Rome"]),
     ("open multi", "2,1", ["1", "2"]),
+    *[("boolean", yes, True) for yes in ("OK", "Ja!", "oui", "Sí", "好的。", "ДА", '"yes"')],
+    *[("boolean", no, False) for no in ("not ok", "Nein", "non", "NÃO", "不行", "いいえ")],
+    *[
+        ("date", f"2026-12-25{time}", "2026-12-25")
+        for time in ("T00:00", " 00:00:00", "T00:00:00.000Z", "T00:00:00+09:00")
+    ],
+    *[
+        ("open choice", text, "Oslo")
+        for text in ("Oslo.", "oslo!", '"Oslo"', "“Oslo”.", "**Oslo**", "['oslo']", "- Oslo")
+    ],
+    *[("open choice", text, text) for text in ("Oslo?", "Oslo...", "not Oslo", '"Rome".', ".")],
+    ("choice", "MB.", "MB"),
+    *[
+        ("open multi", text, CITIES[:2])
+        for text in (
+            *["['oslo', 'Paris, France']", '"Oslo", "Paris, France"', "[Oslo, Paris, France]"],
+            *["Oslo, Paris, France.", '"Oslo, Paris, France"'],
+        )
+    ],
+    *[("open multi", text, ["Oslo", "北京"]) for text in ("Oslo and 北京.", "- Oslo\n- 北京")],
+    ("open multi", "['Rome, Italy', 'oslo']", ["Oslo", "Rome, Italy"]),
+    ("open multi", "Oslo and around", ["Oslo and around"]),
     ("overlap", "b, a", ["a", "b"]),
     ("overlap", '["a, b"]', ["a, b"]),
     ("overlap", "[c], a", ["a", "[c]"]),
@@ -109,6 +131,12 @@ REFUSED = [
     ("multi", {"Oslo": False}, "not text"),
     *[("multi", value, "needs an answer") for value in ([], " , ", "[]", [" "])],
     ("open multi", "1,000 boxes", 'such as ["1,000 boxes"]'),
+    *[("boolean", word, "neither yes nor no") for word in ("tak", "ne", "jo", "ok?")],
+    *[("date", day, "slip") for day in ("0026-12-25", "25 Dec 0202", date(26, 12, 25))],
+    ("date", "2026-12-25T00:00:01", "has a time of day"),
+    ("choice", "Mb.", "write 'mb' or 'MB'"),
+    ("open choice", "['Oslo', 'oslo']", "names several choices"),
+    ("overlap", "a, b.", "ambiguous"),
     ("overlap", "a, b", 'write a JSON list such as ["a", "b"]'),
 ]
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)

@@ -14,6 +14,7 @@ from purra_interaction.domain.questions.question import (
     Ask,
     Question,
     parse_questions,
+    stored_question,
 )
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
@@ -64,6 +65,12 @@ def test_a_question_can_be_a_field_of_another_model():
         Form.model_validate({"questions": [{"id": "q"}]})
 
 
+def test_descriptions_survive_storage():
+    question = Question(**BASE, choices=["a", "b"], descriptions={"a": "The first"})
+    assert stored_question(question.to_json()).descriptions == {"a": "The first"}
+    assert {Question.model_validate(question.model_dump())} == {question}
+
+
 def test_a_question_is_frozen():
     with pytest.raises(ValidationError):
         Question("q", "Which?").prompt = "Other?"
@@ -109,6 +116,9 @@ def test_the_default_is_stored_normalised(fields, stored):
         ([BASE | {"choices": ["a", "a "]}], "twice"),
         ([BASE | {"choices": ["a", ""]}], "not blank"),
         ([BASE | {"choices": [{"label": "a"}]}], "must be a string"),
+        ([BASE | {"choices": ["a"], "descriptions": {"b": "B"}}], "'b', which is not a choice"),
+        ([BASE | {"choices": ["a"], "descriptions": {"a": 1}}], "must be a string"),
+        ([BASE | {"choices": ["a"], "descriptions": ["A"]}], "must map choices to text"),
         ([BASE | {"required": "no"}], "true or false as required"),
         ([BASE | {"choices": ["a"], "default": "b"}], "'b' is not a choice (allowed: one of: a)"),
         ([BASE | {"type": "number", "default": float("nan")}], "not a valid answer"),
@@ -140,7 +150,7 @@ def test_the_schema_is_in_step_with_the_fields():
     assert "$ref" not in dumps(QUESTIONS_SCHEMA)
     item = QUESTIONS_SCHEMA["properties"]["questions"]["items"]
     fields = Question.model_fields
-    assert list(item["properties"]) == list(fields)
+    assert [*item["properties"], "descriptions"] == list(fields)
     assert item["required"] == [name for name in fields if fields[name].is_required()]
 
 

@@ -63,6 +63,14 @@ def test_a_question_with_no_run_has_a_page_that_lasts(store, client):
     assert f'href="/runs/{run_id}"' in client.get(path).text
 
 
+def test_the_form_and_the_api_show_descriptions(store, client):
+    described = {"eu": "<b>Frankfurt</b>"}
+    request = store.sync.ask(Question("q", "Where?", choices=["eu", "us"], descriptions=described))
+    assert "eu <b>Frankfurt</b> us" in text_of(client.get(f"/requests/{request.id}"))
+    (question,) = client.get(f"/api/requests/{request.id}").json()["questions"]
+    assert (question["choices"], question["descriptions"]) == (["eu", "us"], described)
+
+
 def test_an_expired_request_says_so_and_takes_no_decision(store, client, clock):
     request = store.sync.ask(Question("n", "How many?"), expires_in=60)
     clock.advance(61)

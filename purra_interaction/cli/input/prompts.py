@@ -14,7 +14,7 @@ from purra_interaction.cli.output.terminal import Heading, is_terminal, one_line
 from purra_interaction.domain.questions.answers import describe_allowed, normalise_answers
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.errors import InvalidAnswer, InvalidArgument, LimitExceeded
-from purra_interaction.presentation.formatting import answer_text, clipped
+from purra_interaction.presentation.formatting import answer_text, choice_text, clipped
 
 T = TypeVar("T")
 
@@ -70,7 +70,7 @@ def _guidance(question: Question) -> list[str]:
     if question.choices:
         numbered = _is_numbered(question)
         for number, choice in enumerate(question.choices, 1):
-            lines += hanging(f"  {number}) " if numbered else "  - ", choice)
+            lines += hanging(f"  {number}) " if numbered else "  - ", choice_text(question, choice))
         count = "one or more, with commas" if question.type == "multi" else "one"
         notes = [count + (", by name or number" if numbered else "")]
         notes += ["or your own words"] if question.allow_other else []
@@ -105,6 +105,7 @@ def _meant(question: Question, line: str) -> object:
     if _is_numbered(question):
         by_number = {str(number): choice for number, choice in enumerate(question.choices, 1)}
         numbers = re.split(r"[,，\s]+", text) if question.type == "multi" else [text]
+        numbers = [number.rstrip(".)") for number in numbers]
         if all(number in by_number for number in numbers):
             picked = [by_number[number] for number in numbers]
             return picked if question.type == "multi" else picked[0]

@@ -126,6 +126,8 @@ def _question_lines(question: Question, answers: Json | None) -> list[str]:
         notes.append("optional")
     lines = hanging("  ", f"{question.id}: {question.prompt}")
     lines += hanging("    ", "; ".join(notes))
+    for choice in formatting.described_choices(question):
+        lines += hanging("    - ", choice)
     if answers is not None:
         lines += hanging("    Answer: ", formatting.answer_text(answers.get(question.id)))
     return lines

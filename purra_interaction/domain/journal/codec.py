@@ -70,7 +70,7 @@ _OBJECTS = {
     "extend": _BUDGETS,
     "error": _names("code message budget"),
     "body": _names("agent_path questions call budget detail"),
-    "questions": _names("id prompt type choices allow_other required default"),
+    "questions": _names("id prompt type choices allow_other required default descriptions"),
     "call": _names("name arguments risk reason can_remember idempotency_key may_be_running"),
     "budget": _names("name used limit"),
     "decision": _names("verb answers reason remember arguments extend outcome result"),

@@ -5,9 +5,9 @@ from typing import Any, Literal, Protocol
 
 from purra_interaction.base import limits
 from purra_interaction.domain.questions.choices import Choices
-from purra_interaction.domain.questions.dates import read_date
+from purra_interaction.domain.questions.dates import check_year, read_date
 from purra_interaction.domain.questions.numbers import read_integer, read_number
-from purra_interaction.domain.questions.text import Unreadable, fold, quoted, tidy, trim
+from purra_interaction.domain.questions.text import Unreadable, fold, quoted, tidy, trim, unwrap
 from purra_interaction.errors import InvalidAnswer
 
 QuestionType = Literal["text", "choice", "multi", "boolean", "integer", "number", "date"]
@@ -23,8 +23,22 @@ class Answerable(Protocol):
     required: bool
 
 
-_YES = {"y", "yes", "true", "on", "1", "是", "是的", "对", "對", "好"}
-_NO = {"n", "no", "false", "off", "0", "否", "不", "不是", "不对", "不對"}
+# Add no word that means yes in one language and no in another, as "tak" (Polish, Malay), "jo"
+# (Norwegian, Albanian) and "ne" (Korean, Czech) do.
+_YES = {
+    "y", "yes", "true", "on", "1", "ok", "okay", "yeah", "yep", "yup", "sure", "yes please",
+    "yes, please",
+    "ja", "oui", "si", "sí", "sì", "sim", "evet", "kyllä", "igen", "да", "так", "ναι", "نعم", "כן",
+    "是", "是的", "对", "對", "对的", "對的", "好", "好的", "可以", "行", "同意",
+    "はい", "네", "예", "हाँ", "हां",
+}  # fmt: skip
+_NO = {
+    "n", "no", "false", "off", "0", "not ok", "not okay", "nope", "no thanks", "no, thanks",
+    "nein", "nee", "nej", "nei", "non", "não", "nao", "hayır", "hayir", "ei", "nem",
+    "нет", "ні", "όχι", "لا", "לא",
+    "否", "不", "不是", "不对", "不對", "不好", "不可以", "不行", "不同意", "不要",
+    "いいえ", "아니요", "아니오", "नहीं",
+}  # fmt: skip
 
 _HINTS = {
     "text": "any text",
@@ -53,6 +67,10 @@ def normalise_answers(
         given = answers.get(question.id)
         try:
             values[question.id] = read_answer(question, given)
+            # Not in `read_answer`, which also reads defaults: a paused call's questions are
+            # checked again when it resumes, and refusing one then would lose the person's answer.
+            if question.type == "date" and values[question.id]:
+                check_year(values[question.id])
         except Unreadable as fault:
             problems[question.id] = explain(question, given, fault)
         else:
@@ -121,7 +139,7 @@ def _read_text(value: object) -> str:
 def _read_boolean(value: object) -> bool:
     if isinstance(value, int) and value in (0, 1):
         return bool(value)
-    word = fold(value).rstrip(".!") if isinstance(value, str) else None
+    word = fold(unwrap(value)).rstrip(".!") if isinstance(value, str) else None
     if word not in _YES | _NO:
         raise Unreadable("is neither yes nor no")
     return word in _YES

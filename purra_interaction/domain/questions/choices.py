@@ -7,10 +7,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from purra_interaction.base.jsontext import loads_strict
-from purra_interaction.domain.questions.text import Unreadable, fold, quoted, tidy, trim
+from purra_interaction.domain.questions.text import Unreadable, fold, quoted, tidy, trim, unwrap
 
 _SEPARATOR = re.compile(r"([,;，；、\n])")
 _NUMBER_WITH_COMMA = re.compile(r"\d[,，]\d")
+_AND = re.compile(r"(?:^| )(?:and|&) ", re.IGNORECASE)
+_QUOTED = re.compile(r"""'[^'\\]*'|"[^"\\]*"|“[^”]*”|‘[^’]*’""")
+_QUOTED_LIST = re.compile(rf"(?:(?:{_QUOTED.pattern})\s*(?:,\s*|\Z))+")
 
 _Key = tuple[str, ...]
 
@@ -30,8 +33,10 @@ class Choices:
         self._choices = choices
         self._allow_other = allow_other
         self._by_key: dict[_Key, list[str]] = {}
+        self._by_unwrapped_key: dict[_Key, list[str]] = {}
         for choice in choices:
             self._by_key.setdefault(_key(choice), []).append(choice)
+            self._by_unwrapped_key.setdefault(_key(unwrap(choice)), []).append(choice)
 
     def one(self, value: object) -> str:
         """Return the choice that `value` means, or the person's own words if they are allowed."""
@@ -39,13 +44,14 @@ class Choices:
             value = str(value)
         if not isinstance(value, str):
             raise Unreadable("is not text")
-        alike = self._by_key.get(_key(value), [])
-        exact = [choice for choice in alike if tidy(choice) == tidy(value)]
-        matches = exact or alike
+        matches = self._matches(value)
         if len(matches) > 1:
             raise Unreadable(f"is ambiguous: write {' or '.join(map(quoted, matches))}")
         if matches:
             return matches[0]
+        listed = _written_list(trim(value)) or []
+        if len(listed) > 1 and self._all_choices(listed):
+            raise Unreadable("names several choices where one is wanted")
         if self._allow_other:
             return tidy(value)
         raise Unreadable("is not a choice")
@@ -76,17 +82,39 @@ class Choices:
         offered = dict.fromkeys(choice for choice in self._choices if choice in unique)
         return list(offered | unique)
 
-    def _split(self, text: str) -> list[object]:
-        """Cut at separators, but not at those that are part of a choice."""
-        text = trim(text)
-        if text.startswith("[") and _key(text) not in self._by_key:
-            with suppress(ValueError):
-                return list(loads_strict(text))
+    def _matches(self, text: str) -> list[str]:
+        """The choices that the text names. The closest spelling wins."""
+        bare = unwrap(text)
+        alike = self._by_key.get(_key(text)) or self._by_unwrapped_key.get(_key(bare), [])
+        return (
+            [choice for choice in alike if tidy(choice) == tidy(text)]
+            or [choice for choice in alike if tidy(unwrap(choice)) == tidy(bare)]
+            or alike
+        )
 
+    def _all_choices(self, items: Sequence[object]) -> bool:
+        return all(isinstance(item, str) and self._matches(item) for item in items)
+
+    def _split(self, text: str) -> Sequence[object]:
+        """Return the entries of a list that came as one string."""
+        text = trim(text)
+        if _key(text) not in self._by_key and (listed := _written_list(text)) is not None:
+            return listed
+        items = self._split_at_separators(text)
+        if all(_key(item) in self._by_key for item in items):
+            return items
+        # Marks around the whole, and "and", are dropped only if nothing but choices is left.
+        named: list[str] = []
+        for item in self._split_at_separators(unwrap(text)):
+            named += [item] if self._matches(item) else filter(trim, _AND.split(item))
+        return named if named and self._all_choices(named) else items
+
+    def _split_at_separators(self, text: str) -> list[str]:
+        """Cut at separators, but not at those that are part of a choice."""
         parts = _SEPARATOR.split(text)
         pieces = _key(text)
         cuts = self._cuts(pieces)
-        items: list[object] = []
+        items: list[str] = []
         previous = ""
         start = 0
         while start < len(pieces):
@@ -125,6 +153,19 @@ class Choices:
             tied = sum(way.strays == best.strays for way in ways) > 1
             cuts[start] = best._replace(ambiguous=best.ambiguous or tied)
         return cuts
+
+
+def _written_list(text: str) -> list[object] | None:
+    """The entries of a JSON list, or of quoted ones with commas between, as Python prints them."""
+    if text.startswith("["):
+        with suppress(ValueError):
+            return list(loads_strict(text))
+    inside = trim(text[1:-1]) if text[:1] + text[-1:] in ("[]", "()", "{}") else text
+    entries = _QUOTED.findall(inside) if _QUOTED_LIST.fullmatch(inside) else []
+    # A lone "a, b" may be one entry, or a whole list that a shell or a spreadsheet quoted.
+    if len(entries) > 1 or (entries and inside != text):
+        return [entry[1:-1] for entry in entries]
+    return None
 
 
 def _key(text: str) -> _Key:

@@ -15,8 +15,12 @@ _WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday",
 
 _CJK = re.compile(r"(\d+) ?[年년] ?(\d+) ?[月월] ?(\d+) ?[日号號일]?")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)")
+_TIMESTAMP = re.compile(r"(\d{4}-\d\d-\d\d)[t ](\d\d:[\d:.,]+) ?(?:z|utc|[-+]\d\d(?::?\d\d)?)?")
+_MIDNIGHT = re.compile(r"00:00(?::00(?:[.,]0+)?)?")
 _FILLER = re.compile(r"(?<=\d)(?:st|nd|rd|th)\b|\b(?:the|of)\b|[-/.,']")
 _TOKEN = re.compile(r"\d+|[^\d ]+")
+# A browser's date field sends 0026 when someone types 26, and 0202 when a digit is missing.
+_FIRST_YEAR = 1000
 
 
 def read_date(value: object) -> str:
@@ -26,7 +30,7 @@ def read_date(value: object) -> str:
     if not isinstance(value, str):
         raise Unreadable("is not a date")
 
-    text = fold(value)
+    text = _without_midnight(fold(value))
     found = _CJK.fullmatch(text) or _COMPACT.fullmatch(text)
     tokens = list(found.groups()) if found else _TOKEN.findall(_FILLER.sub(" ", text))
     weekday = _position(tokens[0], _WEEKDAYS) if tokens else None
@@ -47,6 +51,21 @@ def read_date(value: object) -> str:
             f"names the wrong weekday: {only} is a {_WEEKDAYS[only.weekday()].title()}"
         )
     return only.isoformat()
+
+
+def check_year(day: str) -> None:
+    """Raise `Unreadable` if the year of this ISO date is plainly a slip."""
+    if (year := date.fromisoformat(day).year) < _FIRST_YEAR:
+        raise Unreadable(f"has the year {year:04}, which looks like a slip: write it in full")
+
+
+def _without_midnight(text: str) -> str:
+    """Programs write a day as its midnight. Any other time may be midnight in another zone."""
+    if not (found := _TIMESTAMP.fullmatch(text)):
+        return text
+    if not _MIDNIGHT.fullmatch(found[2]):
+        raise Unreadable("is not a date, as it has a time of day: write the day alone")
+    return found[1]
 
 
 def _readings(tokens: list[str]) -> list[tuple[int, int, int]]:

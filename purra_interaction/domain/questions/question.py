@@ -73,6 +73,7 @@ class Question(BaseModel):
         allow_other: The person may answer outside the choices.
         required: False lets the person skip it.
         default: A suggestion. It never counts as an answer.
+        descriptions: Maps a choice to a few words about it, which the person sees beside it.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
@@ -84,6 +85,7 @@ class Question(BaseModel):
     allow_other: bool = False
     required: bool = True
     default: Any = None
+    descriptions: dict[str, str] = {}
 
     if TYPE_CHECKING:
 
@@ -97,6 +99,7 @@ class Question(BaseModel):
             allow_other: bool = False,
             required: bool = True,
             default: object = None,
+            descriptions: Mapping[str, str] | None = None,
         ) -> None: ...
 
     else:
@@ -124,6 +127,8 @@ class Question(BaseModel):
             data["required"] = False
         if self.default is not None:
             data["default"] = list(self.default) if self.type == "multi" else self.default
+        if self.descriptions:
+            data["descriptions"] = dict(self.descriptions)
         return data
 
 
@@ -229,6 +234,8 @@ def _checked_fields(id: object, prompt: object, fields: Mapping[str, object]) ->
         )
     if not choices:
         given.pop("allow_other", None)
+    if "descriptions" in given:
+        _check_descriptions(which, given["descriptions"], choices)
     return {**given, "id": id, "prompt": prompt, "type": kind, "choices": choices}
 
 
@@ -252,6 +259,22 @@ def _checked_choices(which: str, choices: object) -> tuple[str, ...]:
             raise InvalidArgument(f"{which} has the choice {quoted(choice)} twice. Drop one.")
         seen.add(tidy(choice))
     return tuple(choices)
+
+
+def _check_descriptions(which: str, descriptions: object, choices: Sequence[str]) -> None:
+    if not isinstance(descriptions, Mapping):
+        raise InvalidArgument(
+            f"{which} must map choices to text as its descriptions, not {quoted(descriptions)}."
+        )
+    for choice, text in descriptions.items():
+        if choice not in choices:
+            raise InvalidArgument(f"{which} describes {quoted(choice)}, which is not a choice.")
+        if not isinstance(text, str) or not trim(text):
+            raise InvalidArgument(
+                f"{which} has the description {quoted(text)}. "
+                "Each must be a string that is not blank."
+            )
+        limits.check_text(f"description of choice {quoted(choice)}", text, limits.ANSWER_BYTES)
 
 
 def _checked_default(question: Question) -> Any:

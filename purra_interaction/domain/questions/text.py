@@ -14,6 +14,11 @@ _PLAIN = {
     **str.maketrans("\u2010\u2011\u2012\u2013\u2212‘’。", "-----''."),
 }
 
+_ENCLOSING = {'""', "''", "``", "**", "“”", "‘’", "„“", "«»", "「」", "[]", "()"}
+# One full stop, since "Production..." hesitates. No dash before a digit, which may be a minus.
+_BULLET_OR_STOP = re.compile(r"\A[-*•] +(?![\d ])|(?<![.。!！])(?:[.。]|[!！]{1,3})\Z")
+_MOST_LAYERS = 4
+
 
 class Unreadable(ValueError):
     """A value does not answer its question. The message follows the value: "is not a date"."""
@@ -28,6 +33,15 @@ def tidy(text: str) -> str:
     """Trim the ends and turn CRLF into LF. The rest is the person's own."""
     # The whole run of CRs goes, or tidying "\r\r\n" a second time would change it again.
     return re.sub(r"\r+(\n?)", lambda found: found[1] or found[0], trim(text))
+
+
+def unwrap(text: str) -> str:
+    """Drop what people put around a word: quotes, brackets, a bullet, a closing full stop."""
+    text = trim(text)
+    for _ in range(_MOST_LAYERS):
+        enclosed = len(text) > 2 and text[0] + text[-1] in _ENCLOSING
+        text = trim(text[1:-1] if enclosed else _BULLET_OR_STOP.sub("", text)) or text
+    return text
 
 
 def fold(text: str) -> str:

@@ -1,7 +1,8 @@
 """The tools that act only on the journal: asking, and keeping a plan."""
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.questions.question import QUESTIONS_SCHEMA, parse_questions
+from purra_interaction.domain.questions.question import QUESTIONS_SCHEMA
+from purra_interaction.domain.questions.shapes import questions_in
 from purra_interaction.domain.rules.review import PLAN_TOOL, Review
 from purra_interaction.runtime.tools.tool import Tool
 
@@ -44,7 +45,7 @@ class AskUser(Tool):
         super().__init__("ask_user", about, QUESTIONS_SCHEMA)
 
     def _review(self, arguments: Json) -> Review:
-        questions = parse_questions(sole_argument(arguments, "questions"))
+        questions = questions_in(arguments)
         return Review("question", arguments, questions=[q.to_json() for q in questions])
 
 
