@@ -104,7 +104,7 @@ async def test_racing_resumes_execute_the_run_once(store, reopen):
         ([{"id": "a", "prompt": "A?"}] * 2, "Two questions"),
         ([{"id": "a", "prompt": "A?", "choices": [str(n) for n in range(101)]}], "100"),
         ([{"id": f"q{n}", "prompt": "A?"} for n in range(21)], "20"),
-        ("Which?", "must be a list"),
+        (7, "must be a list"),
     ],
 )
 async def test_a_malformed_question_is_an_error_that_the_model_can_mend(

@@ -78,7 +78,7 @@ async def test_a_revision_keeps_as_many_steps_done_as_were(store):
 
 
 async def test_bad_plans_and_steps_are_error_results_that_change_nothing(store):
-    plans = [plan(), plan(" "), plan(1), plan(*"x" * 101), call("submit_plan", steps="x")]
+    plans = [plan(), plan(" "), plan(True), plan(*"x" * 101), call("submit_plan", steps="x")]
     steps = [done(0), done(2), done("1"), done(True), call("complete_step")]
     model = Script(done(1), plan("One"), plans, steps, "done")
     result = await make_agent(store, model, mode="auto").run("Go")
@@ -162,3 +162,9 @@ async def test_an_unknown_mode_or_a_tool_named_like_a_planning_tool_is_refused(s
     with pytest.raises(InvalidArgument, match="two tools named submit_plan"):
         await make_agent(store, Script(), own).submit("Go", mode="planned")
     assert await store.list_runs() == []
+
+
+async def test_steps_sent_as_json_text_are_the_plan(store):
+    model = Script(call("submit_plan", steps='["Look", "Ship"]'), done(1), "Done")
+    result = await make_agent(store, model).run("Go", mode="auto")
+    assert await plan_of(store, result.run_id) == [("Look", True), ("Ship", False)]

@@ -392,7 +392,7 @@ async def test_a_run_past_the_two_hundredth_is_an_error_result(store):
 
 
 async def test_a_bad_task_is_an_error_result_and_begins_no_run(store):
-    calls = [call("a"), call("a", task=" "), call("a", task=1), call("a", task="x", more=1)]
+    calls = [call("a"), call("a", task=" "), call("a", task=True), call("a", task="x", more=1)]
     result = await make_agent(store, Script(calls, "done"), child("a", Script())).run("Go")
     assert [each.is_error for each in results_in(result.messages)] == [True] * 4
     assert await store.list_runs(parent=result.run_id) == []

@@ -22,6 +22,7 @@ from purra_interaction.runtime.tools.builtin import (
     one_parameter,
     sole_argument,
 )
+from purra_interaction.runtime.tools.lenient import read_leniently
 from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.runtime.tracing import Tracer
 
@@ -110,6 +111,7 @@ class AgentTool(Tool):
         self.child = child
 
     def _review(self, arguments: Json) -> Review:
+        arguments = read_leniently(arguments, self.spec.parameters)
         task = sole_argument(arguments, "task")
         if not isinstance(task, str) or not task.strip():
             raise ValueError("task must be a string that is not blank")

@@ -4,6 +4,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.questions.question import QUESTIONS_SCHEMA
 from purra_interaction.domain.questions.shapes import questions_in
 from purra_interaction.domain.rules.review import PLAN_TOOL, Review
+from purra_interaction.runtime.tools.lenient import read_leniently
 from purra_interaction.runtime.tools.tool import Tool
 
 PLAN_STEPS = 100
@@ -58,6 +59,7 @@ class SubmitPlan(Tool):
         self._gated = gated
 
     def _review(self, arguments: Json) -> Review:
+        arguments = read_leniently(arguments, self.spec.parameters)
         steps = sole_argument(arguments, "steps")
         if not isinstance(steps, list) or not 1 <= len(steps) <= PLAN_STEPS:
             raise ValueError(f"steps must be a list of 1 to {PLAN_STEPS} strings")
@@ -74,6 +76,7 @@ class CompleteStep(Tool):
         )
 
     def _review(self, arguments: Json) -> Review:
+        arguments = read_leniently(arguments, self.spec.parameters)
         if type(sole_argument(arguments, "step")) is not int:
             raise ValueError("step must be a whole number")
         return Review("step", arguments)
