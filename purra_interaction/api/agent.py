@@ -180,7 +180,7 @@ class Agent:
 
 class SyncAgent(Blocking):
     submit = blocking(Agent.submit)
-    run = blocking(Agent.run)
+    run = blocking(Agent.run, shared=True)
 
 
 def _model(model: Model | str) -> Model:

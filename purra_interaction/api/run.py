@@ -143,9 +143,9 @@ class Run:
 
 
 class SyncRun(Blocking):
-    result = blocking(Run.result)
+    result = blocking(Run.result, shared=True)
     wait = blocking(Run.wait)
-    stream = blocking_stream(Run.stream)
+    stream = blocking_stream(Run.stream, shared=True)
     watch = blocking_stream(Run.watch)
     events = blocking(Run.events)
     info = blocking(Run.info)

@@ -1,7 +1,6 @@
 """A worker: executes whatever is ready, for as long as it runs."""
 
 import math
-import threading
 import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
@@ -11,7 +10,7 @@ from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.limits import check_count, check_name
 from purra_interaction.base.times import Duration, seconds
-from purra_interaction.concurrency.sync import Blocking, blocking, occupied_threads
+from purra_interaction.concurrency.sync import Blocking, blocking, is_among, occupied_threads
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import Conflict, InvalidArgument
@@ -116,13 +115,13 @@ class Worker:
 
 
 class SyncWorker(Blocking):
-    run = blocking(Worker.run)
-    run_until_idle = blocking(Worker.run_until_idle)
+    run = blocking(Worker.run, shared=True)
+    run_until_idle = blocking(Worker.run_until_idle, shared=True)
 
     def stop(self, grace: Duration | None = 30) -> None:
         """On the thread that runs the worker, as in a signal handler, it only begins the stop."""
         running = self._target._begin_to_stop(grace)
-        if running and threading.get_ident() not in running.threads:
+        if running and not is_among(running.threads):
             running.done.result()
 
 

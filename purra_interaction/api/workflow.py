@@ -92,7 +92,7 @@ class ClarificationWorkflow:
 
 
 class SyncWorkflow(Blocking):
-    resume = blocking(ClarificationWorkflow.resume)
+    resume = blocking(ClarificationWorkflow.resume, shared=True)
 
 
 def _check(submit: Submit, find: Find | None, revision: int | None) -> None:

@@ -68,8 +68,11 @@ def with_causes(error: BaseException) -> Iterator[BaseException]:
 
 
 def _exits_on_signal(error: BaseException) -> bool:
-    frames = traceback.walk_tb(error.__traceback__)
-    return isinstance(error, SystemExit) and any(_handles_signal(frame) for frame, _ in frames)
+    return isinstance(error, SystemExit) and raised_by_signal_handler(error)
+
+
+def raised_by_signal_handler(error: BaseException) -> bool:
+    return any(_handles_signal(frame) for frame, _ in traceback.walk_tb(error.__traceback__))
 
 
 def _handles_signal(frame: FrameType) -> bool:

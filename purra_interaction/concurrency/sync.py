@@ -1,4 +1,8 @@
-"""How `.sync` is made: a blocking method runs its async twin on the shared loop, and waits."""
+"""How `.sync` is made: a blocking method runs its async twin on an event loop, and waits.
+
+A method that runs tools or models is `shared`: it uses the loop that such calls have in common. Any
+other has a loop to itself, so that no tool can hold it up.
+"""
 
 import asyncio
 import queue
@@ -11,15 +15,13 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import anyio
+import anyio.lowlevel
 
-from purra_interaction.concurrency.shared_loop import SharedLoop
+from purra_interaction.concurrency.interruptions import raised_by_signal_handler
+from purra_interaction.concurrency.shared_loop import LONGEST_SLEEP, SharedLoop
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-# Python runs a signal handler only when the main thread wakes, and some signals do not wake it.
-# So the main thread never sleeps for longer than this.
-LONGEST_SLEEP = 0.2  # seconds
 
 _ENDED: Any = object()
 _callers: ContextVar[tuple[int, ...]] = ContextVar("purra_blocking_callers", default=())
@@ -31,29 +33,35 @@ class Blocking:
 
 
 def blocking(
-    method: Callable[Concatenate[Any, P], Awaitable[T]],
+    method: Callable[Concatenate[Any, P], Awaitable[T]], *, shared: bool = False
 ) -> Callable[Concatenate[Blocking, P], T]:
     @wraps(method)
     def call(self: Blocking, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return run_blocking(method, self._target, *args, **kwargs)
+        return _call(lambda: method(self._target, *args, **kwargs), shared)
 
     return call
 
 
 def run_blocking(function: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    return _call(lambda: function(*args, **kwargs), shared=False)
+
+
+def _call(function: Callable[[], Awaitable[T]], shared: bool) -> T:
     """Whatever interrupts the wait, such as Ctrl-C, cancels the work and lets it clean up."""
 
     async def work(task: _Task) -> None:
         with task.cancellable():
-            task.send(await function(*args, **kwargs))
+            task.send(await function())
 
-    with _running(work) as task:
+    with _running(work, shared, in_background=_in_event_loop()) as task:
         result: T = task.receive()
     return result
 
 
 def blocking_stream(
     method: Callable[Concatenate[Any, P], AbstractAsyncContextManager[AsyncIterator[T]]],
+    *,
+    shared: bool = False,
 ) -> Callable[Concatenate[Blocking, P], AbstractContextManager[Iterator[T]]]:
     @wraps(method)
     @contextmanager
@@ -73,7 +81,8 @@ def blocking_stream(
             task.loop.call_soon(wanted.release)
             return task.receive()
 
-        with _running(work) as task:
+        # In the background, because the run goes on while the caller handles an item.
+        with _running(work, shared, in_background=True) as task:
             task.receive()
             yield iter(take, _ENDED)
 
@@ -82,14 +91,42 @@ def blocking_stream(
 
 def occupied_threads() -> tuple[int, ...]:
     """This thread, and those whose blocking calls led here. None of them can wait for this task."""
-    return (*_callers.get(), threading.get_ident())
+    return (*_callers.get(), _this_thread())
+
+
+def is_among(threads: tuple[int, ...]) -> bool:
+    """Whether this thread is one of those that `occupied_threads` returned."""
+    return threading.get_ident() in threads or _this_thread() in threads
+
+
+def _this_thread() -> int:
+    """A shared loop moves between threads, so its id stands for whichever is running it."""
+    loop = SharedLoop.of_this_thread()
+    return id(loop) if loop else threading.get_ident()
+
+
+def _in_event_loop() -> bool:
+    try:
+        anyio.lowlevel.current_token()
+    except RuntimeError:
+        return SharedLoop.of_this_thread() is not None
+    return True
+
+
+def _under_gevent() -> bool:
+    monkey = sys.modules.get("gevent.monkey")
+    return bool(monkey and monkey.is_module_patched("threading"))
 
 
 class _Task:
-    """Work on the shared loop, which sends values to the thread that started it."""
+    """Work on a loop, which sends values to the thread that started it."""
 
-    def __init__(self) -> None:
-        self.loop = SharedLoop.for_caller()
+    def __init__(self, shared: bool) -> None:
+        # Greenlets share asyncio's note of the running loop, so they cannot each run their own.
+        self._shared = shared or _under_gevent()
+        self.loop = SharedLoop.for_caller(self._shared)
+        self._thread: threading.Thread | None = None
+        self._wake: queue.SimpleQueue[None] = queue.SimpleQueue()
         self._values: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self.send = self._values.put
         self._callers = occupied_threads()
@@ -107,7 +144,10 @@ class _Task:
                 await work(self)
         except BaseException as error:
             self._errors.append(error)
-        self._end()
+            if isinstance(error, SystemExit) and raised_by_signal_handler(error):
+                raise  # to the main thread too, which may be running another thread's work
+        finally:
+            self.loop.call_soon(self._end)  # with the task's callbacks, which end anyio's threads
 
     def cancellable(self) -> anyio.CancelScope:
         self._scope = anyio.CancelScope()
@@ -125,8 +165,20 @@ class _Task:
     def _end(self) -> None:
         self._ended, self._scope = True, None
         self.send(_ENDED)
+        self._wake.put(None)
+        self.loop.pause()
 
     # On the caller's thread
+
+    def run_loop(self) -> None:
+        self.loop.run_until(lambda: self._ended, self._wake)
+        if not self._shared:
+            self.loop.close()
+
+    def run_loop_in_background(self) -> None:
+        thread = threading.Thread(target=self.run_loop, name="purra-sync", daemon=True)
+        thread.start()
+        self._thread = thread
 
     def receive(self) -> Any:
         """The next value. After the last, it raises the work's error or returns `_ENDED`."""
@@ -146,18 +198,30 @@ class _Task:
             return
         if not self._ended:
             self.loop.call_soon(self._cancel)
-        if self.loop is not SharedLoop.of_this_thread():
-            while self.receive() is not _ENDED:
-                pass
+        if self.loop is SharedLoop.of_this_thread() or self._thread is threading.current_thread():
+            return
+        if not self._thread:
+            self.run_loop()
+        # Until that thread has left the loop, it would run the caller's next call.
+        while self._thread and self._thread.is_alive():
+            self._thread.join(LONGEST_SLEEP)
+        while self.receive() is not _ENDED:
+            pass
 
 
 @contextmanager
-def _running(work: Callable[[_Task], Awaitable[None]]) -> Iterator[_Task]:
+def _running(
+    work: Callable[[_Task], Awaitable[None]], shared: bool, in_background: bool
+) -> Iterator[_Task]:
     if sys.is_finalizing():
         raise RuntimeError("Python is shutting down. Make this call earlier, as with `atexit`.")
-    task = _Task()
+    task = _Task(shared)
     try:
         task.loop.start(task.run(work))
+        if in_background:
+            task.run_loop_in_background()
+        else:
+            task.run_loop()
         yield task
     finally:
         task.close()

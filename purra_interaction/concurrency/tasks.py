@@ -44,7 +44,7 @@ async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
 
 
 def _delay_exit_until(returned: Future[None]) -> None:
-    """Threads that the shared loop starts are daemons, which Python's exit would end midway."""
+    """Threads that a blocking call starts may be daemons, which Python's exit would end midway."""
     with suppress(RuntimeError):  # no thread can be started
         threading.Thread(target=returned.result, name="purra-exit-wait", daemon=False).start()
 

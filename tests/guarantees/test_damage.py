@@ -27,6 +27,7 @@ from purra_interaction import (
 from purra_interaction.admin import upkeep
 from purra_interaction.cli.app import dispatch
 from purra_interaction.errors import NewerData, StorageError
+from purra_interaction.storage import tables
 from purra_interaction.storage.tables import metadata
 from purra_interaction.testing import Clock, FunctionModel
 from purra_interaction.web import Person, create_app
@@ -278,3 +279,22 @@ def test_the_command_and_the_inbox_name_what_they_leave_out(db, store, capsys):
 
     assert dispatch(["cancel", damaged.id, "--db", db]) == 0
     assert store.sync.get(damaged.id).state == "cancelled"
+
+
+async def test_damage_found_partway_through_a_cancel_leaves_the_journal_as_it_was(store):
+    def write(sql):
+        return store._backend.write(lambda tx: tx.cursor.execute(sql) and None)
+
+    def journal():
+        return store._backend.read(
+            lambda tx: tx.cursor.execute(f"SELECT * FROM {entries}").fetchall()
+        )
+
+    entries, requests = tables.journal, tables.requests
+    agent = agent_of(store, "a")
+    run = await agent.submit("pay")
+    await Worker(agent).run_until_idle()
+    await write(f"UPDATE {requests} SET id = 'req_other'")  # not the id in the journal
+    before = await journal()
+    assert (await run.cancel()).status == "cancelled"
+    assert await journal() == before

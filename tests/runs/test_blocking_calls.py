@@ -2,9 +2,12 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from contextvars import ContextVar
 
 import anyio
@@ -64,6 +67,50 @@ def test_it_serves_calls_made_inside_a_running_loop(store, client, backend):
 def test_a_sync_tool_s_own_blocking_call_shares_the_client(store, client):
     outer = tool(name="outer")(lambda: told(store, pay, deps=client))
     assert [told(store, pay, deps=client), told(store, outer)] == ["ok"] * 2
+
+
+def test_an_async_tool_uses_what_is_tied_to_the_caller_s_thread(store, client):
+    @tool
+    async def query(ctx: ToolContext):
+        return ctx.deps.execute("SELECT 'row'").fetchone()[0]
+
+    with closing(sqlite3.connect(":memory:")) as connection:
+        assert told(store, query, deps=connection) == "row"
+        assert told(store, pay, streamed=True, deps=client) == "ok"
+        assert told(store, query, deps=connection) == "row"
+
+
+def test_an_async_tool_that_blocks_does_not_hold_up_calls_to_the_store(store):
+    def use_store():
+        return submit(store, pay).sync.stop().status, store.sync.list_pending()
+
+    @tool
+    async def block():
+        return threads.submit(use_store).result(PATIENCE)[0]
+
+    with ThreadPoolExecutor(1) as threads:
+        assert told(store, block) == "stopped"
+
+
+def test_a_call_goes_on_when_the_thread_that_ran_the_loop_leaves(store):
+    began, left, later = anyio.Event(), threading.Event(), []
+
+    @tool
+    async def first():
+        later.append(threads.submit(told, store, second))
+        await began.wait()
+        return "first"
+
+    @tool
+    async def second():
+        began.set()
+        await anyio.to_thread.run_sync(left.wait, PATIENCE)
+        return "second"
+
+    with ThreadPoolExecutor(1) as threads:
+        assert told(store, first) == "first"
+        left.set()
+        assert later[0].result() == "second"
 
 
 def nested(store):

@@ -113,7 +113,7 @@ def test_ctrl_c_ends_a_blocking_call_whichever_thread_it_reaches(store):
     over = threading.Event()
 
     def hang(request):
-        while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "receive":
+        while sys._current_frames()[threading.main_thread().ident].f_code.co_name != "select":
             time.sleep(0.001)
         signal.pthread_kill(threading.get_ident(), signal.SIGINT)
         over.wait()

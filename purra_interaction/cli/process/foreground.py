@@ -9,7 +9,7 @@ from purra_interaction.cli import exits
 from purra_interaction.cli.output.live import Live
 from purra_interaction.cli.process.loop_thread import LoopThread
 from purra_interaction.cli.process.shutdown import leave_now
-from purra_interaction.concurrency.sync import LONGEST_SLEEP
+from purra_interaction.concurrency.shared_loop import LONGEST_SLEEP
 from purra_interaction.errors import WaitTimeout
 
 WIND_DOWN_TIME = 2.0  # seconds, for the executor to notice a stop

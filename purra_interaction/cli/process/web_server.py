@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.process.worker import logging_to_stderr
-from purra_interaction.concurrency.sync import LONGEST_SLEEP
+from purra_interaction.concurrency.shared_loop import LONGEST_SLEEP
 from purra_interaction.errors import InvalidArgument
 
 HOST = "127.0.0.1"

@@ -22,7 +22,7 @@ from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.output.terminal import tell
 from purra_interaction.cli.process.loop_thread import LoopThread
 from purra_interaction.cli.process.shutdown import leave_now
-from purra_interaction.concurrency.sync import LONGEST_SLEEP
+from purra_interaction.concurrency.shared_loop import LONGEST_SLEEP
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.errors import InvalidArgument

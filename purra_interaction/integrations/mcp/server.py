@@ -104,7 +104,7 @@ class McpServer:
 
 
 class SyncMcpServer(Blocking):
-    tools = blocking(McpServer.tools)
+    tools = blocking(McpServer.tools, shared=True)
 
 
 def _check_dicts(**given: object) -> None:

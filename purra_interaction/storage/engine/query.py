@@ -7,6 +7,7 @@ cannot fail a query over many. Code that acts on a row's contents uses `checked`
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from operator import itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -42,6 +43,18 @@ class Tx:
         self.touched: dict[str, int] = {}  # root id -> its journal's new length
         self.woke = False  # whether workers have something new to do
         self.skipped: list[str] = []  # why each row that a list left out could not be read
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        """Undo the block's writes if it finds damage, so that the transaction can go on."""
+        self.cursor.execute("SAVEPOINT attempt")
+        try:
+            yield
+        except Damaged:
+            self.cursor.execute("ROLLBACK TO SAVEPOINT attempt")
+            self.cursor.execute("RELEASE SAVEPOINT attempt")
+            raise
+        self.cursor.execute("RELEASE SAVEPOINT attempt")
 
 
 class _Compiled:

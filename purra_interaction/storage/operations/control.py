@@ -45,7 +45,8 @@ def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
     """A damaged tree is cancelled in its rows alone, and its journal is kept as it is."""
     root = rows.root(tx, scope, run_id, lock=True, salvage=True)
     try:
-        change_tree(tx, root, lambda draft: control.cancel(draft, run_id, by))
+        with tx.savepoint():  # some damage shows only after part of the change is written
+            change_tree(tx, root, lambda draft: control.cancel(draft, run_id, by))
     except Damaged as error:
         if run_id != root.id:
             raise Damaged(f"{error} Or cancel the whole tree, by its root {root.id}.") from error

@@ -9,7 +9,7 @@ import anyio
 import pytest
 
 from purra_interaction import NotFound, StorageError, open_store
-from purra_interaction.concurrency.sync import run_blocking
+from purra_interaction.concurrency.shared_loop import SharedLoop
 from purra_interaction.storage.engine.open import open_database
 from tests.storage.sqlite.helpers import asker, assert_sound, finish, pause, refused, sql, until
 from tests.support import paused, resumed
@@ -115,7 +115,7 @@ def test_a_forked_child_does_not_keep_its_dead_parents_leases_alive(db, database
 
 
 def resources():
-    run_blocking(anyio.sleep, 0)  # the loop of blocking calls outlives every store
+    SharedLoop.for_caller(shared=True)  # it outlives every store
     gc.collect()
     ours = [thread for thread in threading.enumerate() if thread.name.startswith("purra")]
     return len(ours), len(os.listdir("/dev/fd"))
