@@ -9,6 +9,7 @@ from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import AgentMismatch, ToolNotFound
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
+from purra_interaction.runtime.tools.argument_schema import same_types
 from purra_interaction.storage.operations.leases import Snapshot
 
 
@@ -57,7 +58,7 @@ def _check_call(agents: TreeAgents, call: CallNode, began_with: Definition) -> N
         # A validator may depend on outside state that the call itself changed. So its
         # refusal leads to a reconcile request or an error result, unless the schema changed.
         same = any(
-            (spec.name, spec.parameters) == (tool.name, tool.spec.parameters)
+            spec.name == tool.name and same_types(spec.parameters, tool.spec.parameters)
             for spec in began_with.tools
         )
         if call.attempts and same:

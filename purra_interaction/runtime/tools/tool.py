@@ -142,13 +142,15 @@ class FunctionTool(ActingTool, Generic[P, R]):
         return self._function(*args, **kwargs)
 
     def _review(self, arguments: Json) -> Review:
-        return self.policy.review(self._signature.normalise(arguments), self._signature.values)
+        reader = self._signature.arguments
+        return self.policy.review(reader.normalise(arguments), reader.values)
 
     async def act(self, arguments: Json, context: ToolContext) -> object:
-        values = self._signature.values(arguments)
+        values = self._signature.arguments.values(arguments)
         if self._signature.context:
             values[self._signature.context] = context
-        return await call(self._function, **values)
+        args, kwargs = self._signature.parameters.bind(values)
+        return await call(self._function, *args, **kwargs)
 
 
 @overload
