@@ -1,16 +1,18 @@
 """What the two adapters on OpenAI's SDK share."""
 
 import os
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import httpx2
 import openai
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.types.messages import Usage
+from purra_interaction.domain.types.messages import ToolSpec, Usage
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import Adapter
 from purra_interaction.providers.stream_reader import usage_of
+from purra_interaction.providers.tool_schemas import with_plain_root
 
 
 class OpenAIAdapter(Adapter):
@@ -29,6 +31,31 @@ class OpenAIAdapter(Adapter):
         if not (key := self._key()):
             raise failures.missing_key(self.name, self._key_variable)
         return openai.AsyncOpenAI(api_key=key, base_url=self._url, http_client=http)
+
+
+def acceptable_tool(tool: ToolSpec) -> ToolSpec:
+    """The tool with the keywords that JSON Schema leaves optional and OpenAI requires."""
+    tool = with_plain_root(tool)
+    schema = _with_items(tool.parameters)
+    return replace(tool, parameters=schema | {"properties": schema.get("properties", {})})
+
+
+def _with_items(schema: Any) -> Any:
+    """Give each array `items`, which a tuple's schema lacks. An empty one changes no meaning."""
+    if isinstance(schema, list):
+        return [_with_items(each) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    filled = dict(schema)
+    for key, value in schema.items():
+        if key in ("properties", "$defs", "definitions") and isinstance(value, dict):
+            filled[key] = {name: _with_items(each) for name, each in value.items()}
+        elif key in ("items", "prefixItems", "additionalProperties", "allOf", "anyOf", "oneOf"):
+            filled[key] = _with_items(value)
+    kind = schema.get("type")
+    if "array" in (kind if isinstance(kind, list) else [kind]):
+        filled.setdefault("items", {})
+    return filled
 
 
 def billed(usage: Json, input_name: str, output_name: str) -> Usage | None:

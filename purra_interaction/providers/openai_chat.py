@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, lowest
-from purra_interaction.providers.openai_adapter import OpenAIAdapter, billed
+from purra_interaction.providers.openai_adapter import OpenAIAdapter, acceptable_tool, billed
 from purra_interaction.providers.openai_chat_reasoning import gather, sent_back, with_stand_ins
 from purra_interaction.providers.sanitize import EMPTY, acceptable, as_raw, object_in
 from purra_interaction.providers.stream_reader import Reader
@@ -48,7 +48,7 @@ class OpenAIChat(OpenAIAdapter):
         history = _history(request.messages, self._is_mistral)
         history = [with_stand_ins(message, self._model, self._host) for message in history]
         body = self._body(
-            [{"type": "function", "function": asdict(tool)} for tool in request.tools],
+            [{"type": "function", "function": asdict(acceptable_tool(t))} for t in request.tools],
             messages=(system if request.instructions else []) + history,
             stream_options={"include_usage": True},
         )

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult, ToolSpec
 from purra_interaction.providers.adapter import lowest
-from purra_interaction.providers.openai_adapter import OpenAIAdapter, billed
+from purra_interaction.providers.openai_adapter import OpenAIAdapter, acceptable_tool, billed
 from purra_interaction.providers.sanitize import PLAIN_ID, acceptable, object_in, with_calls
 from purra_interaction.providers.stream_reader import Reader
 from purra_interaction.runtime.model import ModelRequest
@@ -22,7 +22,7 @@ class OpenAIResponses(OpenAIAdapter):
 
     async def reply(self, request: ModelRequest) -> Reply:
         body = self._body(
-            [_tool(tool) for tool in request.tools],
+            [_tool(acceptable_tool(tool)) for tool in request.tools],
             input=list(_input(request.messages)),
             instructions=request.instructions or None,
             store=False,

@@ -16,7 +16,7 @@ _COMBINATIONS = ("allOf", "anyOf", "oneOf")
 def with_plain_root(tool: ToolSpec) -> ToolSpec:
     """List the properties of the root's alternatives, and move their rule to the description."""
     root = tool.parameters
-    rules = {key: root[key] for key in _COMBINATIONS if key in root}
+    rules = {key: root[key] for key in (*_COMBINATIONS, "not", "enum", "const") if key in root}
     schema = {key: value for key, value in root.items() if key not in rules} | {"type": "object"}
     if not rules:
         return replace(tool, parameters=schema)

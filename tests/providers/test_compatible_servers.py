@@ -1,8 +1,10 @@
 """Where servers of OpenAI's two APIs differ: how they stop, count and take reasoning back."""
 
+from copy import deepcopy
+
 import pytest
 
-from purra_interaction.domain.types.messages import Reply, ToolCall, ToolResult, Usage
+from purra_interaction.domain.types.messages import Reply, ToolCall, ToolResult, ToolSpec, Usage
 from purra_interaction.errors import ModelError
 from purra_interaction.providers import OpenAIChat
 from tests.providers.helpers import PROMPT, after, request
@@ -231,3 +233,29 @@ async def test_the_host_decides_the_name_of_the_limit(monkeypatch, host, name, f
     model = OpenAIChat(name, base_url=f"https://{host}/v1")
     body = await body_for(model, monkeypatch, request(max_output_tokens=50))
     assert {key: value for key, value in body.items() if key.startswith("max_")} == {field: 50}
+
+
+PAIR = {"type": "array", "prefixItems": [{"type": "number"}, {"type": "number"}]}
+
+
+@pytest.mark.parametrize("api", ["openai", "openai-chat"])
+@pytest.mark.parametrize(
+    ("schema", "properties"),
+    [
+        ({}, {}),
+        ({"not": {"required": ["a", "b"]}}, {}),
+        ({"oneOf": [{"properties": {"a": {"type": "string"}}}]}, {"a": {"type": "string"}}),
+        (
+            {"properties": {"default": {"anyOf": [PAIR], "default": {"type": "array"}}}},
+            {"default": {"anyOf": [PAIR | {"items": {}}], "default": {"type": "array"}}},
+        ),
+    ],
+    ids=["nothing", "a negation", "alternatives", "a tuple"],
+)
+async def test_a_schema_is_sent_in_a_form_that_openai_accepts(server, api, schema, properties):
+    tool = ToolSpec("plot", "Plot.", deepcopy(schema))
+    server.script = ["Done"]
+    await server.model(api).reply(request(tools=[tool]))
+    [sent] = server.requests[0].body["tools"]
+    assert sent.get("function", sent)["parameters"] == {"type": "object", "properties": properties}
+    assert tool.parameters == schema
