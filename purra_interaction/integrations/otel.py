@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from purra_interaction.base.credentials import redacted
 from purra_interaction.base.jsontext import Json, dumps, encodable
 from purra_interaction.base.log import log
 from purra_interaction.domain.journal import entries as e
@@ -128,7 +129,7 @@ class _Execution(Trace):
     def fail(self, span: Span, kind: str, message: str) -> None:
         """The message may quote a prompt or an argument, so it counts as content."""
         span.set_attribute("error.type", kind)
-        span.set_status(StatusCode.ERROR, encodable(message) if self._content else None)
+        span.set_status(StatusCode.ERROR, encodable(redacted(message)) if self._content else None)
 
     def _agent(self, run: RunNode) -> Span:
         if run.key not in self.agents:

@@ -11,6 +11,7 @@ import httpx2
 from mcp import Client, types
 from mcp.shared.exceptions import MCPError
 
+from purra_interaction.base.credentials import redacted
 from purra_interaction.base.jsontext import Json
 from purra_interaction.concurrency.interruptions import leaves
 from purra_interaction.errors import OutcomeUnknown, PurraError
@@ -136,7 +137,7 @@ class Connection:
             return f"it answered HTTP {self._statuses[-1]}"
         if isinstance(error.__cause__, httpx2.HTTPError):
             error = error.__cause__
-        return " ".join(str(error).split())[:300].rstrip(".") or type(error).__name__
+        return " ".join(redacted(str(error)).split())[:300].rstrip(".") or type(error).__name__
 
 
 async def connected(

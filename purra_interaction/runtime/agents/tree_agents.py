@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from purra_interaction.base import limits
+from purra_interaction.base.credentials import redacted
 from purra_interaction.base.jsontext import Json
 from purra_interaction.concurrency.interruptions import pass_on_exit
 from purra_interaction.domain.journal.codec import Definition
@@ -50,7 +51,7 @@ class TreeAgents:
             return tool._review(arguments)
         except BaseException as error:
             pass_on_exit(error)
-            return f"Not run: invalid arguments for {call.name}: {error}"
+            return f"Not run: invalid arguments for {call.name}: {redacted(str(error))}"
 
     def prior_size(self, run: RunNode) -> int:
         turns = () if run.parent else self.earlier.turns

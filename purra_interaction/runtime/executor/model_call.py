@@ -9,6 +9,7 @@ import anyio
 from pydantic_core import to_jsonable_python
 
 from purra_interaction.base import limits
+from purra_interaction.base.credentials import redacted
 from purra_interaction.base.ids import new_call_id
 from purra_interaction.base.jsontext import Json, paired
 from purra_interaction.base.log import log
@@ -171,4 +172,4 @@ def _retryable(error: BaseException) -> bool:
 
 def _explain(error: BaseException) -> str:
     text = str(error) if isinstance(error, ModelError) else f"The model raised {error!r}."
-    return text[:2000]
+    return redacted(text)[:2000]

@@ -7,6 +7,7 @@ from copy import deepcopy
 import anyio
 import anyio.lowlevel
 
+from purra_interaction.base.credentials import redacted
 from purra_interaction.base.log import log
 from purra_interaction.base.times import seconds, span
 from purra_interaction.concurrency.interruptions import leaves, pass_on_interruption
@@ -108,14 +109,14 @@ class ToolActivity(Activity):
             return e.Asked(call.id, questions, deepcopy(value.state), expires_in, run=call.run.key)
         except Exception as error:
             log.warning("The result of the tool %s cannot be stored: %s", call.name, error)
-            return self._error(wording.unavailable(error))
+            return self._error(wording.unavailable(redacted(str(error))))
 
     def _raised(self, error: BaseException) -> e.Entry:
         log.warning("The tool %s raised", self._tool.name, exc_info=error)
         errors = list(leaves(error))
         for leaf in errors:
             if isinstance(leaf, OutcomeUnknown):
-                return self._interrupted("unknown", message=str(leaf)[:500])
+                return self._interrupted("unknown", message=redacted(str(leaf))[:500])
             if isinstance(leaf, asyncio.CancelledError):
                 return self._interrupted(
                     "unknown", message="Something that it awaited was cancelled."
@@ -145,4 +146,4 @@ class ToolActivity(Activity):
 
 
 def _describe(error: BaseException) -> str:
-    return "".join(traceback.format_exception_only(error)).strip()
+    return redacted("".join(traceback.format_exception_only(error)).strip())

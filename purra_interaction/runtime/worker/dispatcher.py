@@ -19,6 +19,7 @@ from functools import partial
 import anyio
 import anyio.abc
 
+from purra_interaction.base.credentials import redacted
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.log import log
 from purra_interaction.concurrency.tasks import background
@@ -205,6 +206,7 @@ class Dispatcher:
             return
         expected = isinstance(error, AgentMismatch | UnreadableData)
         reason = str(error) if expected else f"A worker could not execute it: {error!r}"
+        reason = redacted(reason)
         log.error("Skipping run %s. %s", run_id, reason, exc_info=None if expected else error)
         if not expected:
             self.broken[run_id] = reason
