@@ -171,13 +171,11 @@ def test_a_mistake_in_naming_a_server_is_named(target, options, message):
         McpServer(target, **options)
 
 
-def test_an_unsupported_schema_is_refused_and_a_long_name_is_shortened():
-    def made(name, **schema):
-        theirs = types.Tool(name=name, input_schema={"type": "object", **schema})
+def test_long_names_stay_distinct_when_shortened():
+    def made(name):
+        theirs = types.Tool(name=name, input_schema={"type": "object"})
         return tool.McpTool(None, None, theirs, "", Policy())
 
-    with pytest.raises(InvalidArgument, match=r"at \$\.required.*Leave it out with `only`"):
-        made("odd", required=True)
     assert made("a" * 127 + "b").name != made("a" * 128).name
 
 

@@ -16,6 +16,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.concurrency.interruptions import leaves
 from purra_interaction.errors import OutcomeUnknown, PurraError
 from purra_interaction.integrations.mcp.addresses import Address
+from purra_interaction.integrations.mcp.listing import Listing
 
 T = TypeVar("T")
 Answer = Callable[[types.ElicitRequestParams], types.ElicitResult]
@@ -40,7 +41,7 @@ class McpUnavailable(PurraError):
 
 class Connection:
     def __init__(self, address: Address) -> None:
-        self.tools: dict[str, types.Tool] = {}
+        self.listing = Listing()
         self._label = address.label
         self._statuses: list[int] = []
         self._call: tuple[Answer, anyio.CancelScope] | None = None
@@ -53,15 +54,8 @@ class Connection:
             ),
             validate_tool_results=False,  # a result that misses its schema still had its effect
             cache=None,
+            middleware=[self.listing.set_aside_malformed],
         )
-
-    async def list_tools(self) -> None:
-        cursor = None
-        while True:
-            page = await self.client.list_tools(cursor=cursor)
-            self.tools |= {tool.name: tool for tool in page.tools}
-            if not (cursor := page.next_cursor):
-                return
 
     async def call(
         self,
@@ -75,7 +69,7 @@ class Connection:
 
         `answer` is for a server that asks in mid-call. If it raises, the call is abandoned.
         """
-        if name not in self.tools:
+        if name not in self.listing.tools:
             raise McpUnavailable(f"The MCP server {self._label} no longer has the tool {name}.")
         self._statuses.clear()
         with anyio.CancelScope() as scope:
@@ -149,7 +143,7 @@ async def connected(
     try:
         with anyio.fail_after(connect_timeout) as timer:
             async with connection.client:
-                await connection.list_tools()
+                await connection.listing.read(connection.client)
                 await anyio.lowlevel.checkpoint_if_cancelled()
                 timer.deadline, began = math.inf, True
                 try:

@@ -1,18 +1,22 @@
 """Where a server is, which of its tools to take, and how far to trust them."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
 from mcp import types
 
+from purra_interaction.base.json_schema import schema_flaw
+from purra_interaction.base.log import log
 from purra_interaction.base.times import Duration, seconds
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.mcp.addresses import Address, Endpoint, Program
 from purra_interaction.integrations.mcp.connection import Connection, connected
-from purra_interaction.integrations.mcp.tool import McpTool
+from purra_interaction.integrations.mcp.listing import Listing
+from purra_interaction.integrations.mcp.tool import McpTool, safe_name
 from purra_interaction.runtime.tools.tool import Policy, Tool
 
 
@@ -80,16 +84,24 @@ class McpServer:
         _check_dicts(options=options)
         options = options or {}
 
-        async def listed(connection: Connection) -> dict[str, types.Tool]:
-            return connection.tools
+        async def listed(connection: Connection) -> Listing:
+            return connection.listing
 
-        offered = await connected(self._address, self._connect_timeout, listed)
+        listing = await connected(self._address, self._connect_timeout, listed)
+        offered = [*listing.tools, *listing.malformed]
         for name in (*(only or ()), *options):
             if name not in offered:
                 raise InvalidArgument(
                     f"The MCP server {self._address.label} has no tool {name!r}. "
                     f"Use one of: {', '.join(map(repr, offered))}."
                 )
+        wanted = [name for name in offered if only is None or name in only]
+        unusable = dict(_unusable(listing, wanted, prefix))
+        for name, why in unusable.items():
+            problem = f"The tool {name!r} of the MCP server {self._address.label} cannot be used"
+            if only is not None:
+                raise InvalidArgument(f"{problem}: {why}. Take it out of `only`.")
+            log.warning("%s, and is left out: %s", problem, why)
         return [
             McpTool(
                 self._address,
@@ -98,13 +110,30 @@ class McpServer:
                 prefix,
                 _policy(theirs, trust_annotations, options.get(name, {})),
             )
-            for name, theirs in offered.items()
-            if only is None or name in only
+            for name, theirs in listing.tools.items()
+            if name in wanted and name not in unusable
         ]
 
 
 class SyncMcpServer(Blocking):
     tools = blocking(McpServer.tools, shared=True)
+
+
+def _unusable(listing: Listing, names: list[str], prefix: str) -> Iterator[tuple[str, str]]:
+    """Each of these tools that cannot be offered to a model, and why."""
+    uses = Counter(safe_name(prefix + name) for name in names)
+    for name in names:
+        theirs, ours = listing.tools.get(name), safe_name(prefix + name)
+        if theirs is None:
+            yield name, listing.malformed[name]
+        elif flaw := schema_flaw(theirs.input_schema):
+            yield name, f"its schema is not valid JSON Schema ({flaw})"
+        elif theirs.execution and theirs.execution.task_support == "required":
+            yield name, "it runs only as an MCP task, and those are not supported"
+        elif not ours:
+            yield name, "it has no name"
+        elif uses[ours] > 1 and name != safe_name(name):
+            yield name, f"it would be named {ours!r}, as another tool is"
 
 
 def _check_dicts(**given: object) -> None:

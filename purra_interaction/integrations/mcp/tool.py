@@ -8,7 +8,6 @@ import anyio
 from mcp import types
 from mcp.shared.exceptions import MCPError
 
-from purra_interaction.base.json_schema import schema_flaw
 from purra_interaction.base.jsontext import Json, digest, dumps
 from purra_interaction.base.times import seconds
 from purra_interaction.domain.questions.question import Ask, Question
@@ -20,6 +19,7 @@ from purra_interaction.integrations.mcp.attempt import Attempt
 from purra_interaction.integrations.mcp.connection import McpUnavailable, connected
 from purra_interaction.integrations.mcp.forms import Form
 from purra_interaction.integrations.mcp.progress import Progress, Unanswered
+from purra_interaction.runtime.tools.lenient import read_leniently
 from purra_interaction.runtime.tools.tool import ActingTool, Policy, ToolContext
 
 _PAUSES = (0.5, 2.0)  # seconds between tries to reach a server, which may only be restarting
@@ -41,18 +41,16 @@ class McpTool(ActingTool):
         prefix: str,
         policy: Policy,
     ) -> None:
-        if flaw := schema_flaw(theirs.input_schema):
-            raise InvalidArgument(
-                f"The MCP tool {theirs.name!r} has a schema that is not valid JSON Schema: "
-                f"{flaw}. Leave it out with `only`."
-            )
-        super().__init__(_name(prefix + theirs.name), theirs.description or "", theirs.input_schema)
+        super().__init__(
+            safe_name(prefix + theirs.name), theirs.description or "", theirs.input_schema
+        )
         self._address, self._connect_timeout = address, connect_timeout
         self._their_name = theirs.name
         self._timeout = seconds("timeout", policy.timeout)
         self.policy = replace(policy, timeout=None)
 
     def _review(self, arguments: Json) -> Review:
+        arguments = read_leniently(arguments, self.spec.parameters)
         if faults := schemas.faults(arguments, self.spec.parameters):
             raise ValueError(faults)
         return self.policy.review(arguments, deepcopy)
@@ -137,7 +135,7 @@ def _own_id(form: Form | None) -> str:
     return name
 
 
-def _name(name: str) -> str:
+def safe_name(name: str) -> str:
     """MCP allows dots and 128 characters, and providers do not."""
     plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)
     return plain if len(plain) <= 64 else f"{plain[:55]}_{digest(name)[:8]}"
