@@ -20,7 +20,10 @@ TODAY = samples(Damaged)
 
 
 def contents(thing):
-    return (type(thing), thing.args, vars(thing)) if isinstance(thing, Exception) else thing
+    if not isinstance(thing, Exception):
+        return thing
+    defaults = {name: getattr(thing, name) for name in type(thing).__annotations__}
+    return type(thing), thing.args, defaults | vars(thing)
 
 
 @pytest.mark.parametrize("name", RELEASED)
