@@ -34,6 +34,7 @@ class SharedLoop:
     def __init__(self, depth: int) -> None:
         self._depth, self._pid = depth, os.getpid()
         self._tasks: set[asyncio.Task[None]] = set()  # asyncio holds them only weakly
+        self.kept_open: list[object] = []  # never collected, so their sockets do not warn at exit
         self._running = threading.Lock()
         self._waiting: set[queue.SimpleQueue[None]] = set()
         self._last_exit: BaseException | None = None

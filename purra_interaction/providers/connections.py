@@ -18,6 +18,8 @@ import anyio
 import anyio.lowlevel
 import httpx2
 
+from purra_interaction.concurrency.shared_loop import SharedLoop
+
 # No cap on connections: the caller decides how many calls are in flight.
 _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=None, keepalive_expiry=30)
 
@@ -25,7 +27,7 @@ _LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=None, ke
 class _Key(NamedTuple):
     pid: int  # a forked child must neither use nor close its parent's connections
     loop: object
-    client_class: type[httpx2.AsyncClient]
+    client_class: Any
     proxies: frozenset[tuple[str, str]]  # a client reads these only when it is made
 
 
@@ -40,6 +42,8 @@ async def shared_client(client_class: type[httpx2.AsyncClient]) -> httpx2.AsyncC
         _forget_closed_loops()
         lifetime = _open_until_the_loop_ends(key)
         _clients[key] = await anext(lifetime), lifetime  # no other task runs during this await
+        if endless := SharedLoop.of_this_thread():
+            endless.kept_open.append(_clients[key])
     return _clients[key][0]
 
 
