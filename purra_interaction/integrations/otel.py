@@ -29,6 +29,24 @@ with needing("otel", "Telemetry"):
 __all__ = ["Telemetry"]
 
 _W3C = TraceContextTextMapPropagator()
+# The GenAI conventions' names for providers, where they differ from the prefix of a model's name.
+_PROVIDERS = {
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "bedrock-mantle": "aws.bedrock",
+    "gemini": "gcp.gemini",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+    "google-gla": "gcp.gemini",
+    "google-interactions": "gcp.gemini",
+    "google-vertex": "gcp.vertex_ai",
+    "grok": "x_ai",
+    "mistral": "mistral_ai",
+    "openai-chatgpt": "openai",
+    "openai-codex": "openai",
+    "watsonx": "ibm.watsonx.ai",
+    "xai": "x_ai",
+}
 
 
 class Telemetry(Tracer):
@@ -81,8 +99,9 @@ class _Execution(Trace):
         self, run: RunNode, model: str, request: ModelRequest
     ) -> Iterator[Callable[[Reply], None]]:
         provider, name = provider_and_model(model)
+        provider = provider.removeprefix("gateway/")
         about: Json = {
-            "gen_ai.provider.name": provider or name,
+            "gen_ai.provider.name": _PROVIDERS.get(provider, provider or name),
             "gen_ai.request.model": name,
             "gen_ai.request.max_tokens": request.max_output_tokens,
         }

@@ -172,3 +172,19 @@ async def test_a_mistake_in_setting_up_telemetry_is_named(store, recorder):
         Telemetry(True)
     with pytest.raises(InvalidArgument, match="must be True or False"):
         Telemetry(content="false")
+
+
+@pytest.mark.parametrize(
+    ("name", "provider"),
+    [
+        ("openai-chat:m", "openai"),
+        ("pydantic-ai:azure-responses:m", "azure.ai.openai"),
+        ("pydantic-ai:gateway/bedrock:m", "aws.bedrock"),
+        ("pydantic-ai:ollama:m", "ollama"),
+    ],
+)
+async def test_a_provider_has_the_name_that_the_conventions_give(store, recorder, name, provider):
+    model = Script("Hi")
+    model.name = name
+    await recorder.agent(store, model).run("Go")
+    assert recorder.named("chat m")[0].attributes["gen_ai.provider.name"] == provider
