@@ -12,6 +12,9 @@ def upgrade() -> None:
     # Beside Alembic's own column, in the one row that every transaction already reads.
     op.add_column("purra_alembic_version", sa.Column("oldest_revision", sa.Text()))
     op.execute("UPDATE purra_alembic_version SET oldest_revision = '0002'")
+    # What a receiver has asked for: a wait (Retry-After), or no more notifications (410).
+    op.add_column("purra_receivers", sa.Column("paused_until", sa.BigInteger()))
+    op.add_column("purra_receivers", sa.Column("gone_at", sa.BigInteger()))
 
 
 def downgrade() -> None:

@@ -3,11 +3,15 @@
 import base64
 import socket
 import ssl
+import time
 import urllib.request
 from contextlib import suppress
 from datetime import UTC, datetime
 
+import anyio
+
 from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.base.retry_after import retry_after
 from purra_interaction.domain.types.notifications import Notification
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
@@ -23,6 +27,9 @@ __all__ = ["SlackWebhook", "Webhook"]
 
 _SHORTEST_SECRET = 24  # bytes, as Standard Webhooks asks
 _LONGEST_INBOX_URL = 1000
+# Slack takes one message a second, and allows short bursts.
+_SLACK_INTERVAL = 1.0
+_SLACK_BURST = 5
 _CAUSES = {
     socket.gaierror: "Its host name was not found.",
     ssl.SSLCertVerificationError: "Its certificate is not trusted.",
@@ -67,9 +74,24 @@ class SlackWebhook:
     def __init__(self, url: str, *, inbox_url: str | None = None) -> None:
         self._endpoint = _Endpoint(_url("Slack URL", url))
         self._inbox_url = None if inbox_url is None else _inbox(inbox_url)
+        self._pace = _Pace(_SLACK_INTERVAL, _SLACK_BURST)
 
     async def __call__(self, notification: Notification) -> None:
+        await anyio.sleep(self._pace.reserve(time.monotonic()))
         await self._endpoint.post(dumps(slack.message(notification, self._inbox_url)), {})
+
+
+class _Pace:
+    """A token bucket: `burst` posts at once, then one each `interval`."""
+
+    def __init__(self, interval: float, burst: int) -> None:
+        self._interval, self._burst = interval, burst
+        self._full_at = 0.0
+
+    def reserve(self, now: float) -> float:
+        """Take the next turn, and say how many seconds away it is."""
+        self._full_at = max(self._full_at, now) + self._interval
+        return max(self._full_at - self._burst * self._interval - now, 0)
 
 
 class _Endpoint:
@@ -93,7 +115,11 @@ class _Endpoint:
             raise Undelivered(_cause(error)) from None
         if not response.is_success:
             moved = " Redirects are not followed." if response.is_redirect else ""
-            raise Undelivered(f"It answered with status {response.status_code}.{moved}")
+            raise Undelivered(
+                f"It answered with status {response.status_code}.{moved}",
+                retry_after=retry_after(response.headers),
+                gone=response.status_code == httpx2.codes.GONE,
+            )
 
 
 def _cause(error: Exception) -> str:

@@ -200,6 +200,8 @@ receivers = sa.Table(
     sa.Column("id", sa.Text, primary_key=True),  # a digest of the other two
     _required("name", AnyText),
     sa.Column("scope", AnyText),  # null for every scope
+    sa.Column("paused_until", sa.BigInteger),  # it asked to be sent nothing before then
+    sa.Column("gone_at", sa.BigInteger),  # when it asked to be sent nothing more
 )
 
 # The outbox. A row is deleted once it is delivered, or along with its receiver, request or run.

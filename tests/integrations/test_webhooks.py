@@ -5,10 +5,12 @@ import os
 import signal
 import time
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 
 from purra_interaction import Budgets, InvalidArgument, Question, Worker, open_store, tool
+from purra_interaction.integrations import webhooks
 from purra_interaction.integrations.webhooks import SlackWebhook, Webhook
 from purra_interaction.runtime.worker import notifier
 from purra_interaction.storage.records import deliveries
@@ -52,6 +54,74 @@ async def test_a_receiver_that_fails_at_first_gets_the_same_signed_notification_
     body = {"type": "request.opened", "timestamp": request.created_at.isoformat(), "data": data}
     posts = [(post.path, post.headers["webhook-id"], post.verified()) for post in server.posts]
     assert posts == [(f"/{TOKEN}", id, body)] * 3
+
+
+def busy(retry_after):
+    head = f"HTTP/1.1 429 Busy\r\ndate: Fri, 01 Jan 2027 00:00:00 GMT\r\nretry-after: {retry_after}"
+    return lambda wire: wire.write(f"{head}\r\n\r\n".encode())
+
+
+@pytest.mark.parametrize(
+    ("asked", "wait"), [("90", 90), ("Fri, 01 Jan 2027 00:01:30 GMT", 90), ("9999999", DAY / 2)]
+)
+async def test_retry_after_holds_back_all_of_that_receivers_deliveries(store, clock, asked, wait):
+    await store.ask(WHERE)
+    await store.ask(WHERE)
+    with serving(busy(asked)) as server, serving() as other:
+
+        async def posts():
+            hooks = {"busy": Webhook(server.url, SECRET), "other": Webhook(other.url, SECRET)}
+            await work_off([], store, notify=hooks)
+            return len(server.posts), len(other.posts)
+
+        assert await posts() == (1, 2)
+        await store.ask(WHERE)
+        clock.advance(wait - 1)
+        assert await posts() == (1, 3)
+        clock.advance(1)
+        assert await posts() == (4, 3)
+    assert await store.list_deliveries() == []
+
+
+async def test_a_retry_ends_the_wait_that_a_receiver_asked_for(store):
+    await store.ask(WHERE)
+    with serving(busy(90)) as server:
+        await work_off([], store, notify=Webhook(server.url, SECRET))
+        assert await store.retry_deliveries() == 1
+        await work_off([], store, notify=Webhook(server.url, SECRET))
+    assert await store.list_deliveries() == []
+
+
+async def test_a_410_stops_a_webhook_until_a_retry(store, clock):
+    await store.ask(WHERE)
+    await store.ask(WHERE)
+    with serving(500, 410) as server:
+        for owed in (2, 3):
+            await work_off([], store, notify=Webhook(server.url, SECRET))
+            failed = await store.list_deliveries("failed")
+            assert ["410" in delivery.error for delivery in failed] == [True] * owed
+            assert len(server.posts) == 2
+            await store.ask(WHERE)
+            clock.advance(DAY)
+        assert await store.retry_deliveries("webhook") == 3
+        await work_off([], store, notify=Webhook(server.url, SECRET))
+    assert (len(server.posts), await store.list_deliveries()) == (6, [])
+
+
+@pytest.mark.on("sqlite")
+async def test_slack_gets_a_short_burst_and_then_a_message_a_second(store, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(webhooks, "anyio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(webhooks, "time", SimpleNamespace(monotonic=lambda: 100 + sum(waits)))
+    for _ in range(8):
+        await store.ask(WHERE)
+    with serving(secret=None) as server:
+        await work_off([], store, notify=SlackWebhook(server.url))
+    assert (waits, len(server.posts)) == ([0] * 5 + [1] * 3, 8)
 
 
 def die(*_):

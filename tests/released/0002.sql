@@ -12,7 +12,7 @@ CREATE TABLE purra_asks (
 	PRIMARY KEY (request_id), 
 	FOREIGN KEY(request_id) REFERENCES purra_requests (id)
 );
-INSERT INTO "purra_asks" VALUES('req_822waa4hxct3',NULL,NULL,'{"ticket":"A NUL \u0000, half a pair \ud800, a \"quote\", a \\ and 是"}');
+INSERT INTO "purra_asks" VALUES('req_j2q9c1wp6k6s',NULL,NULL,'{"ticket":"A NUL \u0000, half a pair \ud800, a \"quote\", a \\ and 是"}');
 CREATE TABLE purra_definitions (
 	id TEXT NOT NULL, 
 	body TEXT NOT NULL, 
@@ -41,22 +41,22 @@ CREATE TABLE purra_deliveries (
 	FOREIGN KEY(request_id) REFERENCES purra_requests (id) ON DELETE CASCADE, 
 	FOREIGN KEY(run_id) REFERENCES purra_runs (id) ON DELETE CASCADE
 );
-INSERT INTO "purra_deliveries" VALUES(1,'3b3a111ce5f55518d3202b10064c1511','req_c07x8c7yx8w5_opened','request.opened',1798156800000000,'req_c07x8c7yx8w5',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(2,'3b3a111ce5f55518d3202b10064c1511','req_8hcd7cz0dgds_opened','request.opened',1798156800000000,'req_8hcd7cz0dgds',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(3,'3b3a111ce5f55518d3202b10064c1511','req_t21w4zh590bb_opened','request.opened',1798156800000000,'req_t21w4zh590bb',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(4,'3b3a111ce5f55518d3202b10064c1511','req_stws45jhj17t_opened','request.opened',1798156800000000,'req_stws45jhj17t',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(5,'3b3a111ce5f55518d3202b10064c1511','req_bta761f3arhy_opened','request.opened',1798156800000000,'req_bta761f3arhy',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(6,'3b3a111ce5f55518d3202b10064c1511','req_kzpg9nqwd5hc_opened','request.opened',1798156800000000,'req_kzpg9nqwd5hc',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(7,'3b3a111ce5f55518d3202b10064c1511','req_zc3pcms2xajx_opened','request.opened',1798156800000000,'req_zc3pcms2xajx',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(8,'3b3a111ce5f55518d3202b10064c1511','req_2m0y5ffs3aek_opened','request.opened',1798156800000000,'req_2m0y5ffs3aek',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(9,'3b3a111ce5f55518d3202b10064c1511','req_gszwkfqkwbkb_opened','request.opened',1798156800000000,'req_gszwkfqkwbkb',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(10,'3b3a111ce5f55518d3202b10064c1511','req_gszwkfqkwbkb_settled','request.settled',1798156800000000,'req_gszwkfqkwbkb',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(11,'3b3a111ce5f55518d3202b10064c1511','req_zeg50xbb5fpp_opened','request.opened',1798156800000000,'req_zeg50xbb5fpp',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(12,'3b3a111ce5f55518d3202b10064c1511','req_zeg50xbb5fpp_settled','request.settled',1798156800000000,'req_zeg50xbb5fpp',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(13,'3b3a111ce5f55518d3202b10064c1511','req_63sz0zvzpd0f_opened','request.opened',1798156800000000,'req_63sz0zvzpd0f',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(14,'3b3a111ce5f55518d3202b10064c1511','req_p8bweva8ey8z_opened','request.opened',1798156800000000,'req_p8bweva8ey8z',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(15,'3b3a111ce5f55518d3202b10064c1511','req_822waa4hxct3_opened','request.opened',1798156800000000,'req_822waa4hxct3',NULL,0,0,NULL);
-INSERT INTO "purra_deliveries" VALUES(16,'3b3a111ce5f55518d3202b10064c1511','run_7ajfqts1g1tp_failed_5','run.failed',1798156800000000,NULL,'run_7ajfqts1g1tp',0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(1,'3b3a111ce5f55518d3202b10064c1511','req_hbgrpjb45pkz_opened','request.opened',1798156800000000,'req_hbgrpjb45pkz',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(2,'3b3a111ce5f55518d3202b10064c1511','req_hf7pb12d5mm2_opened','request.opened',1798156800000000,'req_hf7pb12d5mm2',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(3,'3b3a111ce5f55518d3202b10064c1511','req_cyhxeq1v2s0h_opened','request.opened',1798156800000000,'req_cyhxeq1v2s0h',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(4,'3b3a111ce5f55518d3202b10064c1511','req_ffqpe0zbv0g0_opened','request.opened',1798156800000000,'req_ffqpe0zbv0g0',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(5,'3b3a111ce5f55518d3202b10064c1511','req_6w15k819psag_opened','request.opened',1798156800000000,'req_6w15k819psag',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(6,'3b3a111ce5f55518d3202b10064c1511','req_gntex64are14_opened','request.opened',1798156800000000,'req_gntex64are14',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(7,'3b3a111ce5f55518d3202b10064c1511','req_q0g9gmskexvp_opened','request.opened',1798156800000000,'req_q0g9gmskexvp',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(8,'3b3a111ce5f55518d3202b10064c1511','req_1c4y6xffjdgt_opened','request.opened',1798156800000000,'req_1c4y6xffjdgt',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(9,'3b3a111ce5f55518d3202b10064c1511','req_d6841y5b7xht_opened','request.opened',1798156800000000,'req_d6841y5b7xht',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(10,'3b3a111ce5f55518d3202b10064c1511','req_d6841y5b7xht_settled','request.settled',1798156800000000,'req_d6841y5b7xht',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(11,'3b3a111ce5f55518d3202b10064c1511','req_f4j2jp2rt5tv_opened','request.opened',1798156800000000,'req_f4j2jp2rt5tv',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(12,'3b3a111ce5f55518d3202b10064c1511','req_f4j2jp2rt5tv_settled','request.settled',1798156800000000,'req_f4j2jp2rt5tv',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(13,'3b3a111ce5f55518d3202b10064c1511','req_ph217gjj4e0x_opened','request.opened',1798156800000000,'req_ph217gjj4e0x',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(14,'3b3a111ce5f55518d3202b10064c1511','req_abfg0nqmpq5b_opened','request.opened',1798156800000000,'req_abfg0nqmpq5b',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(15,'3b3a111ce5f55518d3202b10064c1511','req_j2q9c1wp6k6s_opened','request.opened',1798156800000000,'req_j2q9c1wp6k6s',NULL,0,0,NULL);
+INSERT INTO "purra_deliveries" VALUES(16,'3b3a111ce5f55518d3202b10064c1511','run_m7trvb13w4xv_failed_5','run.failed',1798156800000000,NULL,'run_m7trvb13w4xv',0,0,NULL);
 CREATE TABLE purra_grants (
 	id TEXT NOT NULL, 
 	scope TEXT NOT NULL, 
@@ -66,7 +66,7 @@ CREATE TABLE purra_grants (
 	created_at BIGINT NOT NULL, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "purra_grants" VALUES('grant_mzmy4bjsvhqa','acme/是','granted','pay','finance',1798156800000000);
+INSERT INTO "purra_grants" VALUES('grant_vb1v3v1k9me3','acme/是','granted','pay','finance',1798156800000000);
 CREATE TABLE purra_journal (
 	root BIGINT NOT NULL, 
 	seq INTEGER NOT NULL, 
@@ -81,110 +81,110 @@ INSERT INTO "purra_journal" VALUES(1,1,1798156800000000,'begun',1,'{"preset":["q
 INSERT INTO "purra_journal" VALUES(1,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(1,3,1798156800000000,'reserved',1,'{"cap":500,"rates":[1000.0,2000.0]}');
 INSERT INTO "purra_journal" VALUES(1,4,1798156800000000,'wrote',1,'{"text":"A NUL \u0000, half a pair \ud800, a \"quote\", a \\ and 是"}');
-INSERT INTO "purra_journal" VALUES(1,5,1798156800000000,'replied',1,'{"tokens":[100,10,50,0],"cost":0.12,"calls":[["hv0746yhd","ask_user","{\"questions\": [{\"id\": \"env\", \"prompt\": \"Where?\"}]}","c_1"]],"opaque":{"signature":"abc"},"model":"script"}');
-INSERT INTO "purra_journal" VALUES(1,6,1798156800000000,'started',1,'{"call":"hv0746yhd"}');
-INSERT INTO "purra_journal" VALUES(1,7,1798156800000000,'opened',1,'{"request":"req_c07x8c7yx8w5","kind":"question","body":{"agent_path":["question"],"questions":[{"id":"env","prompt":"Where?"}]},"call":"hv0746yhd"}');
+INSERT INTO "purra_journal" VALUES(1,5,1798156800000000,'replied',1,'{"tokens":[100,10,50,0],"cost":0.12,"calls":[["533s9mw02","ask_user","{\"questions\": [{\"id\": \"env\", \"prompt\": \"Where?\"}]}","c_1"]],"opaque":{"signature":"abc"},"model":"script"}');
+INSERT INTO "purra_journal" VALUES(1,6,1798156800000000,'started',1,'{"call":"533s9mw02"}');
+INSERT INTO "purra_journal" VALUES(1,7,1798156800000000,'opened',1,'{"request":"req_hbgrpjb45pkz","kind":"question","body":{"agent_path":["question"],"questions":[{"id":"env","prompt":"Where?"}]},"call":"533s9mw02"}');
 INSERT INTO "purra_journal" VALUES(1,8,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(2,1,1798156800000000,'begun',1,'{"preset":["booking","1"],"definition":"0d17a695d0455d5a0ec5","prompt":"booking","limits":{"max_model_calls":100,"on_exhausted":"fail"},"context":{"guest":"guest-1"}}');
 INSERT INTO "purra_journal" VALUES(2,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(2,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(2,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["ym8mann5f","book",{}]]}');
-INSERT INTO "purra_journal" VALUES(2,5,1798156800000000,'started',1,'{"call":"ym8mann5f"}');
-INSERT INTO "purra_journal" VALUES(2,6,1798156800000000,'asked',1,'{"call":"ym8mann5f","questions":[{"id":"day","prompt":"Which day?","type":"date"}],"state":{"room":7}}');
-INSERT INTO "purra_journal" VALUES(2,7,1798156800000000,'opened',1,'{"request":"req_8hcd7cz0dgds","kind":"question","body":{"agent_path":["booking"],"questions":[{"id":"day","prompt":"Which day?","type":"date"}]},"call":"ym8mann5f"}');
+INSERT INTO "purra_journal" VALUES(2,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["16qnetq8q","book",{}]]}');
+INSERT INTO "purra_journal" VALUES(2,5,1798156800000000,'started',1,'{"call":"16qnetq8q"}');
+INSERT INTO "purra_journal" VALUES(2,6,1798156800000000,'asked',1,'{"call":"16qnetq8q","questions":[{"id":"day","prompt":"Which day?","type":"date"}],"state":{"room":7}}');
+INSERT INTO "purra_journal" VALUES(2,7,1798156800000000,'opened',1,'{"request":"req_hf7pb12d5mm2","kind":"question","body":{"agent_path":["booking"],"questions":[{"id":"day","prompt":"Which day?","type":"date"}]},"call":"16qnetq8q"}');
 INSERT INTO "purra_journal" VALUES(2,8,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(3,1,1798156800000000,'begun',1,'{"preset":["budget","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"budget","limits":{"max_model_calls":1,"on_exhausted":"ask"}}');
 INSERT INTO "purra_journal" VALUES(3,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(3,3,1798156800000000,'reserved',1,'{}');
 INSERT INTO "purra_journal" VALUES(3,4,1798156800000000,'warned',1,'{"budget":"max_model_calls","used":1,"limit":1}');
-INSERT INTO "purra_journal" VALUES(3,5,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["396va4nc9","missing",{}]]}');
-INSERT INTO "purra_journal" VALUES(3,6,1798156800000000,'finished',1,'{"call":"396va4nc9","content":"There is no tool named ''missing''. The tools on offer: ask_user.","is_error":true}');
-INSERT INTO "purra_journal" VALUES(3,7,1798156800000000,'opened',1,'{"request":"req_t21w4zh590bb","kind":"budget","body":{"agent_path":["budget"],"budget":{"name":"max_model_calls","used":1,"limit":1},"detail":"The budget max_model_calls is spent: 1 used of 1."}}');
+INSERT INTO "purra_journal" VALUES(3,5,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["6vnwrj873","missing",{}]]}');
+INSERT INTO "purra_journal" VALUES(3,6,1798156800000000,'finished',1,'{"call":"6vnwrj873","content":"There is no tool named ''missing''. The tools on offer: ask_user.","is_error":true}');
+INSERT INTO "purra_journal" VALUES(3,7,1798156800000000,'opened',1,'{"request":"req_cyhxeq1v2s0h","kind":"budget","body":{"agent_path":["budget"],"budget":{"name":"max_model_calls","used":1,"limit":1},"detail":"The budget max_model_calls is spent: 1 used of 1."}}');
 INSERT INTO "purra_journal" VALUES(3,8,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(4,1,1798156800000000,'begun',1,'{"preset":["expiring","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"expiring","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(4,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(4,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(4,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["53tqcc2fh","ask_user",{"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]}]]}');
-INSERT INTO "purra_journal" VALUES(4,5,1798156800000000,'started',1,'{"call":"53tqcc2fh"}');
-INSERT INTO "purra_journal" VALUES(4,6,1798156800000000,'opened',1,'{"request":"req_stws45jhj17t","kind":"question","body":{"agent_path":["expiring"],"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]},"call":"53tqcc2fh","expires_at":1798156860000000}');
+INSERT INTO "purra_journal" VALUES(4,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["xvcbmtfy4","ask_user",{"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]}]]}');
+INSERT INTO "purra_journal" VALUES(4,5,1798156800000000,'started',1,'{"call":"xvcbmtfy4"}');
+INSERT INTO "purra_journal" VALUES(4,6,1798156800000000,'opened',1,'{"request":"req_ffqpe0zbv0g0","kind":"question","body":{"agent_path":["expiring"],"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]},"call":"xvcbmtfy4","expires_at":1798156860000000}');
 INSERT INTO "purra_journal" VALUES(4,7,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(5,1,1798156800000000,'begun',1,'{"preset":["approval","1"],"definition":"e680adad4df94ae20828","prompt":"approval","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(5,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(5,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(5,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["3qg9d62ay","pay",{"amount":10}]]}');
-INSERT INTO "purra_journal" VALUES(5,5,1798156800000000,'opened',1,'{"request":"req_bta761f3arhy","kind":"approval","body":{"agent_path":["approval"],"call":{"name":"pay","arguments":{"amount":10},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_04xmzwj9qvea-3qg9d62ay"}},"call":"3qg9d62ay"}');
+INSERT INTO "purra_journal" VALUES(5,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["ss7mm6mns","pay",{"amount":10}]]}');
+INSERT INTO "purra_journal" VALUES(5,5,1798156800000000,'opened',1,'{"request":"req_6w15k819psag","kind":"approval","body":{"agent_path":["approval"],"call":{"name":"pay","arguments":{"amount":10},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_dravcpyz07cr-ss7mm6mns"}},"call":"ss7mm6mns"}');
 INSERT INTO "purra_journal" VALUES(5,6,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(6,1,1798156800000000,'begun',1,'{"preset":["reconcile","1"],"definition":"ffa7aae16831ed679ece","prompt":"reconcile","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(6,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(6,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(6,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["ym303jb09","wire",{"amount":1}]]}');
-INSERT INTO "purra_journal" VALUES(6,5,1798156800000000,'started',1,'{"call":"ym303jb09"}');
-INSERT INTO "purra_journal" VALUES(6,6,1798156800000000,'cut',1,'{"call":"ym303jb09","cause":"unknown","message":"The line dropped."}');
-INSERT INTO "purra_journal" VALUES(6,7,1798156800000000,'opened',1,'{"request":"req_kzpg9nqwd5hc","kind":"reconcile","body":{"agent_path":["reconcile"],"call":{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_k7wxjn3fmm0f-ym303jb09","may_be_running":false},"detail":"The call to wire was cut short because it could not tell its own outcome (The line dropped.). It may or may not have had its effect, and it is no longer running here."},"call":"ym303jb09"}');
+INSERT INTO "purra_journal" VALUES(6,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["w7pky6w91","wire",{"amount":1}]]}');
+INSERT INTO "purra_journal" VALUES(6,5,1798156800000000,'started',1,'{"call":"w7pky6w91"}');
+INSERT INTO "purra_journal" VALUES(6,6,1798156800000000,'cut',1,'{"call":"w7pky6w91","cause":"unknown","message":"The line dropped."}');
+INSERT INTO "purra_journal" VALUES(6,7,1798156800000000,'opened',1,'{"request":"req_gntex64are14","kind":"reconcile","body":{"agent_path":["reconcile"],"call":{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_jws7ftsv5330-w7pky6w91","may_be_running":false},"detail":"The call to wire was cut short because it could not tell its own outcome (The line dropped.). It may or may not have had its effect, and it is no longer running here."},"call":"w7pky6w91"}');
 INSERT INTO "purra_journal" VALUES(6,8,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(7,1,1798156800000000,'begun',1,'{"preset":["tree","1"],"definition":"51cce5cf36165cee2945","prompt":"tree","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(7,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(7,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(7,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["vxthkxec4","helper",{"task":"Help"}]]}');
-INSERT INTO "purra_journal" VALUES(7,5,1798156800000000,'started',1,'{"call":"vxthkxec4"}');
-INSERT INTO "purra_journal" VALUES(7,6,1798156800000000,'begun',1,'{"run":"run_65s12hqznawh","preset":["child","1"],"definition":"51cce5cf36165cee2945","prompt":"Help","call":"vxthkxec4"}');
-INSERT INTO "purra_journal" VALUES(7,7,1798156800000000,'reserved',1,'{"run":"run_65s12hqznawh"}');
-INSERT INTO "purra_journal" VALUES(7,8,1798156800000000,'replied',1,'{"run":"run_65s12hqznawh","tokens":[10,5],"calls":[["fa2wv9e09","helper",{"task":"Help"}]]}');
-INSERT INTO "purra_journal" VALUES(7,9,1798156800000000,'started',1,'{"run":"run_65s12hqznawh","call":"fa2wv9e09"}');
-INSERT INTO "purra_journal" VALUES(7,10,1798156800000000,'begun',1,'{"run":"run_wav6j35xxxvp","preset":["leaf","1"],"definition":"e680adad4df94ae20828","prompt":"Help","call":"fa2wv9e09"}');
-INSERT INTO "purra_journal" VALUES(7,11,1798156800000000,'reserved',1,'{"run":"run_wav6j35xxxvp"}');
-INSERT INTO "purra_journal" VALUES(7,12,1798156800000000,'replied',1,'{"run":"run_wav6j35xxxvp","tokens":[10,5],"calls":[["tfkas0gc2","pay",{"amount":40}]]}');
-INSERT INTO "purra_journal" VALUES(7,13,1798156800000000,'opened',1,'{"run":"run_wav6j35xxxvp","request":"req_zc3pcms2xajx","kind":"approval","body":{"agent_path":["tree","child","leaf"],"call":{"name":"pay","arguments":{"amount":40},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_cjmpfcx3qyad-tfkas0gc2"}},"call":"tfkas0gc2"}');
+INSERT INTO "purra_journal" VALUES(7,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["k2g5vzrvt","helper",{"task":"Help"}]]}');
+INSERT INTO "purra_journal" VALUES(7,5,1798156800000000,'started',1,'{"call":"k2g5vzrvt"}');
+INSERT INTO "purra_journal" VALUES(7,6,1798156800000000,'begun',1,'{"run":"run_wn3r6ne4a8y6","preset":["child","1"],"definition":"51cce5cf36165cee2945","prompt":"Help","call":"k2g5vzrvt"}');
+INSERT INTO "purra_journal" VALUES(7,7,1798156800000000,'reserved',1,'{"run":"run_wn3r6ne4a8y6"}');
+INSERT INTO "purra_journal" VALUES(7,8,1798156800000000,'replied',1,'{"run":"run_wn3r6ne4a8y6","tokens":[10,5],"calls":[["wkgtcexhw","helper",{"task":"Help"}]]}');
+INSERT INTO "purra_journal" VALUES(7,9,1798156800000000,'started',1,'{"run":"run_wn3r6ne4a8y6","call":"wkgtcexhw"}');
+INSERT INTO "purra_journal" VALUES(7,10,1798156800000000,'begun',1,'{"run":"run_6nx3z7c4nn4d","preset":["leaf","1"],"definition":"e680adad4df94ae20828","prompt":"Help","call":"wkgtcexhw"}');
+INSERT INTO "purra_journal" VALUES(7,11,1798156800000000,'reserved',1,'{"run":"run_6nx3z7c4nn4d"}');
+INSERT INTO "purra_journal" VALUES(7,12,1798156800000000,'replied',1,'{"run":"run_6nx3z7c4nn4d","tokens":[10,5],"calls":[["kw2dg3jt1","pay",{"amount":40}]]}');
+INSERT INTO "purra_journal" VALUES(7,13,1798156800000000,'opened',1,'{"run":"run_6nx3z7c4nn4d","request":"req_q0g9gmskexvp","kind":"approval","body":{"agent_path":["tree","child","leaf"],"call":{"name":"pay","arguments":{"amount":40},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_2qh5xnmdpg5f-kw2dg3jt1"}},"call":"kw2dg3jt1"}');
 INSERT INTO "purra_journal" VALUES(7,14,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(10,1,1798156800000000,'begun',1,'{"preset":["plan","1"],"definition":"da980307ff7a199731e1","prompt":"plan","mode":"planned","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(10,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
-INSERT INTO "purra_journal" VALUES(10,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(10,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["d29g3fmvf","submit_plan",{"steps":["Build","Ship"]}]]}');
-INSERT INTO "purra_journal" VALUES(10,5,1798156800000000,'started',1,'{"call":"d29g3fmvf"}');
+INSERT INTO "purra_journal" VALUES(10,3,1798156800000000,'reserved',1,'{"prior_size":175}');
+INSERT INTO "purra_journal" VALUES(10,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["vmb9hp82d","submit_plan",{"steps":["Build","Ship"]}]]}');
+INSERT INTO "purra_journal" VALUES(10,5,1798156800000000,'started',1,'{"call":"vmb9hp82d"}');
 INSERT INTO "purra_journal" VALUES(10,6,1798156800000000,'planned',1,'{"steps":["Build","Ship"]}');
-INSERT INTO "purra_journal" VALUES(10,7,1798156800000000,'finished',1,'{"call":"d29g3fmvf","content":"0 of 2 steps are done. Next is 1: Build"}');
+INSERT INTO "purra_journal" VALUES(10,7,1798156800000000,'finished',1,'{"call":"vmb9hp82d","content":"0 of 2 steps are done. Next is 1: Build"}');
 INSERT INTO "purra_journal" VALUES(10,8,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(10,9,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["9y4fbfk4g","complete_step",{"step":1}]]}');
-INSERT INTO "purra_journal" VALUES(10,10,1798156800000000,'started',1,'{"call":"9y4fbfk4g"}');
+INSERT INTO "purra_journal" VALUES(10,9,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["rerzqjxtc","complete_step",{"step":1}]]}');
+INSERT INTO "purra_journal" VALUES(10,10,1798156800000000,'started',1,'{"call":"rerzqjxtc"}');
 INSERT INTO "purra_journal" VALUES(10,11,1798156800000000,'stepped',1,'{"step":1}');
-INSERT INTO "purra_journal" VALUES(10,12,1798156800000000,'finished',1,'{"call":"9y4fbfk4g","content":"1 of 2 steps are done. Next is 2: Ship"}');
+INSERT INTO "purra_journal" VALUES(10,12,1798156800000000,'finished',1,'{"call":"rerzqjxtc","content":"1 of 2 steps are done. Next is 2: Ship"}');
 INSERT INTO "purra_journal" VALUES(10,13,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(10,14,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["4f9vdnb7t","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
-INSERT INTO "purra_journal" VALUES(10,15,1798156800000000,'started',1,'{"call":"4f9vdnb7t"}');
-INSERT INTO "purra_journal" VALUES(10,16,1798156800000000,'opened',1,'{"request":"req_2m0y5ffs3aek","kind":"question","body":{"agent_path":["plan"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"4f9vdnb7t"}');
+INSERT INTO "purra_journal" VALUES(10,14,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["be1vrtv28","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
+INSERT INTO "purra_journal" VALUES(10,15,1798156800000000,'started',1,'{"call":"be1vrtv28"}');
+INSERT INTO "purra_journal" VALUES(10,16,1798156800000000,'opened',1,'{"request":"req_1c4y6xffjdgt","kind":"question","body":{"agent_path":["plan"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"be1vrtv28"}');
 INSERT INTO "purra_journal" VALUES(10,17,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(11,1,1798156800000000,'begun',1,'{"preset":["edited","1"],"definition":"e680adad4df94ae20828","prompt":"edited","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(11,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(11,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(11,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["x49y77epg","pay",{"amount":20}]]}');
-INSERT INTO "purra_journal" VALUES(11,5,1798156800000000,'opened',1,'{"request":"req_gszwkfqkwbkb","kind":"approval","body":{"agent_path":["edited"],"call":{"name":"pay","arguments":{"amount":20},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_kx6her1tkk7v-x49y77epg"}},"call":"x49y77epg"}');
+INSERT INTO "purra_journal" VALUES(11,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["5arbm41tf","pay",{"amount":20}]]}');
+INSERT INTO "purra_journal" VALUES(11,5,1798156800000000,'opened',1,'{"request":"req_d6841y5b7xht","kind":"approval","body":{"agent_path":["edited"],"call":{"name":"pay","arguments":{"amount":20},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_ccs1x491fc1h-5arbm41tf"}},"call":"5arbm41tf"}');
 INSERT INTO "purra_journal" VALUES(11,6,1798156800000000,'moved',1,'{"status":"waiting"}');
-INSERT INTO "purra_journal" VALUES(11,7,1798156800000000,'settled',1,'{"request":"req_gszwkfqkwbkb","decision":{"verb":"approve","arguments":{"amount":21}},"key":"edit-1","by":"finance"}');
+INSERT INTO "purra_journal" VALUES(11,7,1798156800000000,'settled',1,'{"request":"req_d6841y5b7xht","decision":{"verb":"approve","arguments":{"amount":21}},"key":"edit-1","by":"finance"}');
 INSERT INTO "purra_journal" VALUES(11,8,1798156800000000,'moved',1,'{"status":"ready"}');
 INSERT INTO "purra_journal" VALUES(12,1,1798156800000000,'begun',1,'{"preset":["granted","1"],"definition":"e680adad4df94ae20828","prompt":"granted","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(12,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(12,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(12,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["pby5n7pnh","pay",{"amount":30}]]}');
-INSERT INTO "purra_journal" VALUES(12,5,1798156800000000,'opened',1,'{"request":"req_zeg50xbb5fpp","kind":"approval","body":{"agent_path":["granted"],"call":{"name":"pay","arguments":{"amount":30},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_0an2ezrertn9-pby5n7pnh"}},"call":"pby5n7pnh"}');
+INSERT INTO "purra_journal" VALUES(12,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["sd08vd1fw","pay",{"amount":30}]]}');
+INSERT INTO "purra_journal" VALUES(12,5,1798156800000000,'opened',1,'{"request":"req_f4j2jp2rt5tv","kind":"approval","body":{"agent_path":["granted"],"call":{"name":"pay","arguments":{"amount":30},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_y3zcjkvxzeqm-sd08vd1fw"}},"call":"sd08vd1fw"}');
 INSERT INTO "purra_journal" VALUES(12,6,1798156800000000,'moved',1,'{"status":"waiting"}');
-INSERT INTO "purra_journal" VALUES(12,7,1798156800000000,'settled',1,'{"request":"req_zeg50xbb5fpp","decision":{"verb":"approve","remember":"always"},"key":"764f9627d3301eac","by":"finance"}');
+INSERT INTO "purra_journal" VALUES(12,7,1798156800000000,'settled',1,'{"request":"req_f4j2jp2rt5tv","decision":{"verb":"approve","remember":"always"},"key":"ebe3e192bce65032","by":"finance"}');
 INSERT INTO "purra_journal" VALUES(12,8,1798156800000000,'moved',1,'{"status":"ready"}');
 INSERT INTO "purra_journal" VALUES(12,9,1798156800000000,'moved',1,'{"status":"running","fence":2}');
-INSERT INTO "purra_journal" VALUES(12,10,1798156800000000,'started',1,'{"call":"pby5n7pnh","risk":"high","allowed_by":"approval"}');
-INSERT INTO "purra_journal" VALUES(12,11,1798156800000000,'finished',1,'{"call":"pby5n7pnh","content":"paid"}');
+INSERT INTO "purra_journal" VALUES(12,10,1798156800000000,'started',1,'{"call":"sd08vd1fw","risk":"high","allowed_by":"approval"}');
+INSERT INTO "purra_journal" VALUES(12,11,1798156800000000,'finished',1,'{"call":"sd08vd1fw","content":"paid"}');
 INSERT INTO "purra_journal" VALUES(12,12,1798156800000000,'reserved',1,'{}');
 INSERT INTO "purra_journal" VALUES(12,13,1798156800000000,'wrote',1,'{"text":"paid"}');
 INSERT INTO "purra_journal" VALUES(12,14,1798156800000000,'replied',1,'{"tokens":[10,5]}');
-INSERT INTO "purra_journal" VALUES(12,15,1798156800000000,'closed',1,'{"request":"req_zeg50xbb5fpp","state":"resumed"}');
+INSERT INTO "purra_journal" VALUES(12,15,1798156800000000,'closed',1,'{"request":"req_f4j2jp2rt5tv","state":"resumed"}');
 INSERT INTO "purra_journal" VALUES(12,16,1798156800000000,'moved',1,'{"status":"completed"}');
 INSERT INTO "purra_journal" VALUES(13,1,1798156800000000,'begun',1,'{"preset":["cancelled","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"cancelled","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(13,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(13,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(13,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["3xch0j5q5","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
-INSERT INTO "purra_journal" VALUES(13,5,1798156800000000,'started',1,'{"call":"3xch0j5q5"}');
-INSERT INTO "purra_journal" VALUES(13,6,1798156800000000,'opened',1,'{"request":"req_63sz0zvzpd0f","kind":"question","body":{"agent_path":["cancelled"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"3xch0j5q5"}');
+INSERT INTO "purra_journal" VALUES(13,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["9vveqpf0r","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
+INSERT INTO "purra_journal" VALUES(13,5,1798156800000000,'started',1,'{"call":"9vveqpf0r"}');
+INSERT INTO "purra_journal" VALUES(13,6,1798156800000000,'opened',1,'{"request":"req_ph217gjj4e0x","kind":"question","body":{"agent_path":["cancelled"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"9vveqpf0r"}');
 INSERT INTO "purra_journal" VALUES(13,7,1798156800000000,'moved',1,'{"status":"waiting"}');
-INSERT INTO "purra_journal" VALUES(13,8,1798156800000000,'closed',1,'{"request":"req_63sz0zvzpd0f","state":"cancelled"}');
+INSERT INTO "purra_journal" VALUES(13,8,1798156800000000,'closed',1,'{"request":"req_ph217gjj4e0x","state":"cancelled"}');
 INSERT INTO "purra_journal" VALUES(13,9,1798156800000000,'moved',1,'{"status":"cancelled"}');
 INSERT INTO "purra_journal" VALUES(14,1,1798156800000000,'begun',1,'{"preset":["chat","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"Hi","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(14,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
@@ -194,10 +194,10 @@ INSERT INTO "purra_journal" VALUES(14,5,1798156800000000,'replied',1,'{"tokens":
 INSERT INTO "purra_journal" VALUES(14,6,1798156800000000,'moved',1,'{"status":"completed"}');
 INSERT INTO "purra_journal" VALUES(15,1,1798156800000000,'begun',1,'{"preset":["chat","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"chat","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(15,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
-INSERT INTO "purra_journal" VALUES(15,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(15,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["ya6brgrmc","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
-INSERT INTO "purra_journal" VALUES(15,5,1798156800000000,'started',1,'{"call":"ya6brgrmc"}');
-INSERT INTO "purra_journal" VALUES(15,6,1798156800000000,'opened',1,'{"request":"req_p8bweva8ey8z","kind":"question","body":{"agent_path":["chat"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"ya6brgrmc"}');
+INSERT INTO "purra_journal" VALUES(15,3,1798156800000000,'reserved',1,'{"prior_size":7}');
+INSERT INTO "purra_journal" VALUES(15,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["sch4eesn8","ask_user",{"questions":[{"id":"env","prompt":"Which environment?"}]}]]}');
+INSERT INTO "purra_journal" VALUES(15,5,1798156800000000,'started',1,'{"call":"sch4eesn8"}');
+INSERT INTO "purra_journal" VALUES(15,6,1798156800000000,'opened',1,'{"request":"req_abfg0nqmpq5b","kind":"question","body":{"agent_path":["chat"],"questions":[{"id":"env","prompt":"Which environment?"}]},"call":"sch4eesn8"}');
 INSERT INTO "purra_journal" VALUES(15,7,1798156800000000,'moved',1,'{"status":"waiting"}');
 INSERT INTO "purra_journal" VALUES(16,1,1798156800000000,'begun',1,'{"preset":["ready","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"ready","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(17,1,1798156800000000,'begun',1,'{"preset":["failed","1"],"definition":"1ff5233c53d3d8bdf091","prompt":"failed","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
@@ -214,8 +214,8 @@ INSERT INTO "purra_journal" VALUES(18,6,1798156800000000,'moved',1,'{"status":"s
 INSERT INTO "purra_journal" VALUES(19,1,1798156800000000,'begun',1,'{"preset":["crashed","1"],"definition":"ffa7aae16831ed679ece","prompt":"crashed","limits":{"max_model_calls":100,"on_exhausted":"fail"}}');
 INSERT INTO "purra_journal" VALUES(19,2,1798156800000000,'moved',1,'{"status":"running","fence":1}');
 INSERT INTO "purra_journal" VALUES(19,3,1798156800000000,'reserved',1,'{}');
-INSERT INTO "purra_journal" VALUES(19,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["9e2d66d4y","wire",{"amount":2}]]}');
-INSERT INTO "purra_journal" VALUES(19,5,1798156800000000,'started',1,'{"call":"9e2d66d4y"}');
+INSERT INTO "purra_journal" VALUES(19,4,1798156800000000,'replied',1,'{"tokens":[10,5],"calls":[["ts7krknhy","wire",{"amount":2}]]}');
+INSERT INTO "purra_journal" VALUES(19,5,1798156800000000,'started',1,'{"call":"ts7krknhy"}');
 CREATE TABLE purra_keys (
 	scope TEXT NOT NULL, 
 	kind TEXT NOT NULL, 
@@ -224,24 +224,24 @@ CREATE TABLE purra_keys (
 	id TEXT NOT NULL, 
 	PRIMARY KEY (scope, kind, "key")
 );
-INSERT INTO "purra_keys" VALUES('acme/是','run','question','6d6ca52ed3519c9caf99237c1b77d7a6','run_nv8jebgdpz0e');
-INSERT INTO "purra_keys" VALUES('acme/是','run','booking','67c500d5c7445fbce8e6f920dc4bbbb8','run_9v80hq2x7tp9');
-INSERT INTO "purra_keys" VALUES('acme/是','run','budget','6928fdbe200b3de54e47692184a9081b','run_bdzgcc0strq6');
-INSERT INTO "purra_keys" VALUES('acme/是','run','expiring','ca3496bc592cc7a3463afdeda3ac7073','run_7prvvqnrpgv4');
-INSERT INTO "purra_keys" VALUES('acme/是','run','approval','54de280ca0b7d23f2967f7761bd8e1cf','run_04xmzwj9qvea');
-INSERT INTO "purra_keys" VALUES('acme/是','run','reconcile','4ee2137acd308d0e0228020ac3a07579','run_k7wxjn3fmm0f');
-INSERT INTO "purra_keys" VALUES('acme/是','run','tree','ec545c4839b455042abf79ea8201df2a','run_cjmpfcx3qyad');
-INSERT INTO "purra_keys" VALUES('acme/是','run','plan','dbf9868785714c2519824d5a01bea297','run_fvm4x42yd7qm');
-INSERT INTO "purra_keys" VALUES('acme/是','run','edited','7e0989c040d0436dcace5f013c884693','run_kx6her1tkk7v');
-INSERT INTO "purra_keys" VALUES('acme/是','run','granted','7804505e6feac9b3e30791072377734b','run_0an2ezrertn9');
-INSERT INTO "purra_keys" VALUES('acme/是','run','cancelled','06234c1cf33df85364aedb5de2e65dc2','run_ewgw35kg8ycg');
-INSERT INTO "purra_keys" VALUES('acme/是','run','first turn','fdda60cb3869b17ede5fda4d458c1568','run_ae088qqgqqav');
-INSERT INTO "purra_keys" VALUES('acme/是','run','chat','dff0bd1de0982319b8f746e57331349f','run_81x2pb6r5aae');
-INSERT INTO "purra_keys" VALUES('acme/是','run','ready','40ec7f71ea684c8b976e79e8e425f877','run_p7ccwsrag6pw');
-INSERT INTO "purra_keys" VALUES('acme/是','request','before','8c4382deef792fbaac96d49636ac6771','req_822waa4hxct3');
-INSERT INTO "purra_keys" VALUES('acme/是','run','failed','33d04bd775e7b6c6436742508b41fa69','run_7ajfqts1g1tp');
-INSERT INTO "purra_keys" VALUES('acme/是','run','stopped','15b0fb141b7672221ecefd53ca5a29ea','run_0dbgbxknfaqq');
-INSERT INTO "purra_keys" VALUES('acme/是','run','crashed','899d71890d9b69936852c110874fbfbe','run_jx4pd2afaqct');
+INSERT INTO "purra_keys" VALUES('acme/是','run','question','6d6ca52ed3519c9caf99237c1b77d7a6','run_ev7z1nbjgtxf');
+INSERT INTO "purra_keys" VALUES('acme/是','run','booking','67c500d5c7445fbce8e6f920dc4bbbb8','run_0h11tzw5mv82');
+INSERT INTO "purra_keys" VALUES('acme/是','run','budget','6928fdbe200b3de54e47692184a9081b','run_2zxe1jc32whk');
+INSERT INTO "purra_keys" VALUES('acme/是','run','expiring','ca3496bc592cc7a3463afdeda3ac7073','run_6d5nr24qh49h');
+INSERT INTO "purra_keys" VALUES('acme/是','run','approval','54de280ca0b7d23f2967f7761bd8e1cf','run_dravcpyz07cr');
+INSERT INTO "purra_keys" VALUES('acme/是','run','reconcile','4ee2137acd308d0e0228020ac3a07579','run_jws7ftsv5330');
+INSERT INTO "purra_keys" VALUES('acme/是','run','tree','ec545c4839b455042abf79ea8201df2a','run_2qh5xnmdpg5f');
+INSERT INTO "purra_keys" VALUES('acme/是','run','plan','dbf9868785714c2519824d5a01bea297','run_8682vx81zqsm');
+INSERT INTO "purra_keys" VALUES('acme/是','run','edited','7e0989c040d0436dcace5f013c884693','run_ccs1x491fc1h');
+INSERT INTO "purra_keys" VALUES('acme/是','run','granted','7804505e6feac9b3e30791072377734b','run_y3zcjkvxzeqm');
+INSERT INTO "purra_keys" VALUES('acme/是','run','cancelled','06234c1cf33df85364aedb5de2e65dc2','run_bck9zxxgckx8');
+INSERT INTO "purra_keys" VALUES('acme/是','run','first turn','fdda60cb3869b17ede5fda4d458c1568','run_463swenz0fr0');
+INSERT INTO "purra_keys" VALUES('acme/是','run','chat','dff0bd1de0982319b8f746e57331349f','run_4xaznev4n92h');
+INSERT INTO "purra_keys" VALUES('acme/是','run','ready','40ec7f71ea684c8b976e79e8e425f877','run_6r2mrhc6gsy7');
+INSERT INTO "purra_keys" VALUES('acme/是','request','before','8c4382deef792fbaac96d49636ac6771','req_j2q9c1wp6k6s');
+INSERT INTO "purra_keys" VALUES('acme/是','run','failed','33d04bd775e7b6c6436742508b41fa69','run_m7trvb13w4xv');
+INSERT INTO "purra_keys" VALUES('acme/是','run','stopped','15b0fb141b7672221ecefd53ca5a29ea','run_0kr4arm1q9ps');
+INSERT INTO "purra_keys" VALUES('acme/是','run','crashed','899d71890d9b69936852c110874fbfbe','run_xdne017nst9d');
 CREATE TABLE purra_receipts (
 	writer TEXT NOT NULL, 
 	serial BIGINT NOT NULL, 
@@ -251,10 +251,10 @@ CREATE TABLE purra_receipts (
 CREATE TABLE purra_receivers (
 	id TEXT NOT NULL, 
 	name TEXT NOT NULL, 
-	scope TEXT, 
+	scope TEXT, paused_until BIGINT, gone_at BIGINT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "purra_receivers" VALUES('3b3a111ce5f55518d3202b10064c1511','audit',NULL);
+INSERT INTO "purra_receivers" VALUES('3b3a111ce5f55518d3202b10064c1511','audit',NULL,NULL,NULL);
 CREATE TABLE purra_requests (
 	num INTEGER NOT NULL, 
 	id TEXT NOT NULL, 
@@ -277,19 +277,19 @@ CREATE TABLE purra_requests (
 	CONSTRAINT purra_requests_state CHECK (state = 'waiting' OR state = 'ready' OR state = 'resuming' OR state = 'resumed' OR state = 'expired' OR state = 'cancelled'), 
 	FOREIGN KEY(root_id) REFERENCES purra_runs (id)
 );
-INSERT INTO "purra_requests" VALUES(1,'req_c07x8c7yx8w5','run_nv8jebgdpz0e','run_nv8jebgdpz0e','acme/是','question','waiting',1,'{"agent_path":["question"],"questions":[{"id":"env","prompt":"Where?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(2,'req_8hcd7cz0dgds','run_9v80hq2x7tp9','run_9v80hq2x7tp9','acme/是','question','waiting',1,'{"agent_path":["booking"],"questions":[{"id":"day","prompt":"Which day?","type":"date"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(3,'req_t21w4zh590bb','run_bdzgcc0strq6','run_bdzgcc0strq6','acme/是','budget','waiting',1,'{"agent_path":["budget"],"budget":{"name":"max_model_calls","used":1,"limit":1},"detail":"The budget max_model_calls is spent: 1 used of 1."}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(4,'req_stws45jhj17t','run_7prvvqnrpgv4','run_7prvvqnrpgv4','acme/是','question','waiting',1,'{"agent_path":["expiring"],"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]}',NULL,1798156800000000,NULL,1798156800000000,1798156860000000,1798156860000000);
-INSERT INTO "purra_requests" VALUES(5,'req_bta761f3arhy','run_04xmzwj9qvea','run_04xmzwj9qvea','acme/是','approval','waiting',1,'{"agent_path":["approval"],"call":{"name":"pay","arguments":{"amount":10},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_04xmzwj9qvea-3qg9d62ay"}}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(6,'req_kzpg9nqwd5hc','run_k7wxjn3fmm0f','run_k7wxjn3fmm0f','acme/是','reconcile','waiting',1,'{"agent_path":["reconcile"],"call":{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_k7wxjn3fmm0f-ym303jb09","may_be_running":false},"detail":"The call to wire was cut short because it could not tell its own outcome (The line dropped.). It may or may not have had its effect, and it is no longer running here."}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(7,'req_zc3pcms2xajx','run_cjmpfcx3qyad','run_wav6j35xxxvp','acme/是','approval','waiting',1,'{"agent_path":["tree","child","leaf"],"call":{"name":"pay","arguments":{"amount":40},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_cjmpfcx3qyad-tfkas0gc2"}}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(8,'req_2m0y5ffs3aek','run_fvm4x42yd7qm','run_fvm4x42yd7qm','acme/是','question','waiting',1,'{"agent_path":["plan"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(9,'req_gszwkfqkwbkb','run_kx6her1tkk7v','run_kx6her1tkk7v','acme/是','approval','ready',2,'{"agent_path":["edited"],"call":{"name":"pay","arguments":{"amount":20},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_kx6her1tkk7v-x49y77epg"}}','{"request":"req_gszwkfqkwbkb","decision":{"verb":"approve","arguments":{"amount":21}},"key":"edit-1","by":"finance"}',1798156800000000,1798156800000000,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(10,'req_zeg50xbb5fpp','run_0an2ezrertn9','run_0an2ezrertn9','acme/是','approval','resumed',3,'{"agent_path":["granted"],"call":{"name":"pay","arguments":{"amount":30},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_0an2ezrertn9-pby5n7pnh"}}','{"request":"req_zeg50xbb5fpp","decision":{"verb":"approve","remember":"always"},"key":"764f9627d3301eac","by":"finance"}',1798156800000000,1798156800000000,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(11,'req_63sz0zvzpd0f','run_ewgw35kg8ycg','run_ewgw35kg8ycg','acme/是','question','cancelled',2,'{"agent_path":["cancelled"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(12,'req_p8bweva8ey8z','run_81x2pb6r5aae','run_81x2pb6r5aae','acme/是','question','waiting',1,'{"agent_path":["chat"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
-INSERT INTO "purra_requests" VALUES(13,'req_822waa4hxct3',NULL,NULL,'acme/是','question','waiting',1,'{"questions":[{"id":"env","prompt":"Where?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(1,'req_hbgrpjb45pkz','run_ev7z1nbjgtxf','run_ev7z1nbjgtxf','acme/是','question','waiting',1,'{"agent_path":["question"],"questions":[{"id":"env","prompt":"Where?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(2,'req_hf7pb12d5mm2','run_0h11tzw5mv82','run_0h11tzw5mv82','acme/是','question','waiting',1,'{"agent_path":["booking"],"questions":[{"id":"day","prompt":"Which day?","type":"date"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(3,'req_cyhxeq1v2s0h','run_2zxe1jc32whk','run_2zxe1jc32whk','acme/是','budget','waiting',1,'{"agent_path":["budget"],"budget":{"name":"max_model_calls","used":1,"limit":1},"detail":"The budget max_model_calls is spent: 1 used of 1."}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(4,'req_ffqpe0zbv0g0','run_6d5nr24qh49h','run_6d5nr24qh49h','acme/是','question','waiting',1,'{"agent_path":["expiring"],"questions":[{"id":"env","prompt":"Which environment?","default":"staging"}]}',NULL,1798156800000000,NULL,1798156800000000,1798156860000000,1798156860000000);
+INSERT INTO "purra_requests" VALUES(5,'req_6w15k819psag','run_dravcpyz07cr','run_dravcpyz07cr','acme/是','approval','waiting',1,'{"agent_path":["approval"],"call":{"name":"pay","arguments":{"amount":10},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_dravcpyz07cr-ss7mm6mns"}}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(6,'req_gntex64are14','run_jws7ftsv5330','run_jws7ftsv5330','acme/是','reconcile','waiting',1,'{"agent_path":["reconcile"],"call":{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_jws7ftsv5330-w7pky6w91","may_be_running":false},"detail":"The call to wire was cut short because it could not tell its own outcome (The line dropped.). It may or may not have had its effect, and it is no longer running here."}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(7,'req_q0g9gmskexvp','run_2qh5xnmdpg5f','run_6nx3z7c4nn4d','acme/是','approval','waiting',1,'{"agent_path":["tree","child","leaf"],"call":{"name":"pay","arguments":{"amount":40},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_2qh5xnmdpg5f-kw2dg3jt1"}}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(8,'req_1c4y6xffjdgt','run_8682vx81zqsm','run_8682vx81zqsm','acme/是','question','waiting',1,'{"agent_path":["plan"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(9,'req_d6841y5b7xht','run_ccs1x491fc1h','run_ccs1x491fc1h','acme/是','approval','ready',2,'{"agent_path":["edited"],"call":{"name":"pay","arguments":{"amount":20},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_ccs1x491fc1h-5arbm41tf"}}','{"request":"req_d6841y5b7xht","decision":{"verb":"approve","arguments":{"amount":21}},"key":"edit-1","by":"finance"}',1798156800000000,1798156800000000,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(10,'req_f4j2jp2rt5tv','run_y3zcjkvxzeqm','run_y3zcjkvxzeqm','acme/是','approval','resumed',3,'{"agent_path":["granted"],"call":{"name":"pay","arguments":{"amount":30},"risk":"high","reason":"","can_remember":["run","always"],"idempotency_key":"run_y3zcjkvxzeqm-sd08vd1fw"}}','{"request":"req_f4j2jp2rt5tv","decision":{"verb":"approve","remember":"always"},"key":"ebe3e192bce65032","by":"finance"}',1798156800000000,1798156800000000,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(11,'req_ph217gjj4e0x','run_bck9zxxgckx8','run_bck9zxxgckx8','acme/是','question','cancelled',2,'{"agent_path":["cancelled"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(12,'req_abfg0nqmpq5b','run_4xaznev4n92h','run_4xaznev4n92h','acme/是','question','waiting',1,'{"agent_path":["chat"],"questions":[{"id":"env","prompt":"Which environment?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
+INSERT INTO "purra_requests" VALUES(13,'req_j2q9c1wp6k6s',NULL,NULL,'acme/是','question','waiting',1,'{"questions":[{"id":"env","prompt":"Where?"}]}',NULL,1798156800000000,NULL,1798156800000000,NULL,NULL);
 CREATE TABLE purra_runs (
 	num INTEGER NOT NULL, 
 	id TEXT NOT NULL, 
@@ -321,25 +321,25 @@ CREATE TABLE purra_runs (
 	FOREIGN KEY(definition) REFERENCES purra_definitions (id), 
 	FOREIGN KEY(root) REFERENCES purra_runs (num)
 );
-INSERT INTO "purra_runs" VALUES(1,'run_nv8jebgdpz0e',NULL,NULL,'acme/是','question','1','1ff5233c53d3d8bdf091','question',NULL,NULL,'waiting','{"usage":[100,10,1,1,false,50,0,0.12],"limits":{"max_model_calls":100,"max_cost_usd":1.0,"deadline":1798329600000000,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,1798329600000000,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(2,'run_9v80hq2x7tp9',NULL,NULL,'acme/是','booking','1','0d17a695d0455d5a0ec5','booking',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(3,'run_bdzgcc0strq6',NULL,NULL,'acme/是','budget','1','1ff5233c53d3d8bdf091','budget',NULL,NULL,'waiting','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":1,"on_exhausted":"ask"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(4,'run_7prvvqnrpgv4',NULL,NULL,'acme/是','expiring','1','1ff5233c53d3d8bdf091','expiring',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',7,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(5,'run_04xmzwj9qvea',NULL,NULL,'acme/是','approval','1','e680adad4df94ae20828','approval',NULL,NULL,'waiting','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(6,'run_k7wxjn3fmm0f',NULL,NULL,'acme/是','reconcile','1','ffa7aae16831ed679ece','reconcile',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"uncertain":[{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_k7wxjn3fmm0f-ym303jb09","may_be_running":false}]}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(7,'run_cjmpfcx3qyad',NULL,NULL,'acme/是','tree','1','51cce5cf36165cee2945','tree',NULL,NULL,'waiting','{"usage":[30,15,3,2,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',14,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(8,'run_65s12hqznawh',7,'run_cjmpfcx3qyad','acme/是','child','1','51cce5cf36165cee2945','Help',NULL,NULL,NULL,'{"usage":[20,10,2,1,false,0,0,null]}',0,0,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(9,'run_wav6j35xxxvp',7,'run_65s12hqznawh','acme/是','leaf','1','e680adad4df94ae20828','Help',NULL,NULL,NULL,'{"usage":[10,5,1,0,false,0,0,null]}',0,0,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(10,'run_fvm4x42yd7qm',NULL,NULL,'acme/是','plan','1','da980307ff7a199731e1','plan',NULL,NULL,'waiting','{"usage":[30,15,3,3,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"plan":[["Build",true],["Ship",false]]}',17,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(11,'run_kx6her1tkk7v',NULL,NULL,'acme/是','edited','1','e680adad4df94ae20828','edited',NULL,NULL,'ready','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,1798156800000000,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(12,'run_0an2ezrertn9',NULL,NULL,'acme/是','granted','1','e680adad4df94ae20828','granted',NULL,NULL,'completed','{"usage":[20,10,2,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',16,2,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
-INSERT INTO "purra_runs" VALUES(13,'run_ewgw35kg8ycg',NULL,NULL,'acme/是','cancelled','1','1ff5233c53d3d8bdf091','cancelled',NULL,NULL,'cancelled','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',9,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
-INSERT INTO "purra_runs" VALUES(14,'run_ae088qqgqqav',NULL,NULL,'acme/是','chat','1','1ff5233c53d3d8bdf091','Hi','talk',1,'completed','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
-INSERT INTO "purra_runs" VALUES(15,'run_81x2pb6r5aae',NULL,NULL,'acme/是','chat','1','1ff5233c53d3d8bdf091','chat','talk',2,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',7,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(16,'run_p7ccwsrag6pw',NULL,NULL,'acme/是','ready','1','1ff5233c53d3d8bdf091','ready',NULL,NULL,'ready','{"usage":[0,0,0,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',1,0,NULL,1798156800000000,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(17,'run_7ajfqts1g1tp',NULL,NULL,'acme/是','failed','1','1ff5233c53d3d8bdf091','failed',NULL,NULL,'failed','{"usage":[0,0,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"error":{"code":"model_error","message":"The model raised RuntimeError(''The provider is down.'')."}}',5,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
-INSERT INTO "purra_runs" VALUES(18,'run_0dbgbxknfaqq',NULL,NULL,'acme/是','stopped','1','1ff5233c53d3d8bdf091','stopped',NULL,NULL,'stopped','{"usage":[2,2,1,0,true,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
-INSERT INTO "purra_runs" VALUES(19,'run_jx4pd2afaqct',NULL,NULL,'acme/是','crashed','1','ffa7aae16831ed679ece','crashed',NULL,NULL,'running','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',5,1,'proc_qg730rqbxdz9:17',1798156830000000,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(1,'run_ev7z1nbjgtxf',NULL,NULL,'acme/是','question','1','1ff5233c53d3d8bdf091','question',NULL,NULL,'waiting','{"usage":[100,10,1,1,false,50,0,0.12],"limits":{"max_model_calls":100,"max_cost_usd":1.0,"deadline":1798329600000000,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,1798329600000000,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(2,'run_0h11tzw5mv82',NULL,NULL,'acme/是','booking','1','0d17a695d0455d5a0ec5','booking',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(3,'run_2zxe1jc32whk',NULL,NULL,'acme/是','budget','1','1ff5233c53d3d8bdf091','budget',NULL,NULL,'waiting','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":1,"on_exhausted":"ask"},"active_time":0}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(4,'run_6d5nr24qh49h',NULL,NULL,'acme/是','expiring','1','1ff5233c53d3d8bdf091','expiring',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',7,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(5,'run_dravcpyz07cr',NULL,NULL,'acme/是','approval','1','e680adad4df94ae20828','approval',NULL,NULL,'waiting','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(6,'run_jws7ftsv5330',NULL,NULL,'acme/是','reconcile','1','ffa7aae16831ed679ece','reconcile',NULL,NULL,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"uncertain":[{"name":"wire","arguments":{"amount":1},"risk":"low","idempotency_key":"run_jws7ftsv5330-w7pky6w91","may_be_running":false}]}',8,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(7,'run_2qh5xnmdpg5f',NULL,NULL,'acme/是','tree','1','51cce5cf36165cee2945','tree',NULL,NULL,'waiting','{"usage":[30,15,3,2,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',14,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(8,'run_wn3r6ne4a8y6',7,'run_2qh5xnmdpg5f','acme/是','child','1','51cce5cf36165cee2945','Help',NULL,NULL,NULL,'{"usage":[20,10,2,1,false,0,0,null]}',0,0,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(9,'run_6nx3z7c4nn4d',7,'run_wn3r6ne4a8y6','acme/是','leaf','1','e680adad4df94ae20828','Help',NULL,NULL,NULL,'{"usage":[10,5,1,0,false,0,0,null]}',0,0,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(10,'run_8682vx81zqsm',NULL,NULL,'acme/是','plan','1','da980307ff7a199731e1','plan',NULL,NULL,'waiting','{"usage":[30,15,3,3,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"plan":[["Build",true],["Ship",false]]}',17,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(11,'run_ccs1x491fc1h',NULL,NULL,'acme/是','edited','1','e680adad4df94ae20828','edited',NULL,NULL,'ready','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',8,1,NULL,1798156800000000,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(12,'run_y3zcjkvxzeqm',NULL,NULL,'acme/是','granted','1','e680adad4df94ae20828','granted',NULL,NULL,'completed','{"usage":[20,10,2,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',16,2,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
+INSERT INTO "purra_runs" VALUES(13,'run_bck9zxxgckx8',NULL,NULL,'acme/是','cancelled','1','1ff5233c53d3d8bdf091','cancelled',NULL,NULL,'cancelled','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',9,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
+INSERT INTO "purra_runs" VALUES(14,'run_463swenz0fr0',NULL,NULL,'acme/是','chat','1','1ff5233c53d3d8bdf091','Hi','talk',1,'completed','{"usage":[10,5,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
+INSERT INTO "purra_runs" VALUES(15,'run_4xaznev4n92h',NULL,NULL,'acme/是','chat','1','1ff5233c53d3d8bdf091','chat','talk',2,'waiting','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',7,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(16,'run_6r2mrhc6gsy7',NULL,NULL,'acme/是','ready','1','1ff5233c53d3d8bdf091','ready',NULL,NULL,'ready','{"usage":[0,0,0,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',1,0,NULL,1798156800000000,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(17,'run_m7trvb13w4xv',NULL,NULL,'acme/是','failed','1','1ff5233c53d3d8bdf091','failed',NULL,NULL,'failed','{"usage":[0,0,1,0,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0,"error":{"code":"model_error","message":"The model raised RuntimeError(''The provider is down.'')."}}',5,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,1798156800000000);
+INSERT INTO "purra_runs" VALUES(18,'run_0kr4arm1q9ps',NULL,NULL,'acme/是','stopped','1','1ff5233c53d3d8bdf091','stopped',NULL,NULL,'stopped','{"usage":[2,2,1,0,true,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',6,1,NULL,NULL,0,NULL,NULL,NULL,1798156800000000,NULL);
+INSERT INTO "purra_runs" VALUES(19,'run_xdne017nst9d',NULL,NULL,'acme/是','crashed','1','ffa7aae16831ed679ece','crashed',NULL,NULL,'running','{"usage":[10,5,1,1,false,0,0,null],"limits":{"max_model_calls":100,"on_exhausted":"fail"},"active_time":0}',5,1,'proc_trq2r1dgdmth:17',1798156830000000,0,NULL,NULL,NULL,1798156800000000,NULL);
 CREATE UNIQUE INDEX purra_grants_by_tool ON purra_grants (scope, preset_id, tool);
 CREATE INDEX purra_runs_by_due ON purra_runs (due_at) WHERE due_at IS NOT NULL;
 CREATE UNIQUE INDEX purra_runs_by_id ON purra_runs (id);

@@ -56,6 +56,11 @@ class Delivery(View):
     error: str | None
 
 
+def pause(retry_after: float) -> int:
+    """How long to leave a receiver alone that asks for this many seconds."""
+    return round(min(retry_after, _WAITS[-1]) * SECOND)
+
+
 def back_off(attempts: int) -> int | None:
     """How long to wait after this many failed attempts. None if that was the last."""
     return _WAITS[attempts - 1] * SECOND if attempts <= len(_WAITS) else None

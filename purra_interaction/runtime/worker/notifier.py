@@ -12,12 +12,12 @@ from purra_interaction.base.log import log
 from purra_interaction.base.times import SECOND
 from purra_interaction.concurrency.interruptions import pass_on_interruption
 from purra_interaction.concurrency.tasks import background, call
-from purra_interaction.domain.types.notifications import Notification, back_off
+from purra_interaction.domain.types.notifications import Notification, back_off, pause
 from purra_interaction.errors import NotFound, StorageError, UnreadableData
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.records import deliveries, outbox
-from purra_interaction.storage.records.deliveries import Attempt
+from purra_interaction.storage.records.deliveries import Attempt, Failure
 from purra_interaction.storage.records.rows import Scope
 
 Receiver = Callable[[Notification], object]
@@ -30,7 +30,18 @@ _DOWN = 3  # failures in a row after which a receiver counts as down
 
 
 class Undelivered(Exception):
-    """A failure whose message holds no secret, and so may be stored."""
+    """A failure whose message holds no secret, and so may be stored.
+
+    Args:
+        retry_after: How many seconds the receiver asked to be sent nothing.
+        gone: The receiver asked to be sent nothing more.
+    """
+
+    def __init__(
+        self, reason: str, *, retry_after: float | None = None, gone: bool = False
+    ) -> None:
+        super().__init__(reason)
+        self.failure = Failure(reason, pause(retry_after or 0), gone)
 
 
 class ReceiverSender:
@@ -72,14 +83,14 @@ class ReceiverSender:
             return False
         outcome = partial(deliveries.release, attempt=attempt)  # used if we are cancelled
         try:
-            error = await self.send(attempt)
-            outcome = partial(deliveries.record, attempt=attempt, error=error)
+            failure = await self.send(attempt)
+            outcome = partial(deliveries.record, attempt=attempt, failure=failure)
         finally:
             with anyio.CancelScope(shield=True):
                 await self.backend.write(outcome)
         return True
 
-    async def send(self, attempt: Attempt) -> str | None:
+    async def send(self, attempt: Attempt) -> Failure | None:
         """What went wrong, if anything."""
         try:
             notification = await self.backend.read(
@@ -88,31 +99,37 @@ class ReceiverSender:
         except NotFound:
             return None  # pruned since the claim
         except UnreadableData as error:
-            return self.failed(attempt, str(error))  # which says nothing of the receiver's health
+            # This says nothing of the receiver's health.
+            return self.failed(attempt, Failure(str(error)))
         failure = await self.call_receiver(attempt, notification)
         self.failures = self.failures + 1 if failure else 0
         return failure
 
-    async def call_receiver(self, attempt: Attempt, notification: Notification) -> str | None:
+    async def call_receiver(self, attempt: Attempt, notification: Notification) -> Failure | None:
         try:
             with anyio.move_on_after(TIMEOUT):
                 await call(self.receiver, notification)
                 return None
         except Undelivered as error:
-            return self.failed(attempt, str(error))
+            return self.failed(attempt, error.failure)
         except BaseException as error:
             await pass_on_interruption(error)
             # Only the type is stored: an HTTP client's message often quotes a secret URL.
-            return self.failed(attempt, f"It raised {type(error).__name__}.", error)
-        return self.failed(attempt, f"It did not answer within {TIMEOUT:g} s.")
+            return self.failed(attempt, Failure(f"It raised {type(error).__name__}."), error)
+        return self.failed(attempt, Failure(f"It did not answer within {TIMEOUT:g} s."))
 
-    def failed(self, attempt: Attempt, reason: str, error: BaseException | None = None) -> str:
-        what = f"Could not deliver {attempt.id} to {self.name}. {reason}"
-        if wait := back_off(attempt.attempts):
+    def failed(
+        self, attempt: Attempt, failure: Failure, error: BaseException | None = None
+    ) -> Failure:
+        what = f"Could not deliver {attempt.id} to {self.name}. {failure.reason}"
+        if failure.gone:
+            log.error("%s Nothing more is sent to it until `purra notifications retry`", what)
+        elif wait := back_off(attempt.attempts):
+            wait = max(wait, failure.pause)
             log.warning("%s Trying again in %d s", what, wait // SECOND, exc_info=error)
         else:
             log.error("%s It was the last attempt: see `purra notifications`", what, exc_info=error)
-        return reason
+        return failure
 
 
 class Notifier:

@@ -21,6 +21,15 @@ from purra_interaction.storage.records.rows import Scope
 from purra_interaction.storage.tables import deliveries, receivers
 
 _CUT_SHORT = "The last attempt has not reported back."
+_GONE = "The receiver answered with status 410 (Gone), so nothing is sent to it until a retry."
+
+
+class Failure(NamedTuple):
+    """Why an attempt failed, and what the receiver asked of all its deliveries."""
+
+    reason: str
+    pause: int = 0  # send it nothing for this long
+    gone: bool = False  # send it nothing until `retry`
 
 
 class Attempt(NamedTuple):
@@ -49,15 +58,45 @@ _UPDATE = Query[None](
     .where(_this, _c.attempts == param("fence"))
     .values({name: param(name) for name in ("attempts", "due_at", "error")})
 )
+_FAIL_ALL = Query[None](
+    deliveries.update()
+    .where(_c.receiver_id == param("of"), _c.due_at.is_not(None))
+    .values(due_at=sa.null(), error=param("error"))
+)
+
+# A transaction that locks both a receiver and its deliveries locks the receiver first.
+_r = receivers.c
+_receiver = sa.select(_r.id).where(_r.id == param("of"))
+_IS_PAUSED = Query[tuple[str]](
+    _receiver.where(_r.paused_until > param("now"), _r.gone_at.is_(None))
+)
+_IS_GONE = Query[tuple[str]](
+    _receiver.where(_r.gone_at.is_not(None)).with_for_update(key_share=True)
+)
+_MARK_GONE = Query[None](update(receivers, "id", "gone_at"))
+_PAUSE = Query[None](
+    update(receivers, "id", "paused_until").where(
+        _r.paused_until.is_(None) | (_r.paused_until < param("paused_until"))
+    )
+)
 
 
 def with_work(tx: Tx, ids: Iterable[str]) -> set[str]:
     """Those of these receivers for which something is due."""
-    return {id for id in ids if _NEXT.all(tx, of=id, now=tx.now)}
+    return {id for id in ids if _NEXT.all(tx, of=id, now=tx.now) and not _paused(tx, id)}
+
+
+def _paused(tx: Tx, receiver_id: str) -> bool:
+    return bool(_IS_PAUSED.all(tx, of=receiver_id, now=tx.now))
 
 
 def claim(tx: Tx, receiver_id: str, lease: int) -> Attempt | None:
     """The attempt is counted now, so that one which kills its worker is not made for ever."""
+    if _paused(tx, receiver_id):
+        return None
+    if _IS_GONE.all(tx, of=receiver_id):
+        _FAIL_ALL.run(tx, of=receiver_id, error=_GONE)
+        return None
     while (taken := _TAKE.checked(tx, of=receiver_id, now=tx.now)) and taken[0].damaged:
         row = taken[0].row
         _GIVE_UP.run(tx, which=row.num, error=str(damage_in(f"delivery {row.id}")))
@@ -86,12 +125,18 @@ def _notification(tx: Tx, attempt: Attempt) -> Notification:
     return Notification(**head, scope=run.scope, run=run)
 
 
-def record(tx: Tx, attempt: Attempt, error: str | None) -> None:
-    if error is None:
+def record(tx: Tx, attempt: Attempt, failure: Failure | None) -> None:
+    if failure is None:
         _DELETE.run(tx, of=attempt.receiver_id, which=attempt.id)
+    elif failure.gone:
+        _MARK_GONE.run(tx, which=attempt.receiver_id, gone_at=tx.now)
+        _FAIL_ALL.run(tx, of=attempt.receiver_id, error=_GONE)
     else:
+        if failure.pause:
+            _PAUSE.run(tx, which=attempt.receiver_id, paused_until=tx.now + failure.pause)
         wait = back_off(attempt.attempts)
-        _update(tx, attempt, attempt.attempts, wait and tx.now + wait, error)
+        due_at = wait and tx.now + max(wait, failure.pause)
+        _update(tx, attempt, attempt.attempts, due_at, failure.reason)
 
 
 def release(tx: Tx, attempt: Attempt) -> None:
@@ -116,8 +161,9 @@ def _view(row: Any) -> Delivery:
 
 
 def retry(tx: Tx, scope: Scope, name: str | None) -> int:
+    resumed = _resume(scope is not None, name is not None).run(tx, scope=scope, name=name)
     count = _retry(scope is not None, name is not None).run(tx, scope=scope, name=name)
-    tx.woke |= count > 0
+    tx.woke |= resumed + count > 0
     return count
 
 
@@ -140,6 +186,13 @@ def _page(by_scope: bool, state: DeliveryState | None) -> Query[Any]:
     listed = listed.where(_c.num > param("after"), *_chosen(scope=by_scope))
     row = namedtuple("row", columns)  # type: ignore[misc]
     return Query(listed.order_by(_c.num).limit(param("limit")), row)
+
+
+@cache
+def _resume(by_scope: bool, by_name: bool) -> Query[None]:
+    held = _r.paused_until.is_not(None) | _r.gone_at.is_not(None)
+    theirs = receivers.update().where(held, *_chosen(scope=by_scope, name=by_name))
+    return Query(theirs.values(paused_until=sa.null(), gone_at=sa.null()))
 
 
 @cache

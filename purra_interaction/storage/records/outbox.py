@@ -14,7 +14,7 @@ from purra_interaction.storage.tables import AnyText, deliveries, receivers, req
 _c, _asked = receivers.c, requests.c
 _this = _c.id == param("id")
 _EXISTS = Query[tuple[str]](sa.select(_c.id).where(_this))
-_REGISTER = Query[None](insert(receivers), suffix=" ON CONFLICT DO NOTHING")
+_REGISTER = Query[None](insert(receivers, "id", "name", "scope"), suffix=" ON CONFLICT DO NOTHING")
 _FORGET = Query[None](receivers.delete().where(_this))
 
 
