@@ -12,18 +12,22 @@ from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.events import (
     BudgetWarning,
     Event,
+    HistoryCompacted,
+    ModelDeferred,
     ModelFinished,
     ModelStarted,
     PlanChanged,
     RequestEnded,
     RequestOpened,
     RequestSettled,
+    RunMoved,
     RunStarted,
     StatusChanged,
     TextDelta,
     ToolFinished,
     ToolStarted,
     ToolSuspended,
+    TurnDequeued,
 )
 from purra_interaction.domain.types.messages import (
     Message,
@@ -35,6 +39,7 @@ from purra_interaction.domain.types.messages import (
     UserMessage,
 )
 from purra_interaction.domain.types.notifications import Delivery, Notification
+from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
 from purra_interaction.domain.types.requests import Call, Decision, Grant, Request, SpentBudget
 from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo, RunResult
@@ -80,6 +85,7 @@ __all__ = [
     "ClarificationSnapshot",
     "ClarificationStore",
     "ClarificationWorkflow",
+    "Compaction",
     "Conflict",
     "ConversationBusy",
     "DeadlineExceeded",
@@ -87,12 +93,14 @@ __all__ = [
     "Delivery",
     "Event",
     "Grant",
+    "HistoryCompacted",
     "IdempotencyConflict",
     "InvalidAnswer",
     "InvalidArgument",
     "LimitExceeded",
     "Message",
     "Model",
+    "ModelDeferred",
     "ModelError",
     "ModelFinished",
     "ModelRequest",
@@ -113,11 +121,13 @@ __all__ = [
     "RequestEnded",
     "RequestOpened",
     "RequestSettled",
+    "Retry",
     "RevisionConflict",
     "Run",
     "RunCancelled",
     "RunFailed",
     "RunInfo",
+    "RunMoved",
     "RunResult",
     "RunStarted",
     "RunStopped",
@@ -136,6 +146,7 @@ __all__ = [
     "ToolSpec",
     "ToolStarted",
     "ToolSuspended",
+    "TurnDequeued",
     "Usage",
     "UserInputRequired",
     "UserMessage",

@@ -10,6 +10,7 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.times import Duration, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
 from purra_interaction.domain.types.runs import Mode, Preset, RunResult
 from purra_interaction.errors import InvalidArgument
@@ -17,6 +18,7 @@ from purra_interaction.integrations.prices import list_price
 from purra_interaction.providers import adapted, model_from_name
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.model import Model
+from purra_interaction.runtime.tools.output import OutputTool
 from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.storage.operations.submit import Submission, submit
@@ -40,6 +42,11 @@ class Agent:
             reserves of a token budget.
         prices: What its model costs. By default, the list price that the extra `prices` knows.
         telemetry: A `Telemetry`, to trace its runs and their children with OpenTelemetry.
+        retry: How its runs wait out a rate limit or an outage. By default a worker waits for up to
+            an hour, and a caller of `result()` gets the error at once.
+        output_type: Any type that pydantic validates. The result is `RunResult.value`.
+        compaction: When to summarise older history. Without it, that happens only once the
+            provider has refused the history as too long.
     """
 
     def __init__(
@@ -58,6 +65,9 @@ class Agent:
         max_reply_tokens: int | None = None,
         prices: Prices | None = None,
         telemetry: Tracer | None = None,
+        retry: Retry | None = None,
+        output_type: Any = None,
+        compaction: Compaction | None = None,
     ) -> None:
         if not isinstance(preset, Preset):
             raise InvalidArgument(
@@ -65,12 +75,14 @@ class Agent:
             )
         if not isinstance(tools, Iterable):
             raise InvalidArgument(f"`tools` must be a list, such as [ask_user], not {tools!r}.")
-        if not isinstance(prices, Prices | None):
-            raise InvalidArgument(
-                f"`prices` must be like Prices(input=3, output=15), not {prices!r}."
-            )
-        if not isinstance(telemetry, Tracer | None):
-            raise InvalidArgument(f"`telemetry` must be like Telemetry(), not {telemetry!r}.")
+        for name, value, kind, example in (
+            ("prices", prices, Prices, "Prices(input=3, output=15)"),
+            ("telemetry", telemetry, Tracer, "Telemetry()"),
+            ("retry", retry, Retry, "Retry(give_up_after=3600)"),
+            ("compaction", compaction, Compaction, "Compaction(at_tokens=100_000)"),
+        ):
+            if value is not None and not isinstance(value, kind):
+                raise InvalidArgument(f"`{name}` must be like {example}, not {value!r}.")
         self.store, model = _store(store), _model(model)
         self._spec = AgentSpec(
             model=model,
@@ -85,6 +97,9 @@ class Agent:
             max_reply_tokens=max_reply_tokens,
             pricing=prices or list_price(model.name),
             tracer=telemetry or Tracer(),
+            retry=retry,
+            compaction=compaction,
+            output=None if output_type is None else OutputTool(output_type),
         )
         if max_reply_tokens is not None:
             limits.check_count("max_reply_tokens", max_reply_tokens)

@@ -62,20 +62,20 @@ class Run:
             AgentMismatch: This agent cannot continue it.
         """
         snapshot, cause = await self._execute()
-        return conclude(snapshot, self.id, cause)
+        return conclude(snapshot, self.id, cause, self._spec)
 
     async def wait(self, timeout: Duration | None = None) -> RunResult:
         """Like `result`, but never executes the run. Raises `WaitTimeout` after `timeout`."""
         allowed = seconds("timeout", timeout)
         with anyio.move_on_after(allowed):
             snapshot, _ = await wait_for_rest(self._backend, self._scope, self.id, None)
-            return conclude(snapshot, self.id, None)
+            return conclude(snapshot, self.id, None, self._spec)
         # Read only once: an answer between two reads would make the run ready after the timeout.
         snapshot = await self._backend.read_after_timers(self._scope, self._snapshot, self.id)
         run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
         if snapshot.root.status in EXECUTABLE and run.status not in ENDED:
             raise WaitTimeout(f"Run {self.id} is not done after {allowed} s. Is a worker running?")
-        return conclude(snapshot, self.id, None)
+        return conclude(snapshot, self.id, None, self._spec)
 
     @asynccontextmanager
     async def stream(self, after: int = 0) -> AsyncIterator[AsyncIterator[Event]]:

@@ -9,6 +9,7 @@ from purra_interaction.errors import InvalidArgument
 Duration = timedelta | float
 
 SECOND = 1_000_000
+NEVER = 253_000_000_000 * SECOND  # an instant late in the year 9987
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LONGEST = timedelta(days=365 * 200).total_seconds()
 

@@ -152,7 +152,7 @@ class _Execution(Trace):
 
     def _agent(self, run: RunNode) -> Span:
         if run.key not in self.agents:
-            name, revision = run.begun.preset
+            name, revision = run.preset
             about = {"gen_ai.agent.name": name, "gen_ai.agent.version": revision}
             parent = self._within(run.parent.run) if run.parent else None
             links = [] if run.parent else self._links

@@ -370,3 +370,19 @@ async def test_an_answer_grants_nothing(store):
     with pytest.raises(WrongRequestKind):
         await store.reconcile(approval, outcome="retry")
     assert (ledger, await store.grants()) == ([], [])
+
+
+async def test_a_call_denied_three_times_is_refused_with_nobody_asked(store):
+    @tool(risk="high")
+    def install(plugin: str): ...
+
+    same, other = call("install", plugin="calendar"), call("install", plugin="mail")
+    model = Script(same, same, same, same, other)
+    run, repeats = await make_agent(store, model, install).submit("Go"), []
+    for _ in range(4):
+        [request] = (await paused(run.result())).requests
+        repeats.append((request.call.arguments["plugin"], request.call.repeats))
+        await store.deny(request.id)
+    assert repeats == [("calendar", 0), ("calendar", 1), ("calendar", 2), ("mail", 0)]
+    assert "Do not repeat it" in model.results[0].content
+    assert "denied this very call 3 times" in model.results[3].content

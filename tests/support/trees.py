@@ -19,6 +19,8 @@ class Agents:
     max_reply_tokens: int | None = None
     pricing: None = None
     prior: int = 0
+    compaction: None = None
+    retries: object = None
     grants: dict = field(default_factory=dict)
 
     def spec(self, run):
@@ -36,6 +38,18 @@ class Agents:
 
     def prior_size(self, run):
         return self.prior
+
+    def earlier_turns(self, run):
+        return ()
+
+    def retry(self, run):
+        return self.retries
+
+    def model_down_until(self, run, now):
+        return None
+
+    def has_output_type(self, run):
+        return False
 
     def grant(self, call):
         return self.grants.get(call.name)

@@ -56,7 +56,11 @@ def test_the_defaults_that_stand_for_a_missing_field_are_as_released():
         for name, default in format.defaults.items()
         if default and default is not MISSING
     }
-    assert unusual == {("begun", "mode"): "reactive", ("started", "risk"): "low"}
+    assert unusual == {
+        ("begun", "mode"): "reactive",
+        ("started", "risk"): "low",
+        ("lost", "kind"): "other",
+    }
 
 
 @pytest.mark.parametrize(

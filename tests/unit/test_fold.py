@@ -8,13 +8,13 @@ import pytest
 from purra_interaction import Reply, ToolResult, UserMessage
 from purra_interaction.base.times import SECOND
 from purra_interaction.domain.journal import entries as e
-from purra_interaction.domain.journal.history import history
+from purra_interaction.domain.journal.history import history, window
 from purra_interaction.domain.rules import control
 from tests.support.trees import Journal
 
 
 def messages(run):
-    return history(run.tree.root, (), None)
+    return history(run.tree.root, ())
 
 
 def test_results_join_the_history_in_call_order_once_the_round_is_whole():
@@ -130,3 +130,18 @@ def test_a_paused_tree_is_freed_without_a_garbage_collection():
         assert [each() for each in held] == [None, None]
     finally:
         gc.enable()
+
+
+def test_the_wording_of_a_summary_and_of_a_clipped_result_is_fixed():
+    run = Journal()
+    run.reply("read")
+    run.add(e.Finished("c0", "a" * 100 + "z" * 100), e.Clipped(70, 1000))
+    run.add(e.Compacted(["run_1", 1], "So far.", [["deny", "Denied it."]], 2, "Go"))
+    summary, _, result = window(run.tree.root, ()).messages()
+    assert summary.text == (
+        "[System note: this summary stands for the earlier messages.]\nSo far.\n\n"
+        "[What people decided, word for word. 2 older ones are left out.]\n- Denied it.\n\n"
+        "[The user's message at that time.]\nGo"
+    )
+    note = "\n[... the middle of these 200 characters is left out ...]\n"
+    assert result.content == "a" * 8 + note + "z" * 4

@@ -22,7 +22,8 @@ from typing import Any, get_args
 from purra_interaction.base.jsontext import Json, digest, dumps, loads
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.types.messages import ToolSpec, Usage
-from purra_interaction.errors import NewerData
+from purra_interaction.domain.types.states import RequestKind
+from purra_interaction.errors import ErrorKind, NewerData
 
 
 class Format:
@@ -35,12 +36,18 @@ class Format:
 
 
 FORMATS = [
-    Format(e.RunBegun, "begun", "preset definition prompt mode limits context call trace"),
-    Format(e.StatusMoved, "moved", "status error extend by fence trace"),
-    Format(e.Reserved, "reserved", "cap rates prior_size note"),
+    Format(e.RunBegun, "begun", "preset definition prompt mode limits context call trace queued"),
+    Format(e.StatusMoved, "moved", "status error extend by fence trace retry_at output"),
+    Format(e.Reserved, "reserved", "cap rates prior_size note summary"),
     Format(e.TextWritten, "wrote", "text restart"),
     Format(e.Replied, "replied", "tokens estimated cost calls incomplete opaque model"),
-    Format(e.ModelFailed, "lost", "tokens estimated cost cause message"),
+    Format(e.ModelFailed, "lost", "tokens estimated cost cause message kind retry_after"),
+    Format(e.Deferred, "deferred", "until kind"),
+    Format(e.Summarised, "summarised", "tokens estimated cost"),
+    Format(e.Compacted, "compacted", "start summary decisions omitted task"),
+    Format(e.Clipped, "clipped", "length limit"),
+    Format(e.Dequeued, "dequeued", ""),
+    Format(e.PresetMoved, "preset_moved", "preset definition review_again by"),
     Format(e.Started, "started", "call arguments risk idempotent allowed_by"),
     Format(e.Asked, "asked", "call questions state expires_in"),
     Format(e.ToolInterrupted, "cut", "call cause may_be_running message"),
@@ -68,20 +75,24 @@ _BUDGETS = _names(
 _OBJECTS = {
     "limits": _BUDGETS,
     "extend": _BUDGETS,
-    "error": _names("code message budget"),
+    "error": _names("code message budget kind"),
     "body": _names("agent_path questions call budget detail"),
     "questions": _names("id prompt type choices allow_other required default descriptions"),
-    "call": _names("name arguments risk reason can_remember idempotency_key may_be_running"),
+    "call": _names(
+        "name arguments risk reason can_remember idempotency_key may_be_running repeats"
+    ),
+    "summary": _names("start limit most size"),
     "budget": _names("name used limit"),
     "decision": _names("verb answers reason remember arguments extend outcome result"),
 }
 # The fields that hold one of a fixed set of words, or a list of them. A run's status, and a
-# request's state and kind, are not here: no release adds to those.
+# request's state, are not here: no release adds to those.
 _VALUES = {
     "mode": _names("reactive planned auto"),
     "cause": frozenset(get_args(e.Cause)),
     "verb": _names("answer approve deny reconcile"),
     "outcome": _names("done retry fail"),
+    "kind": frozenset(get_args(ErrorKind) + get_args(RequestKind)),
     "risk": _names("low medium high"),
     "type": _names("text choice multi boolean integer number date"),
     "on_exhausted": _names("fail ask"),

@@ -10,6 +10,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.budgets import StoredBudgets
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
+from purra_interaction.errors import ErrorKind
 
 # Why a model call or an attempt at a tool call ended with no outcome.
 Cause = Literal[
@@ -44,11 +45,12 @@ class RunBegun(Entry):
     context: Any = None
     call: str = ""
     trace: str = ""  # the W3C traceparent of whoever submitted it
+    queued: bool = False  # behind earlier turns of its conversation, until `Dequeued`
 
 
 @dataclass(slots=True)
 class StatusMoved(Entry):
-    """A run changed status. `error` holds a code, a message and perhaps the spent budget."""
+    """A run changed status. `error` holds a code, a message, and perhaps a budget or a kind."""
 
     status: RunStatus
     error: Json | None = None
@@ -56,6 +58,8 @@ class StatusMoved(Entry):
     by: str | None = None
     fence: int = 0  # of the lease under which it became `running`
     trace: str = ""  # the W3C traceparent of that execution
+    retry_at: int | None = None  # with `ready`: it is parked until then
+    output: str | None = None  # with `completed`: the JSON text of a typed result
 
 
 @dataclass(slots=True)
@@ -71,6 +75,7 @@ class Reserved(Entry):
     rates: list[float] | None = None
     prior_size: int = 0
     note: str = ""  # a message of ours that the history gains first
+    summary: Json | None = None  # if the call is to summarise history: see `rules/compaction.py`
 
 
 @dataclass(slots=True)
@@ -115,6 +120,48 @@ class ModelFailed(Spent):
 
     cause: Cause
     message: str = ""
+    kind: ErrorKind = "other"
+    retry_after: int | None = None  # in microseconds
+
+
+@dataclass(slots=True)
+class Deferred(Entry):
+    """The run's next model call waits until then. A call that was just refused does not count."""
+
+    until: int
+    kind: ErrorKind
+
+
+@dataclass(slots=True)
+class Summarised(Spent):
+    """The model call for a summary ended. `Compacted` follows in the same commit."""
+
+
+@dataclass(slots=True)
+class Compacted(Entry):
+    """From now on, the model is shown this in place of the messages before `start`.
+
+    `start` is [a run's id, an index into its messages], in this run or an earlier turn. Each of
+    `decisions` is [verb, text]: what a person said in the part that is replaced. `omitted` counts
+    those that no longer fitted. `task` is this run's prompt, if that is replaced too.
+    """
+
+    start: list[Any]
+    summary: str
+    decisions: list[list[str]] | None = None
+    omitted: int = 0
+    task: str = ""
+
+
+@dataclass(slots=True)
+class Clipped(Entry):
+    """From now on, the model is shown at most `length` characters of each result so far.
+
+    `limit` is the size, in characters, that this run's history is now kept under.
+    """
+
+    length: int
+    limit: int
 
 
 @dataclass(slots=True)
@@ -211,3 +258,21 @@ class Warned(Entry):
     budget: str
     used: float
     limit: float
+
+
+@dataclass(slots=True)
+class Dequeued(Entry):
+    """The earlier turns of a queued run's conversation have ended."""
+
+
+@dataclass(slots=True)
+class PresetMoved(Entry):
+    """The run goes on under another preset revision or definition.
+
+    The calls in `review_again` lose their approval and their request, and are reviewed as if new.
+    """
+
+    preset: list[str]
+    definition: str
+    review_again: list[str] | None = None
+    by: str | None = None

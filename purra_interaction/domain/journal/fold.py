@@ -15,7 +15,14 @@ from typing import Any
 
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
-from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
+from purra_interaction.domain.journal.state import (
+    OUTPUT_TOOL,
+    CallNode,
+    FinishedCall,
+    MadeDecision,
+    RequestNode,
+    RunNode,
+)
 from purra_interaction.domain.types.budgets import StoredBudgets, extended
 from purra_interaction.domain.types.messages import (
     Reply,
@@ -39,6 +46,8 @@ class Tree:
         self.id = root_id
         self.seq = 0
         self.at = 0
+        self.created_at = 0
+        self.queued = False  # behind earlier turns of its conversation
         self.limits: StoredBudgets = {}
         self.runs: dict[str, RunNode] = {}
         self.calls: dict[str, CallNode] = {}  # those that have no result yet
@@ -56,6 +65,11 @@ class Tree:
     @property
     def waiting(self) -> list[RequestNode]:
         return [request for request in self.pending.values() if request.decision is None]
+
+    @property
+    def retry_at(self) -> int | None:
+        """Until when it is parked."""
+        return self.root.moved.retry_at
 
     @property
     def uncertain_calls(self) -> list[CallNode]:
@@ -93,12 +107,15 @@ class Tree:
 
     def _begun(self, entry: e.RunBegun) -> None:
         parent = self.calls[entry.call] if entry.call else None
+        id, prompt = entry.run or self.id, UserMessage(entry.prompt)
         run = RunNode(
-            entry.run or self.id,
+            id,
             entry.run,
             entry,
+            entry.preset,
+            entry.definition,
             parent,
-            [UserMessage(entry.prompt)],
+            [prompt],
             len(entry.prompt),
         )
         self.runs[entry.run] = run
@@ -107,18 +124,33 @@ class Tree:
             parent.child, run.moved = run, e.StatusMoved("running")
         else:
             self.root, self.limits, self.trace = run, entry.limits or {}, entry.trace
+            self.created_at, self.queued = self.at, entry.queued
 
     def _moved(self, entry: e.StatusMoved) -> None:
         run = self.runs[entry.run]
         move(RUN, run.status, entry.status)
         if run.status == "failed":
             self.budget_request = run.model_failure = None
-            run.failed_attempts = run.cut_off = 0
+            run.failed_attempts = run.cut_off = run.corrections = run.size_limit = 0
+        if run.status in ("waiting", "stopped", "failed"):  # time has passed, so start afresh
+            for each in self.runs.values():
+                each.deferred, each.deferrals = None, 0
+        if entry.output is not None:
+            run.output = entry.output
         if entry.extend:
             self.limits = extended(self.limits, entry.extend)
             if self.budget_request not in self.waiting:  # the extension overrules a denial
                 self.budget_request = None
         run.moved, self.trace = entry, entry.trace or self.trace
+
+    def _dequeued(self, entry: e.Dequeued) -> None:
+        self.queued = False
+
+    def _preset_moved(self, entry: e.PresetMoved) -> None:
+        run = self.runs[entry.run]
+        run.preset, run.definition = entry.preset, entry.definition
+        for call in map(self.calls.__getitem__, entry.review_again or ()):
+            call.approved, call.request = False, None
 
     def _planned(self, entry: e.Planned) -> None:
         run = self.runs[entry.run]
@@ -140,9 +172,12 @@ class Tree:
 
     def _reserved(self, entry: e.Reserved) -> None:
         run = self.runs[entry.run]
-        if entry.note:
+        run.summarising, run.deferred = entry.summary, None
+        if entry.summary:
+            run.size_limit = entry.summary["limit"]
+        elif entry.note:
             run.messages.append(UserMessage(entry.note))
-            run.output = None
+            run.output, run.corrections = None, run.corrections + 1
         elif isinstance(run.messages[-1], Reply):
             run.messages.append(UserMessage(wording.CARRY_ON))
         run.cap, run.rates, run.text, run.model_failure = entry.cap, entry.rates, [], None
@@ -165,7 +200,7 @@ class Tree:
             run.call_ids.add(call.message.id)
             run.size += len(str(arguments))
         if entry.opaque is not None:
-            run.opaque_from[len(run.messages)] = entry.model
+            run.opaque_from[len(run.messages)] = entry.model, run.definition
         calls = [call.message for call in run.calls]
         run.messages.append(Reply(text, calls, usage, entry.incomplete, entry.opaque))
         run.size += len(text)
@@ -174,6 +209,7 @@ class Tree:
         )
         run.failed_attempts = run.failed_attempts + 1 if entry.incomplete else 0
         run.cut_off = run.cut_off + 1 if entry.incomplete else 0
+        run.deferrals = 0
         run.blank_replies = 0 if calls or text.strip() else run.blank_replies + 1
         run.last_text = text if text.strip() else run.last_text
         if not calls and not entry.incomplete:
@@ -186,6 +222,33 @@ class Tree:
         if entry.cause == "stop" and text:
             run.messages.append(Reply(text, usage=usage, incomplete=True))
             run.size += len(text)
+
+    def _deferred(self, entry: e.Deferred) -> None:
+        run = self.runs[entry.run]
+        if run.model_failure:
+            self._spend(run, Usage(model_calls=-1))
+        run.model_failure, run.failed_attempts, run.cut_off = None, 0, 0
+        run.deferred_since = run.deferred_since if run.deferrals else self.at
+        run.deferred, run.deferrals = entry, run.deferrals + 1
+
+    def _summarised(self, entry: e.Summarised) -> None:
+        run, _, _ = self._end_model_call(entry)
+        run.deferrals = run.failed_attempts = run.cut_off = 0
+
+    def _compacted(self, entry: e.Compacted) -> None:
+        self._shortened(entry).compacted = entry
+
+    def _clipped(self, entry: e.Clipped) -> None:
+        run = self._shortened(entry)
+        run.clips.append((len(run.messages), entry.length))
+        run.size_limit = entry.limit
+
+    def _shortened(self, entry: e.Entry) -> RunNode:
+        """What was known of the size of its input no longer holds."""
+        run = self.runs[entry.run]
+        run.shortened_at, run.summarising, run.model_failure = len(run.messages), None, None
+        run.prior_size, run.last_input, run.last_size = 0, 0, run.size
+        return run
 
     def _end_model_call(self, entry: e.Spent) -> tuple[RunNode, str, Usage]:
         run = self.runs[entry.run]
@@ -221,6 +284,10 @@ class Tree:
 
     def _finished(self, entry: e.Finished) -> None:
         call = self.calls.pop(entry.call)
+        if call.arguments is not None:
+            call.run.finished_calls.append(FinishedCall(call.message, call.arguments, call.denied))
+        elif call.name == OUTPUT_TOOL and entry.is_error:
+            call.run.corrections, call.run.output_fault = call.run.corrections + 1, entry.content
         call.request = None
         call.result = ToolResult(call.message.id, call.name, entry.content, entry.is_error)
         self._clear_in_flight(call)
@@ -251,6 +318,8 @@ class Tree:
         request = self.pending[entry.request]
         decision = request.decision = entry.decision
         verb, call = decision["verb"], request.call
+        for run in call.run.lineage if call else ():
+            run.decisions.append(MadeDecision(len(run.messages), request.opened.body, decision))
         if call is None:
             if verb == "approve":
                 self.limits, self.budget_request = extended(self.limits, decision["extend"]), None
@@ -294,6 +363,8 @@ class Tree:
 _FOLDS: dict[type[e.Entry], Callable[[Tree, Any], None]] = {
     e.RunBegun: Tree._begun,
     e.StatusMoved: Tree._moved,
+    e.Dequeued: Tree._dequeued,
+    e.PresetMoved: Tree._preset_moved,
     e.Planned: Tree._planned,
     e.Stepped: Tree._stepped,
     e.Warned: Tree._warned,
@@ -301,6 +372,10 @@ _FOLDS: dict[type[e.Entry], Callable[[Tree, Any], None]] = {
     e.TextWritten: Tree._text_written,
     e.Replied: Tree._replied,
     e.ModelFailed: Tree._model_failed,
+    e.Deferred: Tree._deferred,
+    e.Summarised: Tree._summarised,
+    e.Compacted: Tree._compacted,
+    e.Clipped: Tree._clipped,
     e.Started: Tree._started,
     e.Asked: Tree._asked,
     e.ToolInterrupted: Tree._interrupted,

@@ -1,13 +1,19 @@
-"""The messages that a model is shown."""
+"""A conversation's messages: its whole history, and the window on it that a model is shown.
 
-from collections.abc import Iterable
+The two are the same until the history is compacted or clipped.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.entries import Compacted
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import CallNode, RunNode
-from purra_interaction.domain.types.messages import Message, Reply, ToolResult
+from purra_interaction.domain.types.messages import Message, Reply, ToolResult, UserMessage
 
 
 @dataclass
@@ -18,31 +24,83 @@ class Earlier:
 
     @cached_property
     def turns(self) -> list[RunNode]:
-        return [tree.root for tree in self.trees]
+        """Without those that were cancelled while queued, which the model never saw."""
+        return [tree.root for tree in self.trees if not tree.queued]
 
     def uses_call_id(self, call_id: str) -> bool:
         return any(call_id in turn.call_ids for turn in self.turns)
 
 
-def history(run: RunNode, earlier: Iterable[RunNode], model: str | None) -> list[Message]:
-    """The messages of a conversation's earlier turns, then the run's own.
+class Window(NamedTuple):
+    """What a model is shown. `turns` holds each run, the index of its first message, and those."""
 
-    A provider refuses an opaque part, such as signed reasoning, that another model made or that
-    was made under other instructions and tools, so those are left out. With no `model`, only the
-    second test applies.
-    """
-    messages: list[Message] = []
-    for turn in (*earlier, run):
-        start = len(messages)
-        messages += turn.messages
-        for index, maker in turn.opaque_from.items():
-            reply = messages[start + index]
-            foreign = model not in (None, maker) or turn.begun.definition != run.begun.definition
-            if foreign and isinstance(reply, Reply):
-                messages[start + index] = replace(reply, opaque=None)
-        # An earlier turn that failed or was cancelled may have left calls with no result.
-        messages += [call.result or _result_at_end(call) for call in turn.calls]
+    compacted: Compacted | None
+    turns: list[tuple[RunNode, int, list[Message]]]
+
+    def messages(self) -> list[Message]:
+        found: list[Message] = []
+        if self.compacted:
+            found.append(UserMessage(wording.compacted(self.compacted)))
+        for _, _, messages in self.turns:
+            found += messages
+        return found
+
+    def size(self) -> int:
+        return sum(map(size_of, self.messages()))
+
+
+def history(run: RunNode, earlier: Iterable[RunNode]) -> list[Message]:
+    """Every message of a conversation's earlier turns, then the run's own."""
+    return [each for turn in (*earlier, run) for each in _messages(turn, run.definition, None, 0)]
+
+
+def window(run: RunNode, earlier: Sequence[RunNode], model: str | None = None) -> Window:
+    compacted: Compacted | None = None
+    clip: int | None = None  # from later turns, so it covers the whole of this one
+    shortened_later = False
+    turns = []
+    for turn in chain([run], reversed(earlier)):
+        stale = len(turn.messages) if shortened_later else turn.shortened_at
+        messages = _messages(turn, run.definition, model, stale)
+        for count, length in (*turn.clips, *([(len(messages), clip)] if clip else ())):
+            messages[:count] = [_clipped(message, length) for message in messages[:count]]
+            clip = min(clip or length, length)
+        compacted, shortened_later = compacted or turn.compacted, stale > 0
+        is_first = compacted is not None and compacted.start[0] == turn.id
+        start = compacted.start[1] if compacted and is_first else 0
+        turns.append((turn, start, messages[start:] if start else messages))
+        if is_first:
+            break
+    return Window(compacted, turns[::-1])
+
+
+def size_of(message: Message) -> int:
+    """In characters."""
+    if isinstance(message, ToolResult):
+        return len(message.content)
+    calls = message.calls if isinstance(message, Reply) else ()
+    return len(message.text) + sum(len(str(call.arguments)) for call in calls)
+
+
+def _messages(turn: RunNode, definition: str, model: str | None, stale: int) -> list[Message]:
+    """A provider refuses an opaque part, such as signed reasoning, that was made by another model,
+    under other instructions and tools, or after other messages. So those are left out. The first
+    `stale` messages are older than a change to the history. With no `model`, any will do."""
+    messages = turn.messages.copy()
+    for index, (maker, made_under) in turn.opaque_from.items():
+        reply = messages[index]
+        foreign = model not in (None, maker) or made_under != definition or index < stale
+        if foreign and isinstance(reply, Reply):
+            messages[index] = replace(reply, opaque=None)
+    # An earlier turn that failed or was cancelled may have left calls with no result.
+    messages += [call.result or _result_at_end(call) for call in turn.calls]
     return messages
+
+
+def _clipped(message: Message, length: int) -> Message:
+    if isinstance(message, ToolResult) and len(message.content) > length:
+        return replace(message, content=wording.clipped(message.content, length))
+    return message
 
 
 def _result_at_end(call: CallNode) -> ToolResult:

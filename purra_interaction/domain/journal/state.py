@@ -25,7 +25,7 @@ round several times: approved, started, asking, answered, started again, interru
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
@@ -33,6 +33,25 @@ from purra_interaction.domain.types.messages import Message, ToolCall, ToolResul
 from purra_interaction.domain.types.states import RunStatus
 
 AskOutcome = Literal["answered", "declined", "expired"]
+
+
+OUTPUT_TOOL = "final_result"
+
+
+class FinishedCall(NamedTuple):
+    """A call that was shown to a person or started, kept to tell when the model repeats it."""
+
+    message: ToolCall
+    arguments: Json
+    denied: bool
+
+
+class MadeDecision(NamedTuple):
+    """What a person said about a call, kept to be carried over into a summary."""
+
+    messages: int  # how many the run had then
+    asked: Json  # the request's body
+    decision: Json
 
 
 @dataclass(slots=True, eq=False)
@@ -103,6 +122,13 @@ class CallNode:
         return self.message.name
 
     @property
+    def denied(self) -> bool:
+        request = self.request
+        if request is None or request.opened.kind != "approval":
+            return False
+        return (request.decision or {}).get("verb") == "deny"
+
+    @property
     def ruled_out(self) -> bool:
         """Its request ended in a way that gives the call a result without running it."""
         request = self.request
@@ -118,6 +144,8 @@ class RunNode:
     id: str
     key: str  # what its entries have as `run`: a child's id, or empty for the root
     begun: e.RunBegun
+    preset: list[str]  # as it began, or as it was last moved
+    definition: str
     parent: CallNode | None
     messages: list[Message]  # without the results of the open round
     size: int  # characters of history, from which tokens are estimated
@@ -127,8 +155,13 @@ class RunNode:
     call_ids: set[str] = field(default_factory=set)  # all so far, as the provider knows them
     output: str | None = None  # set by a whole reply with no calls
     last_text: str = ""  # of the latest reply that had any
+    corrections: int = 0  # how often the model has been told that its final answer will not do
+    output_fault: str = ""  # what was wrong with the last call of the output tool
+    finished_calls: list[FinishedCall] = field(default_factory=list)
+    decisions: list[MadeDecision] = field(default_factory=list)  # in this run or below it
     blank_replies: int = 0  # in a row, with neither text nor calls
-    opaque_from: dict[int, str] = field(default_factory=dict)  # a reply's index -> its model
+    # A reply's index -> the model and the definition that made its opaque part.
+    opaque_from: dict[int, tuple[str, str]] = field(default_factory=dict)
     allowed: set[str] = field(default_factory=set)  # tools approved for the whole run
     plan: list[str] = field(default_factory=list)
     steps_done: set[int] = field(default_factory=set)
@@ -147,6 +180,18 @@ class RunNode:
     cut_off: int = 0  # how many of those were cut off
     model_failure: e.ModelFailed | None = None  # how the last ended, if with no reply
 
+    # While its model is rate-limited or unavailable.
+    deferred: e.Deferred | None = None  # until the next model call
+    deferrals: int = 0  # in a row
+    deferred_since: int = 0  # the time of the first of those
+
+    # How its model's view of the history has been shortened.
+    compacted: e.Compacted | None = None  # the latest
+    clips: list[tuple[int, int]] = field(default_factory=list)  # (messages at the time, length)
+    shortened_at: int = 0  # how many messages it had at the latest of either
+    size_limit: int = 0  # characters of history that the provider is thought to accept, if known
+    summarising: Json | None = None  # `Reserved.summary` of the latest model call
+
     @property
     def status(self) -> RunStatus:
         return self.moved.status
@@ -163,4 +208,4 @@ class RunNode:
 
     @property
     def path(self) -> list[str]:
-        return [run.begun.preset[0] for run in self.lineage]
+        return [run.preset[0] for run in self.lineage]

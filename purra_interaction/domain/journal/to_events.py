@@ -3,31 +3,36 @@
 from datetime import timedelta
 from typing import Any
 
-from purra_interaction.base.jsontext import Json
+from purra_interaction.base.jsontext import Json, loads
 from purra_interaction.base.times import moment
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import RunNode
+from purra_interaction.domain.journal.summary import error_kind
 from purra_interaction.domain.journal.to_requests import request_view
 from purra_interaction.domain.types.events import (
     BudgetWarning,
     Event,
+    HistoryCompacted,
+    ModelDeferred,
     ModelFinished,
     ModelStarted,
     PlanChanged,
     RequestEnded,
     RequestOpened,
     RequestSettled,
+    RunMoved,
     RunStarted,
     StatusChanged,
     TextDelta,
     ToolFinished,
     ToolStarted,
     ToolSuspended,
+    TurnDequeued,
 )
 from purra_interaction.domain.types.requests import Decision
-from purra_interaction.domain.types.runs import PlanStep
+from purra_interaction.domain.types.runs import PlanStep, Preset
 
 
 def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
@@ -45,14 +50,24 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
     }
     match entry:
         case e.RunBegun():
-            return RunStarted(entry.prompt, entry.mode, entry.call or None, **base)
+            return RunStarted(entry.prompt, entry.mode, entry.call or None, entry.queued, **base)
         case e.StatusMoved():
-            return StatusChanged(entry.status, (entry.error or {}).get("message"), entry.by, **base)
+            return _status_changed(entry, base)
+        case e.Dequeued():
+            return TurnDequeued(**base)
+        case e.PresetMoved():
+            return RunMoved(Preset(*entry.preset), entry.by, **base)
+        case e.Deferred():
+            return ModelDeferred(entry.kind, moment(entry.until), **base)
+        case e.Compacted():
+            return HistoryCompacted(wording.compacted(entry), None, **base)
+        case e.Clipped():
+            return HistoryCompacted(None, entry.length, **base)
         case e.Reserved():
-            return ModelStarted(tree.seq, **base)
+            return ModelStarted(tree.seq, bool(entry.summary), **base)
         case e.TextWritten():
             return TextDelta(attempt, entry.text, entry.restart, **base)
-        case e.Replied() | e.ModelFailed():
+        case e.Spent():
             return _model_finished(tree, entry, attempt, base)
         case e.Started() if call:
             arguments, allowed_by = call.arguments or {}, entry.allowed_by or None
@@ -84,12 +99,19 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
     raise ValueError(f"entry {tree.seq} belongs to no call")
 
 
-def _model_finished(
-    tree: Tree, entry: e.Replied | e.ModelFailed, attempt: int, base: Json
-) -> Event:
+def _status_changed(entry: e.StatusMoved, base: Json) -> Event:
+    reason, kind = (entry.error or {}).get("message"), error_kind(entry.error or {})
+    value = None if entry.output is None else loads(entry.output)
+    return StatusChanged(
+        entry.status, reason, entry.by, kind, moment(entry.retry_at), value, **base
+    )
+
+
+def _model_finished(tree: Tree, entry: e.Spent, attempt: int, base: Json) -> Event:
     usage = entry.usage(model_calls=1)
-    if isinstance(entry, e.Replied):
-        return ModelFinished(attempt, usage, tree.root.usage, entry.incomplete, False, None, **base)
+    if not isinstance(entry, e.ModelFailed):
+        incomplete = isinstance(entry, e.Replied) and entry.incomplete
+        return ModelFinished(attempt, usage, tree.root.usage, incomplete, False, None, **base)
     discarded, reason = entry.cause != "stop", entry.message or entry.cause
     return ModelFinished(attempt, usage, tree.root.usage, True, discarded, reason, **base)
 

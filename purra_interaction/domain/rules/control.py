@@ -98,7 +98,12 @@ def proceed(draft: Draft, extend: Extension | None, by: str | None) -> None:
 
 
 def end(
-    draft: Draft, run: RunNode, status: RunStatus, error: Json | None = None, by: str | None = None
+    draft: Draft,
+    run: RunNode,
+    status: RunStatus,
+    error: Json | None = None,
+    by: str | None = None,
+    output: str | None = None,
 ) -> None:
     """End a run and leave nothing under it pending.
 
@@ -113,7 +118,7 @@ def end(
         if run in tree.runs[opened.run].lineage and (status != "completed" or not run.parent):
             used = request.decision and status != "cancelled"
             draft.add(e.Closed(opened.request, "resumed" if used else "cancelled", run=opened.run))
-    draft.add(e.StatusMoved(status, error, by=by, run=run.key))
+    draft.add(e.StatusMoved(status, error, by=by, output=output, run=run.key))
 
 
 def interrupt(draft: Draft, under: RunNode, cause: e.Cause, may_be_running: bool = True) -> None:

@@ -4,8 +4,9 @@ It adds entries to a draft until only outside work can move the tree further. It
 itself: the runner stores the draft, and then starts whatever the tree has in flight.
 
 One pass walks the tree from the root. A run with an open round advances each call by its phase
-(see `journal/state.py`). A run with no open round ends, or reserves its next model call. If the
-pass leaves nothing in flight, the tree pauses, fails on a budget, or is handed back.
+(see `journal/state.py`). A run with no open round ends, or reserves its next model call (see
+`model_step.py`). If the pass leaves nothing in flight, the tree pauses, parks, fails on a budget,
+or is handed back.
 """
 
 from purra_interaction.base import limits
@@ -16,13 +17,19 @@ from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
 from purra_interaction.domain.rules import control, spending, timers
-from purra_interaction.domain.rules.review import DecisionContext, Review, refusal, reordered
-from purra_interaction.domain.types import prices
+from purra_interaction.domain.rules.model_step import ATTEMPTS, ModelStep
+from purra_interaction.domain.rules.review import (
+    MOST_DENIALS,
+    DecisionContext,
+    Review,
+    refusal,
+    reordered,
+    repeated,
+)
 from purra_interaction.domain.types.messages import Reply
 from purra_interaction.domain.types.states import ENDED
-from purra_interaction.errors import BudgetExceeded, LimitExceeded, ModelError
+from purra_interaction.errors import BudgetExceeded, LimitExceeded
 
-ATTEMPTS = 3  # for a dropped or cut-off reply, and for an idempotent call that times out
 _REASON_LENGTH = 2_000
 
 
@@ -34,16 +41,7 @@ def decide(draft: Draft, context: DecisionContext, draining: bool = False) -> No
         _Pass(draft, context, draining).decide()
 
 
-class _Pass:
-    def __init__(self, draft: Draft, context: DecisionContext, draining: bool) -> None:
-        self.draft, self.tree, self.add = draft, draft.tree, draft.add
-        self.context = context
-        self.draining = draining
-        # A call acts on its settled request only once no other request of the tree waits.
-        self.nobody_waits = not self.tree.waiting
-        self.held_back = False  # whether draining kept something from starting
-        self.spent: str | None = None  # the first budget that kept something from starting
-
+class _Pass(ModelStep):
     def decide(self) -> None:
         tree = self.tree
         if spending.first_spent(tree, "max_active_time"):
@@ -67,6 +65,8 @@ class _Pass:
             control.pause(self.draft)
         elif self.held_back:
             control.hand_back(self.draft)
+        elif self.retry_at and not tree.waiting:
+            self.add(e.StatusMoved("ready", retry_at=self.retry_at))
         else:
             control.pause(self.draft)
 
@@ -79,59 +79,10 @@ class _Pass:
                 self.advance_call(call)
             if call.result is None and in_order:
                 break
-        if run.calls or run.start_seq:
-            return
-        if run.output is not None:
-            self.conclude(run)
-        elif run.model_failure and run.model_failure.cause == "error":
-            self.fail_on_model(run, run.model_failure.message)
-        elif run.failed_attempts >= ATTEMPTS:
-            last = run.model_failure.message if run.model_failure else ""
-            self.fail_on_model(run, wording.no_whole_reply(run.failed_attempts, run.cut_off, last))
-        elif self.may("max_model_calls", "max_active_time"):
-            self.reserve(run)
-
-    def conclude(self, run: RunNode) -> None:
-        """Complete the run. After one blank reply, first ask again if the budgets allow."""
-        if run.blank_replies == 1:
-            spent, self.spent = self.spent, None
-            if self.may("max_model_calls", "max_active_time"):
-                self.reserve(run, wording.BLANK_REPLY)
-            affordable, self.spent = self.spent is None, spent
-            if affordable:
-                return
-        control.end(self.draft, run, "completed")
-
-    def reserve(self, run: RunNode, note: str = "") -> None:
-        settings = self.context.spec(run)
-        cap = settings.max_reply_tokens
-        rates = (
-            prices.rates(settings.pricing, spending.least_input(run)) if settings.pricing else None
-        )
-        if left := spending.tokens_left(self.tree, run, rates):
-            (tokens, budget), share = left, cap or spending.REPLY_TOKENS
-            if tokens < share and spending.calling(self.tree):
-                return  # wait: another run's model call may use less than it reserved
-            if tokens <= 0:
-                self.spent = budget
-                return
-            cap = min(tokens, share)
-        prior_size = 0 if run.prior_size else self.context.prior_size(run)
-        self.add(e.Reserved(cap, rates, prior_size, note, run=run.key))
-
-    def fail_on_model(self, run: RunNode, message: str) -> None:
-        control.end(self.draft, run, "failed", {"code": ModelError.code, "message": message})
+        if not (run.calls or run.start_seq or run.status in ENDED):
+            self.advance_model(run)
 
     # Budgets
-
-    def may(self, *budgets: str) -> bool:
-        """Whether something that needs these budgets can begin now. If not, note the reason."""
-        if self.draining:
-            self.held_back = True
-            return False
-        spent = spending.first_spent(self.tree, *budgets)
-        self.spent = self.spent or spent
-        return spent is None
 
     def budget_state(self, budget: str) -> Json:
         amount, limit = spending.USED[budget](self.tree), self.tree.limits[budget]
@@ -206,6 +157,8 @@ class _Pass:
         review = self.context.review(call)
         if isinstance(review, str):
             self.finish(call, (wording.RAN_BEFORE if call.attempts else "") + review, is_error=True)
+        elif review.kind == "output":
+            self.accept_output(call, review)
         elif review.kind == "question" and call.started:
             self.ask_user(call, review)
         elif call.started and call.attempts:  # a later attempt, which keeps the first's permission
@@ -230,8 +183,19 @@ class _Pass:
             return "run"
         return self.context.grant(call) if "always" in review.can_remember else None
 
+    def accept_output(self, call: CallNode, review: Review) -> None:
+        """Beside other calls, the result was written before their outcomes were known."""
+        if len(call.run.calls) > 1:
+            self.finish(call, wording.OUTPUT_NOT_ALONE, is_error=True)
+        else:
+            self.finish(call, wording.OUTPUT_ACCEPTED)
+            control.end(self.draft, call.run, "completed", output=review.output)
+
     def ask_for_approval(self, call: CallNode, review: Review) -> None:
-        if self.may("max_requests"):
+        repeats = repeated(call, review)
+        if (denials := sum(earlier.denied for earlier in repeats)) >= MOST_DENIALS:
+            self.finish(call, wording.denied_again(denials), is_error=True)
+        elif self.may("max_requests"):
             shown = {
                 "name": call.name,
                 "arguments": review.arguments,
@@ -239,6 +203,7 @@ class _Pass:
                 "reason": _reply(call).text[-_REASON_LENGTH:],
                 "can_remember": list(review.can_remember),
                 "idempotency_key": call.idempotency_key,
+                **({"repeats": len(repeats)} if repeats else {}),
             }
             timeout = self.context.spec(call.run).request_timeout
             control.open_request(self.draft, "approval", {"call": shown}, call, timeout)

@@ -1,5 +1,6 @@
 """Reviewing a call: what the agent's code says of it, and what its run's mode and limits forbid."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import Literal, Protocol
@@ -9,13 +10,15 @@ from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Tree
-from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.journal.state import CallNode, FinishedCall, RunNode
+from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Pricing
 from purra_interaction.domain.types.requests import Remember, Risk
 
 PLAN_TOOL = "submit_plan"
+MOST_DENIALS = 3  # of one call, after which nobody is asked about it again
 
-ToolKind = Literal["function", "question", "agent", "plan", "step"]
+ToolKind = Literal["function", "question", "agent", "plan", "step", "output"]
 
 
 @dataclass(slots=True)
@@ -31,6 +34,7 @@ class Review:
     needs_plan: bool = False
     questions: list[Json] | None = None
     child: e.RunBegun | None = None
+    output: str | None = None  # the JSON text of a typed result
 
 
 class AgentSettings(Protocol):
@@ -38,6 +42,7 @@ class AgentSettings(Protocol):
     request_timeout: int | None
     max_reply_tokens: int | None
     pricing: Pricing | None
+    compaction: Compaction | None
 
 
 class DecisionContext(Protocol):
@@ -50,6 +55,19 @@ class DecisionContext(Protocol):
 
     def prior_size(self, run: RunNode) -> int:
         """The characters that its model reads before the run's own messages."""
+
+    def earlier_turns(self, run: RunNode) -> Sequence[RunNode]: ...
+
+    def retry(self, run: RunNode) -> Retry | None:
+        """How to wait out its model's outage. With None, the run fails at once."""
+
+    def model_down_until(self, run: RunNode, now: int) -> int | None:
+        """When to ask again, if other runs have found its model down and it is not to probe it."""
+
+    def has_output_type(self, run: RunNode) -> bool: ...
+
+    def review_output(self, run: RunNode, text: str) -> Review | str:
+        """A reply's text as a typed result, or what is wrong with it."""
 
     def grant(self, call: CallNode) -> str | None:
         """The id of a standing grant that covers the call."""
@@ -83,6 +101,19 @@ def _follows_unaccepted_plan(call: CallNode) -> bool:
     before = takewhile(lambda other: other is not call, call.run.calls)
     results = [other.result for other in before if other.name == PLAN_TOOL]
     return bool(results) and (results[-1] is None or results[-1].is_error)
+
+
+def repeated(call: CallNode, review: Review) -> list[FinishedCall]:
+    """The run's earlier calls that this one repeats, as the model wrote it or as it would run."""
+    return [
+        earlier
+        for earlier in call.run.finished_calls
+        if earlier.message.name == call.name
+        and (
+            earlier.arguments == review.arguments
+            or earlier.message.arguments == call.message.arguments
+        )
+    ]
 
 
 def reordered(given: object, validated: object) -> bool:

@@ -59,11 +59,16 @@ def tokens_left(tree: Tree, run: RunNode, rates: list[float] | None) -> tuple[in
     return min(left, default=None)
 
 
-def input_estimate(run: RunNode) -> int:
-    """The input tokens of the run's latest model call, for when the provider gives no count."""
+def input_estimate(run: RunNode, prior_size: int = 0) -> int:
+    """The input tokens of the run's model call, for when the provider has given no count.
+
+    `prior_size` stands in for the run's own until that is recorded.
+    """
+    if run.summarising and run.start_seq:
+        return estimate(run.summarising["size"])
     if run.last_input:
         return run.last_input + estimate(run.size - run.last_size)
-    return estimate(run.prior_size + run.size)
+    return estimate((run.prior_size or prior_size) + run.size)
 
 
 def least_input(run: RunNode) -> int:

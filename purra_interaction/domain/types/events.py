@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
-from purra_interaction.domain.types.runs import PlanStep
+from purra_interaction.domain.types.runs import PlanStep, Preset
 from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
 from purra_interaction.domain.types.views import to_json
+from purra_interaction.errors import ErrorKind
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -36,16 +37,24 @@ class RunStarted(Event):
     prompt: str
     mode: str
     parent_call_id: str | None
+    queued: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class StatusChanged(Event):
-    """A run has a new status. `running` twice in a row is a take-over."""
+    """A run has a new status. `running` twice in a row is a take-over.
+
+    `ready` with `retry_at` parks the run, and `ready` again says that this time has come. `value`
+    is the JSON of a completed run's typed result.
+    """
 
     type = "status_changed"
     status: RunStatus
     reason: str | None
     by: str | None
+    error_kind: ErrorKind | None = None
+    retry_at: datetime | None = None
+    value: Any = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +63,7 @@ class ModelStarted(Event):
 
     type = "model_started"
     attempt: int
+    summarising: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -168,3 +178,37 @@ class BudgetWarning(Event):
     budget: str
     used: float
     limit: float
+
+
+@dataclass(frozen=True, slots=True)
+class ModelDeferred(Event):
+    """The run's model is rate-limited or unavailable, so its next call waits until `retry_at`."""
+
+    type = "model_deferred"
+    error_kind: ErrorKind
+    retry_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class HistoryCompacted(Event):
+    """The model's view was shortened: by a `summary`, or by clipping results to some characters."""
+
+    type = "history_compacted"
+    summary: str | None
+    clipped_to: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class TurnDequeued(Event):
+    """The turns before this queued one have ended, so it can be executed."""
+
+    type = "turn_dequeued"
+
+
+@dataclass(frozen=True, slots=True)
+class RunMoved(Event):
+    """The run now goes on under another revision of its preset, or another definition."""
+
+    type = "run_moved"
+    preset: Preset
+    by: str | None

@@ -22,6 +22,7 @@ class Call(View):
         can_remember: The values of `remember` that an approval of it accepts.
         idempotency_key: What the tool saw as `ctx.idempotency_key`.
         may_be_running: On a `reconcile` request, whether the call may not have ended yet.
+        repeats: How many earlier calls of the run had this very name and these arguments.
     """
 
     name: str
@@ -31,6 +32,7 @@ class Call(View):
     can_remember: tuple[Remember, ...] = ()
     idempotency_key: str = ""
     may_be_running: bool = False
+    repeats: int = 0
 
 
 class SpentBudget(View):

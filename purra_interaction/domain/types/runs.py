@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import Any, Literal
 
 from purra_interaction.base.limits import check_name
 from purra_interaction.domain.types.budgets import Budgets
@@ -10,6 +10,7 @@ from purra_interaction.domain.types.messages import Message, Usage
 from purra_interaction.domain.types.requests import Call
 from purra_interaction.domain.types.states import RunStatus
 from purra_interaction.domain.types.views import View
+from purra_interaction.errors import ErrorKind
 
 Mode = Literal["reactive", "planned", "auto"]
 
@@ -48,6 +49,10 @@ class RunInfo(View):
         error_code: The `code` of the error that `result()` raises, once the run has failed.
         reason: Why the run cannot go on, if it cannot.
         uncertain_calls: Calls that were cut short, and whose outcome nobody has recorded.
+        error_kind: The `kind` of the `ModelError` that it failed on, or that it is parked for.
+        retry_at: When it will next call its model, while it is parked.
+        queued: It waits for the earlier turns of its conversation to end.
+        blocked: No worker can continue it. `reason` says why.
     """
 
     id: str
@@ -68,6 +73,10 @@ class RunInfo(View):
     plan: tuple[PlanStep, ...]
     created_at: datetime
     ended_at: datetime | None
+    error_kind: ErrorKind | None = None
+    retry_at: datetime | None = None
+    queued: bool = False
+    blocked: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +88,8 @@ class RunResult:
         usage: Of this run and the runs under it.
         messages: The history, with that of a conversation's earlier turns.
         conversation_usage: `usage`, plus that of the earlier turns.
+        value: The result, if the agent has an `output_type`. It is of that type, or plain JSON on a
+            handle that was made without the agent. `output` is then its JSON text.
     """
 
     run_id: str
@@ -86,3 +97,4 @@ class RunResult:
     usage: Usage
     messages: list[Message]
     conversation_usage: Usage
+    value: Any = None

@@ -4,6 +4,9 @@ A root run is `running` while an executor drives it, and stays so if that execut
 next one moves it from `running` to `running`. A child run has only its end; until then it
 shows its root's status. A settled request stays `ready` until its tree next pauses or ends,
 so that the list of pending requests still leads to a run whose executor crashed.
+
+A parked run is `ready`, with a time before which nobody executes it. When that time comes it moves
+from `ready` to `ready`.
 """
 
 from collections.abc import Mapping
@@ -15,7 +18,7 @@ RequestKind = Literal["question", "approval", "budget", "reconcile"]
 Verb = Literal["answer", "approve", "deny", "reconcile"]
 
 RUN: Mapping[RunStatus, set[RunStatus]] = {
-    "ready": {"running", "stopped", "failed", "cancelled"},
+    "ready": {"ready", "running", "stopped", "failed", "cancelled"},
     "running": {"running", "ready", "waiting", "stopped", "completed", "failed", "cancelled"},
     "waiting": {"ready", "stopped", "failed", "cancelled"},
     "stopped": {"ready", "waiting", "failed", "cancelled"},

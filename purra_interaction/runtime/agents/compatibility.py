@@ -26,7 +26,7 @@ def check_can_continue(
     for run in tree.runs.values():
         if not run.live:
             continue
-        began, offered = Preset(*run.begun.preset), agents.spec(run).preset
+        began, offered = Preset(*run.preset), agents.spec(run).preset
         if began != offered:
             waits = ", ".join(call.name for call in run.calls if call.result is None)
             raise AgentMismatch(
@@ -36,7 +36,7 @@ def check_can_continue(
             )
         for call in run.calls:
             if _needs_its_tool(call) and call.start_seq not in running:
-                _check_call(agents, call, snapshot.definitions[run.begun.definition])
+                _check_call(agents, call, snapshot.definitions[run.definition])
 
 
 def _check_call(agents: TreeAgents, call: CallNode, began_with: Definition) -> None:

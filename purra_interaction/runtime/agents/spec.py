@@ -11,6 +11,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.rules.review import Review
+from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Pricing
 from purra_interaction.domain.types.runs import Mode, Preset
 from purra_interaction.errors import InvalidArgument
@@ -23,6 +24,7 @@ from purra_interaction.runtime.tools.builtin import (
     sole_argument,
 )
 from purra_interaction.runtime.tools.lenient import read_leniently
+from purra_interaction.runtime.tools.output import OutputTool
 from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.runtime.tracing import Tracer
 
@@ -41,6 +43,9 @@ class AgentSpec:
     max_reply_tokens: int | None
     pricing: Pricing | None
     tracer: Tracer
+    retry: Retry | None
+    compaction: Compaction | None
+    output: OutputTool | None
     _tools: dict[str, dict[str, Tool]] = field(default_factory=dict, init=False)
     _definitions: dict[str, Definition] = field(default_factory=dict, init=False)
 
@@ -78,7 +83,7 @@ class AgentSpec:
         if mode not in self._tools:
             planning = [SubmitPlan(self.approve_plans), CompleteStep()] if mode in PLANNING else []
             tools: dict[str, Tool] = {}
-            for tool in (*self.tools, *planning):
+            for tool in (*self.tools, *planning, *([self.output] if self.output else ())):
                 if tool.name in tools:
                     raise InvalidArgument(
                         f"Agent {self.preset} has two tools named {tool.name}. Rename one."

@@ -1,6 +1,6 @@
 """The agents that execute the runs of one tree."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from purra_interaction.base import limits
 from purra_interaction.base.credentials import redacted
@@ -9,21 +9,34 @@ from purra_interaction.concurrency.interruptions import pass_on_exit
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.fold import Draft, Tree
-from purra_interaction.domain.journal.history import Earlier
-from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.journal.history import Earlier, window
+from purra_interaction.domain.journal.state import OUTPUT_TOOL, CallNode, RunNode
 from purra_interaction.domain.rules.review import Review
+from purra_interaction.domain.rules.spending import CHARACTERS_PER_TOKEN, input_estimate
+from purra_interaction.domain.types.policies import Retry
 from purra_interaction.domain.types.requests import Grant
+from purra_interaction.runtime.agents.outages import Outages
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.tools.tool import ActingTool, Tool
+
+_WORKERS_RETRY = Retry()
 
 
 class TreeAgents:
     """Answers `decide`'s questions from this process's agents and the current grants."""
 
-    def __init__(self, root: AgentSpec) -> None:
-        self.root = root
+    def __init__(self, root: AgentSpec, outages: Outages | None = None) -> None:
+        """A worker passes its `outages`. It also waits them out for agents that have no `retry`."""
+        self.root, self.outages = root, outages
         self.grants: Sequence[Grant] = ()
+        # From the snapshot, once the tree is executed.
         self.earlier = Earlier()
+        self.definitions: Mapping[str, Definition] = {}
+
+    def definition(self, run: RunNode) -> Definition:
+        """The one that the run began with, or was last moved to."""
+        today = self.spec(run).definition(run.begun.mode)
+        return today if today.id == run.definition else self.definitions[run.definition]
 
     def spec(self, run: RunNode) -> AgentSpec:
         if run.parent is None:
@@ -53,13 +66,42 @@ class TreeAgents:
             pass_on_exit(error)
             return f"Not run: invalid arguments for {call.name}: {redacted(str(error))}"
 
+    def has_output_type(self, run: RunNode) -> bool:
+        if self.spec(run).output is None:
+            return False
+        return any(tool.name == OUTPUT_TOOL for tool in self.definition(run).tools)
+
+    def review_output(self, run: RunNode, text: str) -> Review | str:
+        tool = self.spec(run).output
+        assert tool
+        try:
+            return tool._review(tool.arguments_in(text))
+        except BaseException as error:
+            pass_on_exit(error)
+            return f"As a result, the reply is invalid: {error}"
+
+    def earlier_turns(self, run: RunNode) -> Sequence[RunNode]:
+        return () if run.parent else self.earlier.turns
+
     def prior_size(self, run: RunNode) -> int:
-        turns = () if run.parent else self.earlier.turns
-        instructions = self.spec(run).definition(run.begun.mode).instructions
-        return len(instructions) + sum(turn.size for turn in turns)
+        instructions, turns = len(self.definition(run).instructions), self.earlier_turns(run)
+        if turns and turns[-1].last_input and not run.shortened_at:
+            return input_estimate(turns[-1]) * CHARACTERS_PER_TOKEN  # the provider's own count
+        if turns or run.shortened_at:
+            return instructions + window(run, turns).size() - run.size
+        return instructions
+
+    def retry(self, run: RunNode) -> Retry | None:
+        return self.spec(run).retry or (_WORKERS_RETRY if self.outages else None)
+
+    def model_down_until(self, run: RunNode, now: int) -> int | None:
+        if self.outages is None:
+            return None
+        spec = self.spec(run)
+        return self.outages.down_until(spec.model, run.id, now, spec.retry or _WORKERS_RETRY)
 
     def grant(self, call: CallNode) -> str | None:
-        wanted = (call.run.begun.preset[0], call.name)
+        wanted = (call.run.preset[0], call.name)
         return next((g.id for g in self.grants if (g.preset_id, g.tool) == wanted), None)
 
     def needs_grants(self, tree: Tree) -> bool:

@@ -7,9 +7,7 @@ from typing import Any
 import anyio
 
 from purra_interaction.concurrency import tasks
-from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.fold import Draft
-from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.tracing import Trace
@@ -26,15 +24,9 @@ class ExecutionContext:
         self.scope, agents.earlier = snapshot.root.scope, snapshot.earlier
         self.context = snapshot.tree.root.begun.context
         self.model_error: BaseException | None = None  # the last that a model raised
-        self._definitions = snapshot.definitions
+        agents.definitions = snapshot.definitions
         self._deps: dict[AgentSpec, Any] = {}
         self._making_deps: anyio.Lock | None = None
-
-    def definition(self, run: RunNode) -> Definition:
-        today = self.agents.spec(run).definition(run.begun.mode)
-        return (
-            today if today.id == run.begun.definition else self._definitions[run.begun.definition]
-        )
 
     async def deps(self, spec: AgentSpec) -> Any:
         if not spec.makes_deps:

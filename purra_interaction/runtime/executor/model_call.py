@@ -13,15 +13,17 @@ from purra_interaction.base.credentials import redacted
 from purra_interaction.base.ids import new_call_id
 from purra_interaction.base.jsontext import Json, paired
 from purra_interaction.base.log import log
+from purra_interaction.base.times import LONGEST, SECOND
 from purra_interaction.concurrency.interruptions import pass_on_interruption
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Draft
-from purra_interaction.domain.journal.history import history
+from purra_interaction.domain.journal.history import window
 from purra_interaction.domain.journal.state import RunNode
-from purra_interaction.domain.rules import spending
-from purra_interaction.domain.types.messages import Reply, ToolCall, Usage, dollars
-from purra_interaction.errors import InvalidArgument, LimitExceeded, ModelError
+from purra_interaction.domain.rules import compaction, spending
+from purra_interaction.domain.rules.retries import TRANSIENT
+from purra_interaction.domain.types.messages import Reply, ToolCall, Usage, UserMessage, dollars
+from purra_interaction.errors import ErrorKind, InvalidArgument, LimitExceeded, ModelError
 from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
 from purra_interaction.runtime.model import ModelRequest
 from purra_interaction.runtime.watcher import Watch
@@ -41,10 +43,15 @@ class ModelActivity(Activity):
         self.reply: Reply | None = None
         self._usage = _NOTHING
         self.error: BaseException | None = None
-        definition = execution.definition(run)
-        messages = history(
-            run, () if run.parent else execution.agents.earlier.turns, self._model.name
-        )
+        agents = execution.agents
+        self._parks = agents.retry(run) is not None
+        shown = window(run, agents.earlier_turns(run), self._model.name)
+        if summary := run.summarising:
+            text = compaction.transcript(shown, summary["start"], summary["most"])
+            instructions = wording.summary_instructions(summary["most"] // 4)
+            self._request = ModelRequest([UserMessage(text)], instructions, (), run.cap)
+            return
+        definition, messages = agents.definition(run), shown.messages()
         # A bound method would make a reference cycle, and keep each call's copy of the history
         # in memory until the garbage collector ran.
         on_text = partial(_keep_text, self._pieces, execution.watch)
@@ -65,13 +72,17 @@ class ModelActivity(Activity):
             await pass_on_interruption(error)
             log.warning("The model %s raised", self._model.name, exc_info=True)
             self.error = self.execution.model_error = error
-            if _retryable(error):
-                asked = min(getattr(error, "retry_after", None) or 0, _LONGEST_WAIT)
+            if self._is_dropped():
+                asked = min((_retry_after(error) or 0) / SECOND, _LONGEST_WAIT)
                 await anyio.sleep(max(_BACK_OFF + self._pause, asked))
 
     def report(self, draft: Draft) -> None:
         run = draft.tree.in_flight[self.start_seq]
         assert isinstance(run, RunNode)
+        self._note_outage(run, draft.now)
+        if run.summarising and self.reply:
+            self._report_summary(draft, run, self.reply)
+            return
         text, stored = self.reply.text if self.reply else "".join(self._pieces), "".join(run.text)
         if not text.startswith(stored):
             draft.add(e.TextWritten(text, restart=True, run=run.key))
@@ -80,21 +91,44 @@ class ModelActivity(Activity):
         if self.reply:
             draft.add(self._replied(run, self.reply))
         elif self.ended and self.error:
-            cause: e.Cause = "dropped" if _retryable(self.error) else "error"
-            draft.add(spending.lost_call(run, cause, _explain(self.error)))
+            failed = spending.lost_call(
+                run, "dropped" if self._is_dropped() else "error", _explain(self.error)
+            )
+            failed.kind, failed.retry_after = _kind(self.error), _retry_after(self.error)
+            draft.add(failed)
         elif self.ended:
             draft.add(spending.lost_call(run, "handback"))
+
+    def _is_dropped(self) -> bool:
+        """Whether to call again at once. A run that can be parked is, unless a reply had begun."""
+        error = self.error
+        parked = self._parks and _kind(error) in TRANSIENT and not self._pieces
+        return isinstance(error, ModelError) and error.retryable and not parked
+
+    def _note_outage(self, run: RunNode, now: int) -> None:
+        outages = self.execution.agents.outages
+        if outages and _kind(self.error) in TRANSIENT:
+            outages.refused(self._model, run.id, now, _retry_after(self.error) or 0)
+        elif outages and (self.reply or self.error):
+            outages.answered(self._model)
+
+    def _report_summary(self, draft: Draft, run: RunNode, reply: Reply) -> None:
+        spent = _spent_fields(self._usage, run)
+        if reply.incomplete or not reply.text.strip():
+            fault = "A token limit cut its reply off." if reply.incomplete else "It wrote no text."
+            draft.add(e.ModelFailed(cause="error", message=fault, **spent))
+        else:
+            draft.add(e.Summarised(**spent))
+            earlier = self.execution.agents.earlier_turns(run)
+            draft.add(compaction.compacted(run, earlier, reply.text))
 
     def size(self) -> int:
         return len(repr(self.reply or self._pieces))
 
     def report_too_large(self, draft: Draft) -> None:
-        usage, message = self._usage, f"The model's reply was lost: {wording.NO_ROOM}."
-        tokens, key = [usage.input_tokens, usage.output_tokens], self._run.key
+        message = f"The model's reply was lost: {wording.NO_ROOM}."
         draft.add(
-            e.ModelFailed(
-                tokens, "error", message, estimated=usage.estimated, cost=usage.cost_usd, run=key
-            )
+            e.ModelFailed(cause="error", message=message, **_spent_fields(self._usage, self._run))
         )
 
     def _replied(self, run: RunNode, reply: Reply) -> e.Replied:
@@ -105,17 +139,12 @@ class ModelActivity(Activity):
             if call.id and not used and not self.execution.agents.earlier.uses_call_id(call.id):
                 calls[-1].append(call.id)
                 taken.add(call.id)
-        usage = self._usage
-        cached = [usage.cache_read_tokens, usage.cache_write_tokens]
         return e.Replied(
-            [usage.input_tokens, usage.output_tokens, *(cached if any(cached) else ())],
-            calls or None,
-            reply.incomplete,
-            reply.opaque,
-            "" if reply.opaque is None else self._model.name,
-            estimated=usage.estimated,
-            cost=usage.cost_usd,
-            run=run.key,
+            calls=calls or None,
+            incomplete=reply.incomplete,
+            opaque=reply.opaque,
+            model="" if reply.opaque is None else self._model.name,
+            **_spent_fields(self._usage, run),
         )
 
     def _spent(self, reply: Reply) -> Usage:
@@ -166,8 +195,20 @@ def _arguments(arguments: object) -> Json | str:
     return plain if isinstance(plain, dict) else json.dumps(arguments, default=to_jsonable_python)
 
 
-def _retryable(error: BaseException) -> bool:
-    return isinstance(error, ModelError) and error.retryable
+def _spent_fields(usage: Usage, run: RunNode) -> Json:
+    """What every entry that ends a model call has."""
+    cached = [usage.cache_read_tokens, usage.cache_write_tokens]
+    tokens = [usage.input_tokens, usage.output_tokens, *(cached if any(cached) else ())]
+    return {"tokens": tokens, "estimated": usage.estimated, "cost": usage.cost_usd, "run": run.key}
+
+
+def _kind(error: BaseException | None) -> ErrorKind:
+    return error.kind if isinstance(error, ModelError) else "other"
+
+
+def _retry_after(error: BaseException | None) -> int | None:
+    asked = error.retry_after if isinstance(error, ModelError) else None
+    return None if asked is None else round(min(asked, LONGEST) * SECOND)
 
 
 def _explain(error: BaseException) -> str:

@@ -1,16 +1,20 @@
 """A run's outcome: by executing it if it is free, or by following its owner."""
 
 from functools import partial
+from typing import Any
 
 import anyio
 
+from purra_interaction.base.jsontext import loads
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.history import history
 from purra_interaction.domain.journal.state import RunNode
+from purra_interaction.domain.journal.summary import error_kind
 from purra_interaction.domain.journal.to_requests import request_view
 from purra_interaction.domain.types.runs import RunResult
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE
 from purra_interaction.errors import (
+    AgentMismatch,
     BudgetExceeded,
     DeadlineExceeded,
     ModelError,
@@ -32,7 +36,7 @@ from purra_interaction.storage.operations.leases import Lease, Snapshot
 from purra_interaction.storage.records import rows, runs
 from purra_interaction.storage.records.rows import Scope
 
-_FAILURES = {kind.code: kind for kind in (BudgetExceeded, DeadlineExceeded, ModelError)}
+_FAILURES = {kind.code: kind for kind in (BudgetExceeded, DeadlineExceeded)}
 
 
 async def wait_for_rest(
@@ -66,7 +70,7 @@ async def wait_for_rest(
                 root, backend.database.new_owner(), backend.lease, snapshot.owner_may_live
             )
             runner = Runner(backend, TreeAgents(spec), snapshot, lease)
-            if await runner.run():
+            if await runner.run() and runner.tree.retry_at is None:
                 snapshot.tree = runner.tree
                 return snapshot, runner.execution.model_error
         else:
@@ -90,7 +94,9 @@ async def _follow(backend: Backend, snapshot: Snapshot, run_id: str, to_execute:
             await watch.signal.wait()
 
 
-def conclude(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> RunResult:
+def conclude(
+    snapshot: Snapshot, run_id: str, cause: BaseException | None, spec: AgentSpec | None
+) -> RunResult:
     """The result of a run at rest, or the error that says why it has none."""
     tree = snapshot.tree
     run = _node(tree, run_id)
@@ -98,7 +104,8 @@ def conclude(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> Ru
     if moved.status == "completed":
         turns = [] if run.parent else snapshot.earlier.turns
         total = sum((turn.usage for turn in turns), run.usage)
-        return RunResult(run_id, run.output or "", run.usage, history(run, turns, None), total)
+        value = _value(snapshot.tree, run, spec)
+        return RunResult(run_id, run.output or "", run.usage, history(run, turns), total, value)
     if moved.status == "waiting":
         waiting = [request_view(r.opened, snapshot.root.scope, tree.id, r.at) for r in tree.waiting]
         raise UserInputRequired(tree.id, waiting)
@@ -109,8 +116,25 @@ def conclude(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> Ru
     fix = "proceed(extend=...)" if "budget" in moved.error else "proceed()"
     advice = "Its parent was told." if moved.run else f"To go on, call {fix}."
     message = f"Run {run_id} failed. {moved.error['message']} {advice}"
-    kind = _FAILURES.get(moved.error["code"], RunFailed)
-    raise kind(message, run_id=run_id) from cause if kind is ModelError else None
+    if kind := error_kind(moved.error):
+        retry_after = cause.retry_after if isinstance(cause, ModelError) else None
+        raise ModelError(message, run_id=run_id, kind=kind, retry_after=retry_after) from cause
+    raise _FAILURES.get(moved.error["code"], RunFailed)(message, run_id=run_id) from None
+
+
+def _value(tree: Tree, run: RunNode, spec: AgentSpec | None) -> Any:
+    """`spec` is the root's agent, so a child's result is always plain JSON."""
+    if (output := run.moved.output) is None:
+        return None
+    if spec is None or spec.output is None or run is not tree.root:
+        return loads(output)
+    try:
+        return spec.output.value_of(output)
+    except ValueError as error:
+        raise AgentMismatch(
+            f"The result of run {run.id} does not fit this agent's output_type ({error}). "
+            "Get the run without an agent to read it as JSON."
+        ) from None
 
 
 def _node(tree: Tree, run_id: str) -> RunNode:

@@ -22,10 +22,12 @@ import anyio.abc
 from purra_interaction.base.credentials import redacted
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.log import log
+from purra_interaction.base.times import moment
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import AgentMismatch, Damaged, NotFound, StorageError, UnreadableData
 from purra_interaction.runtime.agents.compatibility import check_can_continue
+from purra_interaction.runtime.agents.outages import Outages
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -59,6 +61,7 @@ class Dispatcher:
         )
         self.me = claims.Claimant(new_id("worker"), scope, tuple({p.id for p in specs}))
         self.watch = Watch()
+        self.outages = Outages()
         self.active: set[str] = set()  # the trees that it has claimed
         self.runners: set[Runner] = set()
         self.broken: dict[str, str] = {}  # trees that made a runner raise, and what it raised
@@ -178,9 +181,9 @@ class Dispatcher:
             raise Damaged(str(error)) from error
 
     async def run_tree(self, snapshot: Snapshot, lease: Lease) -> bool:
-        began = Preset(*snapshot.tree.root.begun.preset)
+        began = Preset(*snapshot.tree.root.preset)
         same_id = (spec for preset, spec in self.specs.items() if preset.id == began.id)
-        agents = TreeAgents(self.specs.get(began) or next(same_id))
+        agents = TreeAgents(self.specs.get(began) or next(same_id), self.outages)
         check_can_continue(agents, snapshot)
         if snapshot.root.status == "running":
             log.warning("Run %s was abandoned; taking it over", lease.root_id)
@@ -195,6 +198,8 @@ class Dispatcher:
         moved = runner.tree.root.moved
         if moved.error:
             log.warning("Run %s failed: %s", lease.root_id, moved.error["message"])
+        elif moved.retry_at:
+            log.info("Run %s is parked until %s", lease.root_id, f"{moment(moved.retry_at):%X} UTC")
         else:
             log.info("Run %s is %s", lease.root_id, moved.status)
         return moved.status != "running"

@@ -7,6 +7,7 @@ from functools import cache
 import sqlalchemy as sa
 
 from purra_interaction.base.ids import could_be_id
+from purra_interaction.base.times import NEVER
 from purra_interaction.storage.engine.query import Query, Tx, among, param, select, spread, update
 from purra_interaction.storage.operations.leases import Lapsed, Lease, lapsed
 from purra_interaction.storage.records.rows import Root, Scope
@@ -121,7 +122,8 @@ def _queries(by_scope: bool, presets: int, lock: bool) -> tuple[Query[Root], Que
         mine = mine.where(_c.scope == param("scope"))
     # A tree with no owner is due even if the clock has been set back since it became ready.
     unheld = sa.or_(_c.runnable_at <= param("now"), _c.owner.is_(None))
-    due = mine.where(_c.runnable_at.is_not(None), unheld)
+    mine = mine.where(_c.runnable_at < NEVER)  # not parked or queued
+    due = mine.where(unheld)
     due = due.order_by(_c.runnable_at).limit(param("limit"))
     leased = mine.where(_c.runnable_at > param("now"), _c.owner.is_not(None))
     return Query(due.with_for_update(skip_locked=True) if lock else due, Root), Query(leased, Root)

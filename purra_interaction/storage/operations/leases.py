@@ -99,7 +99,7 @@ def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
     root = rows.root(tx, scope, run_id)
     tree = journal.load(tx, root)
     earlier = Earlier(journal.load_earlier_turns(tx, root))
-    used = {run.begun.definition for run in tree.runs.values() if run.live}
+    used = {run.definition for run in tree.runs.values() if run.live}
     definitions = {id: runs.definition(tx, id) for id in used}
     may_live = not root.owner_is_dead(tx)
     return Snapshot(

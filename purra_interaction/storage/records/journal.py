@@ -6,11 +6,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.base.times import NEVER
 from purra_interaction.domain.journal import codec
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.journal.summary import summary
+from purra_interaction.domain.rules.timers import run_due
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE, RUN, RunStatus, move
 from purra_interaction.errors import Damaged
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, update
@@ -46,7 +48,8 @@ _UPDATE = {
     for has_summary in (False, True)
     for moved in (False, True)
 }
-_PROGRESS = (e.Replied, e.Finished)
+_PROGRESS = (e.Replied, e.Finished, e.Summarised)
+_RESCHEDULING = (e.Dequeued, e.PresetMoved)  # these change who may execute a tree, or when
 _UPDATE_CHILD = Query[None](update(runs_table, "id", "status", "summary", "ended_at"))
 
 
@@ -112,6 +115,8 @@ def advance(
             status, moved = move(RUN, status, entry.status), True
         elif type(entry) is e.StatusMoved and entry.status == "cancelled" and status in EXECUTABLE:
             moved = True  # let workers try the tree again: they may have lacked this child's agent
+        elif type(entry) in _RESCHEDULING or (type(entry) is e.RunBegun and entry.queued):
+            moved = True
         elif type(entry) in _PROGRESS:
             deaths = 0
     changes.update(seq=last.seq + len(new), deaths=deaths if status in EXECUTABLE else 0)
@@ -161,13 +166,20 @@ def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | Non
 
 
 def _after_move(last: Root, status: RunStatus, changes: Json, tree: Tree | None, now: int) -> Json:
-    """Only a running tree has an owner, and only one that has not ended has a deadline."""
+    """Only a running tree has an owner, and only a ready one has a place in the queue."""
     row = {"fence": last.fence, "owner": last.owner, "runnable_at": last.runnable_at, **changes}
     if status != "running":
-        row.update(owner=None, runnable_at=now if status == "ready" else None)
-    deadline = tree.limits.get("deadline") if tree else last.due_at
-    row.update(status=status, due_at=None if status in ENDED else deadline)
+        ready = status == "ready"
+        row.update(owner=None, runnable_at=_runnable_at(last, tree, now) if ready else None)
+    row.update(status=status, due_at=run_due(tree) if tree else last.due_at)
     return row
+
+
+def _runnable_at(last: Root, tree: Tree | None, now: int) -> int:
+    """A ready tree's place in the workers' queue. One that was parked or queued keeps its turn."""
+    if tree and (tree.queued or tree.retry_at):
+        return NEVER
+    return tree.created_at if tree and last.runnable_at == NEVER else now
 
 
 def _update_child(tx: Tx, tree: Tree, child: RunNode, at: int) -> None:

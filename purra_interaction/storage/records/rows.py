@@ -13,6 +13,7 @@ from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import dumps, loads
 from purra_interaction.base.times import moment
 from purra_interaction.domain.journal import codec, entries, to_requests
+from purra_interaction.domain.journal.summary import error_kind
 from purra_interaction.domain.rules.timers import has_come, request_due
 from purra_interaction.domain.types.budgets import from_stored
 from purra_interaction.domain.types.requests import Request
@@ -229,6 +230,7 @@ def whole_run_view(tx: Tx, row: RunRow) -> RunInfo:
             (own if row.status else tree).get("error", {}),
         )
         status = row.status or top.status
+        parked = tree.get("parked", {}) if status == "ready" else {}
         assert status
         return RunInfo(
             id=row.id,
@@ -249,4 +251,7 @@ def whole_run_view(tx: Tx, row: RunRow) -> RunInfo:
             plan=tuple(PlanStep(text=text, done=done) for text, done in own.get("plan", ())),
             created_at=moment(row.created_at),
             ended_at=moment(row.ended_at if row.status else top.ended_at),
+            error_kind=error_kind(error) or parked.get("kind"),
+            retry_at=moment(parked.get("until")),
+            queued=tree.get("queued", False),
         )

@@ -7,6 +7,7 @@ from itertools import product
 
 import sqlalchemy as sa
 
+from purra_interaction.base.times import NEVER
 from purra_interaction.domain.journal.codec import Definition, decode_definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.types.runs import RunInfo
@@ -142,7 +143,7 @@ def _fits(tx: Tx, row: RunRow, runnable: bool | None) -> bool:
 
 def is_free(tx: Tx, root: Root) -> bool:
     """Whether the tree can be executed, and nobody holds it."""
-    if root.runnable_at is None:
+    if root.runnable_at is None or root.runnable_at == NEVER:
         return False
     return root.owner is None or root.runnable_at <= tx.now or root.owner_is_dead(tx)
 

@@ -10,7 +10,7 @@ from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.summary import summary
-from purra_interaction.domain.rules.timers import request_due
+from purra_interaction.domain.rules.timers import request_due, run_due
 from purra_interaction.domain.types.states import ENDED, RequestState
 from purra_interaction.errors import NotFound
 from purra_interaction.storage import tables
@@ -71,7 +71,7 @@ def _faults(tx: Tx, root: Root) -> Iterator[str]:
         yield "it has ended with requests pending"
     if status != "running" and tree.in_flight:
         yield f"it is {status} with work in flight"
-    if root.due_at != (None if status in ENDED else tree.limits.get("deadline")):
+    if root.due_at != run_due(tree):
         yield "its row has the wrong deadline"
     if root.turn and len(runs.earlier_turns(tx, root)) != root.turn - 1:
         yield "earlier turns of its conversation are missing"
@@ -85,9 +85,9 @@ def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
         if (row := found.pop(run.id, None)) is None:
             yield f"child {run.key} has no row"
             continue
-        if runs.definition(tx, row.definition).id != run.begun.definition:
+        if runs.definition(tx, row.definition).id != run.definition:
             yield f"the definition of {row.id} is not the one that it began with"
-        if [row.preset_id, row.preset_revision] != list(run.begun.preset):
+        if [row.preset_id, row.preset_revision] != list(run.preset):
             yield f"the preset of {row.id} differs from the journal"
         if (row.ended_at is not None) != (run.status in ENDED):
             yield f"the end time of {row.id} differs from the journal"
