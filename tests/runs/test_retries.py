@@ -36,8 +36,9 @@ class Provider:
 
 
 async def parked(run):
+    """Or ended."""
     with anyio.fail_after(30):
-        while not (info := await run.info()).retry_at:
+        while not ((info := await run.info()).retry_at or info.ended_at):
             await anyio.sleep(0.005)
     return info
 
@@ -173,8 +174,8 @@ async def test_a_worker_probes_a_model_that_is_down_with_a_few_runs(store, clock
         model.error = None
         for _ in range(2):  # those that find the probe under way are parked once more
             clock.advance(400)
-            while await store.list_runs(runnable=True) or await store.list_runs("running"):
-                await anyio.sleep(0.005)
+            for run in runs:
+                await parked(run)
     assert {await status(run) for run in runs} == {"completed"}
 
 

@@ -78,7 +78,7 @@ class TreeAgents:
             return tool._review(tool.arguments_in(text))
         except BaseException as error:
             pass_on_exit(error)
-            return f"As a result, the reply is invalid: {error}"
+            return f"The reply is no valid result: {error}."
 
     def earlier_turns(self, run: RunNode) -> Sequence[RunNode]:
         return () if run.parent else self.earlier.turns

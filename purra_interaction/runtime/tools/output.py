@@ -42,7 +42,7 @@ class OutputTool(Tool):
 
     def value_of(self, output: str) -> Any:
         """The stored result, as its type."""
-        return self._signature.values({"value": loads(output)})["value"]
+        return self._signature.arguments.values({"value": loads(output)})["value"]
 
     def arguments_in(self, text: str) -> Json:
         """Some models write the result in their reply, instead of calling the tool."""
@@ -59,7 +59,9 @@ class OutputTool(Tool):
         return value
 
     def _review(self, arguments: Json) -> Review:
-        valid = self._signature.normalise(arguments if self._is_wrapped else {"value": arguments})
+        valid = self._signature.arguments.normalise(
+            arguments if self._is_wrapped else {"value": arguments}
+        )
         return Review("output", arguments, output=dumps(valid["value"]))
 
 
