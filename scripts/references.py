@@ -18,7 +18,7 @@ _NOTICE = "`make docs` writes this page from"
 _WIDTH = 96
 # The package's exports fall under the first heading that fits where they are defined.
 _TOPICS = {
-    "Agents and runs": r"api\.(agent|run|worker)|types\.(runs|budgets|prices)",
+    "Agents and runs": r"api\.(agent|run|worker)|types\.(runs|budgets|policies|prices)",
     "Stores and requests": r"api\.|types\.(requests|notifications)|domain\.questions",
     "Tools": r"runtime\.tools",
     "Models and messages": r"runtime\.model|types\.messages",
