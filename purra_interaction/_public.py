@@ -38,7 +38,7 @@ from purra_interaction.domain.types.messages import (
     Usage,
     UserMessage,
 )
-from purra_interaction.domain.types.notifications import Delivery, Notification
+from purra_interaction.domain.types.notifications import Delivery, Notification, Receiver
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
 from purra_interaction.domain.types.requests import Call, Decision, Grant, Request, SpentBudget
@@ -115,6 +115,7 @@ __all__ = [
     "Prices",
     "PurraError",
     "Question",
+    "Receiver",
     "Reply",
     "Request",
     "RequestClosed",

@@ -15,6 +15,15 @@ def upgrade() -> None:
     # What a receiver has asked for: a wait (Retry-After), or no more notifications (410).
     op.add_column("purra_receivers", sa.Column("paused_until", sa.BigInteger()))
     op.add_column("purra_receivers", sa.Column("gone_at", sa.BigInteger()))
+    # The types of notification that a receiver has chosen.
+    op.add_column("purra_receivers", sa.Column("types", sa.Text()))
+    # For listing the runs that no worker can continue.
+    blocked = sa.text("blocked IS NOT NULL")
+    for name, columns in (
+        ("purra_runs_by_blocked", ["status", "num"]),
+        ("purra_runs_by_scope_blocked", ["scope", "status", "num"]),
+    ):
+        op.create_index(name, "purra_runs", columns, sqlite_where=blocked, postgresql_where=blocked)
 
 
 def downgrade() -> None:

@@ -11,7 +11,6 @@ from purra_interaction.base.times import SECOND
 from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.rules.settle import Settlement
 from purra_interaction.runtime.follow.feed import Feed
-from purra_interaction.runtime.worker.notifier import Receiver as Receiver
 from purra_interaction.storage.engine.open import is_postgres as is_postgres
 from purra_interaction.storage.operations import settle
 from purra_interaction.storage.records import id_lookup

@@ -292,6 +292,7 @@ class ClarificationStore:
         *,
         conversation: str | None = None,
         parent: str | None = None,
+        blocked: bool | None = None,
         newest_first: bool = False,
         limit: int = 100,
         after: str | None = None,
@@ -301,10 +302,11 @@ class ClarificationStore:
         Args:
             runnable: True keeps the runs that could be executed now and that nobody holds.
             parent: List this run's children instead.
+            blocked: True keeps the runs that no worker can continue, and False the others.
         """
         limits.check_one_of("status", status, (None, *RUN))
         limits.check_count("limit", limit)
-        only = runs.Filter(status, runnable, conversation, parent, newest_first)
+        only = runs.Filter(status, runnable, conversation, parent, newest_first, blocked=blocked)
         return await self._read(lambda tx: runs.page(tx, self._scope, only, limit, after))
 
     # Grants

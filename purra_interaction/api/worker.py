@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ClarificationStore
@@ -12,11 +12,14 @@ from purra_interaction.base.limits import check_count, check_name
 from purra_interaction.base.times import Duration, seconds
 from purra_interaction.concurrency.sync import Blocking, blocking, is_among, occupied_threads
 from purra_interaction.concurrency.wakeups import finished
+from purra_interaction.domain.types.notifications import Receiver, ReceiverFunction
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import Conflict, InvalidArgument
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.worker.dispatcher import Dispatcher
-from purra_interaction.runtime.worker.notifier import Receiver, notifying
+from purra_interaction.runtime.worker.notifier import notifying
+
+_Notified = Receiver | ReceiverFunction
 
 
 class _Running(NamedTuple):
@@ -34,9 +37,9 @@ class Worker:
         agents: List an old revision beside the new one until its paused runs have ended.
         store: By default the agents' own. On `ALL_SCOPES`, the worker serves every scope.
         concurrency: How many run trees it executes at once.
-        notify: Receivers: functions of a `Notification`, sync or async, or webhooks. What is owed
-            to each is stored under its `__name__`, or its key if this is a mapping. With
-            receivers, `agents` may be empty.
+        notify: Receivers: functions of a `Notification`, sync or async, or webhooks. Wrap one in a
+            `Receiver` to choose its types. What is owed to each is stored under its `__name__`,
+            or its key if this is a mapping. With receivers, `agents` may be empty.
     """
 
     def __init__(
@@ -45,7 +48,7 @@ class Worker:
         store: ClarificationStore | None = None,
         concurrency: int = 16,
         *,
-        notify: Receiver | Iterable[Receiver] | Mapping[str, Receiver] = (),
+        notify: _Notified | Iterable[_Notified] | Mapping[str, _Notified] = (),
     ) -> None:
         agents = list(agents) if isinstance(agents, Iterable) else [agents]
         self._specs = _specs(agents)
@@ -135,17 +138,21 @@ def _specs(agents: list[Agent]) -> dict[Preset, AgentSpec]:
     return specs
 
 
+def _receiver(given: Any) -> Receiver:
+    return given if isinstance(given, Receiver) else Receiver(given)
+
+
 def _receivers(notify: object) -> dict[str, Receiver]:
     if isinstance(notify, Mapping):
-        named = list(notify.items())
+        named = [(name, _receiver(each)) for name, each in notify.items()]
     else:
         given = notify if isinstance(notify, Iterable) and not callable(notify) else [notify]
-        named = [(getattr(each, "__name__", type(each).__name__), each) for each in given]
+        named = [
+            (getattr(each.function, "__name__", type(each.function).__name__), each)
+            for each in map(_receiver, given)
+        ]
     receivers: dict[str, Receiver] = {}
     for name, receiver in named:
-        if not callable(receiver):  # it is not quoted, since it may well be a secret URL
-            kind = type(receiver).__name__
-            raise InvalidArgument(f"`notify` takes functions and webhooks, not a {kind}.")
         if check_name("receiver's name", name) in receivers:
             raise InvalidArgument(
                 f"Two receivers are named {name!r}. Give `notify` a dict from name to receiver."

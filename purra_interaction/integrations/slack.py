@@ -20,6 +20,15 @@ _KINDS = {
     "budget": "A spent budget",
     "reconcile": "A call that was cut short",
 }
+_NEWS = {
+    "request.settled": "was settled",
+    "request.expired": "expired",
+    "request.cancelled": "was cancelled",
+    "run.completed": "completed",
+    "run.failed": "failed",
+    "run.cancelled": "was cancelled",
+    "run.blocked": "is blocked",
+}
 
 
 def message(notification: Notification, inbox_url: str | None) -> Json:
@@ -30,7 +39,7 @@ def message(notification: Notification, inbox_url: str | None) -> Json:
         run = notification.run
         assert run
         id, page, agents = run.id, "runs", (run.preset.id,)
-        headline, details = _run_headline(run), [run.title, run.reason or ""]
+        headline, details = _run_headline(notification, run), _run_details(notification, run)
     name = id
     if inbox_url:
         name = f"<{_escaped(inbox_url).replace('|', '%7C')}/{page}/{id}|{id}>"
@@ -52,8 +61,7 @@ def message(notification: Notification, inbox_url: str | None) -> Json:
 
 def _request_headline(notification: Notification, request: Request) -> str:
     opened = "waits" if request.state == "waiting" else "opened, and waits no more"
-    news = {"request.settled": "was settled", "request.expired": "expired"}
-    return f"{_KINDS[request.kind]} {news.get(notification.type, opened)}"
+    return f"{_KINDS[request.kind]} {_NEWS.get(notification.type, opened)}"
 
 
 def _request_details(request: Request) -> list[str]:
@@ -71,8 +79,14 @@ def _request_details(request: Request) -> list[str]:
     return details
 
 
-def _run_headline(run: RunInfo) -> str:
-    return "A run failed" if run.status == "failed" else f"A run failed, and is now {run.status}"
+def _run_headline(notification: Notification, run: RunInfo) -> str:
+    moved_on = notification.type == "run.failed" and run.status != "failed"
+    return f"A run {_NEWS[notification.type]}" + (f", and is now {run.status}" if moved_on else "")
+
+
+def _run_details(notification: Notification, run: RunInfo) -> list[str]:
+    fix = formatting.BLOCKED_ADVICE if run.blocked else ""
+    return [run.title, run.reason or "", fix, notification.output or ""]
 
 
 def _plain(text: str) -> Json:

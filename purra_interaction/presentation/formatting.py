@@ -18,6 +18,10 @@ _REMEMBERED = {"run": "for the rest of the run", "always": "from now on"}
 _UNUSUAL = re.compile(r"[^\n -~]")
 _UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d"  # Persian and emoji are spelled with them
+BLOCKED_ADVICE = (
+    "No worker can continue it. `purra check APP` says what the code lacks, "
+    "and `purra move APP` moves the run to that code."
+)
 
 
 def count(number: int, noun: str) -> str:

@@ -104,6 +104,8 @@ runs = sa.Table(
     _partial("purra_runs_by_scope", "scope", "status", "num", where="root IS NULL"),
     _partial("purra_runs_by_root", "root", where="root IS NOT NULL"),
     _partial("purra_runs_by_runnable", "runnable_at", where="runnable_at IS NOT NULL"),
+    _partial("purra_runs_by_blocked", "status", "num", where="blocked IS NOT NULL"),
+    _partial("purra_runs_by_scope_blocked", "scope", "status", "num", where="blocked IS NOT NULL"),
     _partial("purra_runs_by_due", "due_at", where="due_at IS NOT NULL"),
     _partial(
         "purra_runs_by_turn",
@@ -202,6 +204,7 @@ receivers = sa.Table(
     sa.Column("scope", AnyText),  # null for every scope
     sa.Column("paused_until", sa.BigInteger),  # it asked to be sent nothing before then
     sa.Column("gone_at", sa.BigInteger),  # when it asked to be sent nothing more
+    sa.Column("types", sa.Text),  # those that it is sent, between spaces; null for the default ones
 )
 
 # The outbox. A row is deleted once it is delivered, or along with its receiver, request or run.

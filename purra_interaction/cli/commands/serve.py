@@ -9,7 +9,13 @@ from purra_interaction.api.worker import Worker
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import Concurrency, Grace, person
 from purra_interaction.cli.process.load_agent import load_agent
-from purra_interaction.cli.process.receivers import InboxUrl, SlackUrl, WebhookUrl, receivers_of
+from purra_interaction.cli.process.receivers import (
+    InboxUrl,
+    NotifyTypes,
+    SlackUrl,
+    WebhookUrl,
+    receivers_of,
+)
 from purra_interaction.cli.process.web_server import HOST, check_extra, listening, wait_for_signal
 from purra_interaction.cli.process.worker import (
     CONCURRENCY,
@@ -43,6 +49,7 @@ def serve(
     webhook: WebhookUrl = None,
     slack: SlackUrl = None,
     inbox_url: InboxUrl = None,
+    notify: NotifyTypes = None,
 ) -> None:
     """Serve the web inbox and the HTTP API.
 
@@ -52,7 +59,7 @@ def serve(
     """
     allowed = grace_of(grace)
     agents = [load_agent(app) for app in apps or ()]
-    receivers = receivers_of(webhook, slack, inbox_url)
+    receivers = receivers_of(webhook, slack, inbox_url, notify)
     check_extra()
     store = open_for(cli, agents) if agents else cli.open()
     anyio.run(store.__aenter__)

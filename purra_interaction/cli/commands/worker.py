@@ -9,7 +9,13 @@ from purra_interaction.api.worker import Worker
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import Concurrency, Grace
 from purra_interaction.cli.process.load_agent import load_agent
-from purra_interaction.cli.process.receivers import InboxUrl, SlackUrl, WebhookUrl, receivers_of
+from purra_interaction.cli.process.receivers import (
+    InboxUrl,
+    NotifyTypes,
+    SlackUrl,
+    WebhookUrl,
+    receivers_of,
+)
 from purra_interaction.cli.process.worker import (
     CONCURRENCY,
     GRACE,
@@ -39,6 +45,7 @@ def worker(
     webhook: WebhookUrl = None,
     slack: SlackUrl = None,
     inbox_url: InboxUrl = None,
+    notify: NotifyTypes = None,
 ) -> None:
     """Execute the agents' runs as they become ready.
 
@@ -47,7 +54,7 @@ def worker(
     """
     allowed = grace_of(grace)
     agents = [load_agent(app) for app in apps or ()]
-    receivers = receivers_of(webhook, slack, inbox_url)
+    receivers = receivers_of(webhook, slack, inbox_url, notify)
     if not (agents or receivers):
         raise InvalidArgument("Name an APP to execute, or give --webhook or --slack to notify.")
     store = open_for(cli, agents)

@@ -12,15 +12,13 @@ from purra_interaction.base.log import log
 from purra_interaction.base.times import SECOND
 from purra_interaction.concurrency.interruptions import pass_on_interruption
 from purra_interaction.concurrency.tasks import background, call
-from purra_interaction.domain.types.notifications import Notification, back_off, pause
+from purra_interaction.domain.types.notifications import Notification, Receiver, back_off, pause
 from purra_interaction.errors import NotFound, StorageError, UnreadableData
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.records import deliveries, outbox
 from purra_interaction.storage.records.deliveries import Attempt, Failure
 from purra_interaction.storage.records.rows import Scope
-
-Receiver = Callable[[Notification], object]
 
 TIMEOUT = 15.0  # seconds for one attempt
 LEASE = 30 * SECOND  # longer than any attempt, so it needs no heartbeat
@@ -78,7 +76,9 @@ class ReceiverSender:
     async def deliver_next(self) -> bool:
         await anyio.lowlevel.checkpoint()
         with anyio.CancelScope(shield=True):
-            attempt = await self.backend.write(lambda tx: deliveries.claim(tx, self.id, LEASE))
+            attempt = await self.backend.write(
+                lambda tx: deliveries.claim(tx, self.id, self.receiver.types, LEASE)
+            )
         if attempt is None:
             return False
         outcome = partial(deliveries.release, attempt=attempt)  # used if we are cancelled
@@ -101,6 +101,8 @@ class ReceiverSender:
         except UnreadableData as error:
             # This says nothing of the receiver's health.
             return self.failed(attempt, Failure(str(error)))
+        if notification is None:
+            return None
         failure = await self.call_receiver(attempt, notification)
         self.failures = self.failures + 1 if failure else 0
         return failure
@@ -108,7 +110,7 @@ class ReceiverSender:
     async def call_receiver(self, attempt: Attempt, notification: Notification) -> Failure | None:
         try:
             with anyio.move_on_after(TIMEOUT):
-                await call(self.receiver, notification)
+                await call(self.receiver.function, notification)
                 return None
         except Undelivered as error:
             return self.failed(attempt, error.failure)
@@ -154,10 +156,10 @@ class Notifier:
 
     async def caught_up(self) -> bool:
         """Start on what is due. True if every receiver has nothing due, or is down."""
-        free = [sender.id for sender in self.senders if not sender.busy]
+        free = {s.id: s.receiver.types for s in self.senders if not s.busy}
         with suppress(StorageError):  # the dispatcher reads too, and logs it
             due = await self.backend.read_after_timers(
-                self.scope, partial(deliveries.with_work, ids=free)
+                self.scope, partial(deliveries.with_work, wanted=free)
             )
             for sender in self.senders:
                 if sender.id in due and not sender.busy:
@@ -173,8 +175,10 @@ async def notifying(
 ) -> AsyncIterator[Notifier]:
     """Deliver until the block ends. `changed` is called when `caught_up` may have become true."""
     with backend.executing():
-        for name in receivers:
-            await backend.write(partial(outbox.register, scope=scope, name=name))
+        for name, receiver in receivers.items():
+            await backend.write(
+                partial(outbox.register, scope=scope, name=name, types=receiver.types)
+            )
         log.info("Notifying %s", ", ".join(receivers))
         senders = [
             ReceiverSender(backend, scope, name, receiver) for name, receiver in receivers.items()

@@ -10,6 +10,7 @@ from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.times import NEVER
 from purra_interaction.storage.engine.query import Query, Tx, among, param, select, spread, update
 from purra_interaction.storage.operations.leases import Lapsed, Lease, lapsed
+from purra_interaction.storage.records import outbox
 from purra_interaction.storage.records.rows import Root, Scope
 from purra_interaction.storage.tables import runs
 
@@ -30,6 +31,12 @@ _RELEASE_ALL = Query[None](
 )
 _SKIP_ROW = Query[None](update(runs, "num", "skipped_by"))
 _skippers = param("worker", type_=sa.Text).concat(sa.func.coalesce(_c.skipped_by, ""))
+_UNBLOCKED = Query(
+    select(runs, Root)
+    .where(_c.id == param("id"), _c.runnable_at.is_not(None), _c.blocked.is_(None))
+    .with_for_update(),
+    Root,
+)
 _SKIP = Query[None](
     update(runs, "id", "blocked")
     .where(_c.runnable_at.is_not(None))
@@ -90,7 +97,13 @@ def release_all(tx: Tx, owner: str) -> None:
 
 
 def skip(tx: Tx, claimant: Claimant, root_id: str, reason: str) -> None:
-    """Keep this worker off the tree until its status next changes, and say why."""
+    """Keep this worker off the tree until its status next changes, and say why.
+
+    Receivers are told only by the first worker to skip it.
+    """
+    for root, damaged in _UNBLOCKED.checked(tx, id=root_id):
+        if not damaged:
+            outbox.tell_of_run(tx, "run.blocked", root, tx.now, root.seq)
     _SKIP.run(tx, which=root_id, worker=claimant.id, blocked=reason)
 
 

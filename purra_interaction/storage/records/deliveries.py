@@ -1,12 +1,13 @@
 """Emptying the outbox: claiming a delivery, and recording what became of it."""
 
 from collections import namedtuple
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from purra_interaction.base.jsontext import loads
 from purra_interaction.base.times import moment
 from purra_interaction.domain.types.notifications import (
     Delivery,
@@ -16,7 +17,7 @@ from purra_interaction.domain.types.notifications import (
     back_off,
 )
 from purra_interaction.storage.engine.query import Query, Tx, damage_in, param, select, update
-from purra_interaction.storage.records import lists, rows
+from purra_interaction.storage.records import journal, lists, outbox, rows
 from purra_interaction.storage.records.rows import Scope
 from purra_interaction.storage.tables import deliveries, receivers
 
@@ -47,6 +48,8 @@ class Attempt(NamedTuple):
 
 _c = deliveries.c
 _due = select(deliveries, Attempt).where(_c.receiver_id == param("of"), _c.due_at <= param("now"))
+# Workers that share a receiver may differ in its types during a deploy. Each sends only its own.
+_due = _due.where(outbox.includes(param("types", type_=sa.Text), _c.type))
 _next = _due.order_by(_c.due_at, _c.num).limit(1)
 _NEXT = Query(_next, Attempt)
 _TAKE = Query(_next.with_for_update(skip_locked=True), Attempt)
@@ -81,23 +84,30 @@ _PAUSE = Query[None](
 )
 
 
-def with_work(tx: Tx, ids: Iterable[str]) -> set[str]:
-    """Those of these receivers for which something is due."""
-    return {id for id in ids if _NEXT.all(tx, of=id, now=tx.now) and not _paused(tx, id)}
+def with_work(tx: Tx, wanted: Mapping[str, Collection[NotificationType]]) -> set[str]:
+    """Those of these receivers for which something of their types is due."""
+    return {
+        id
+        for id, types in wanted.items()
+        if _NEXT.all(tx, of=id, now=tx.now, types=outbox.joined(types)) and not _paused(tx, id)
+    }
 
 
 def _paused(tx: Tx, receiver_id: str) -> bool:
     return bool(_IS_PAUSED.all(tx, of=receiver_id, now=tx.now))
 
 
-def claim(tx: Tx, receiver_id: str, lease: int) -> Attempt | None:
+def claim(
+    tx: Tx, receiver_id: str, types: Collection[NotificationType], lease: int
+) -> Attempt | None:
     """The attempt is counted now, so that one which kills its worker is not made for ever."""
     if _paused(tx, receiver_id):
         return None
     if _IS_GONE.all(tx, of=receiver_id):
         _FAIL_ALL.run(tx, of=receiver_id, error=_GONE)
         return None
-    while (taken := _TAKE.checked(tx, of=receiver_id, now=tx.now)) and taken[0].damaged:
+    due = {"of": receiver_id, "now": tx.now, "types": outbox.joined(types)}
+    while (taken := _TAKE.checked(tx, **due)) and taken[0].damaged:
         row = taken[0].row
         _GIVE_UP.run(tx, which=row.num, error=str(damage_in(f"delivery {row.id}")))
     if not taken:
@@ -111,17 +121,24 @@ def claim(tx: Tx, receiver_id: str, lease: int) -> Attempt | None:
     return found._replace(attempts=attempts)
 
 
-def notification(tx: Tx, attempt: Attempt) -> Notification:
+def notification(tx: Tx, attempt: Attempt) -> Notification | None:
+    """None if there is nothing left to tell: the run that was blocked no longer is."""
     with rows.reading_stored(f"delivery {attempt.id}"):
         return _notification(tx, attempt)
 
 
-def _notification(tx: Tx, attempt: Attempt) -> Notification:
+def _notification(tx: Tx, attempt: Attempt) -> Notification | None:
     head: dict[str, Any] = {"id": attempt.id, "type": attempt.type, "at": moment(attempt.at)}
     if attempt.request_id:
         request = rows.request_view(rows.request(tx, None, attempt.request_id))
         return Notification(**head, scope=request.scope, request=request)
     run = rows.run_view(tx, rows.run(tx, None, str(attempt.run_id)))
+    if attempt.type == "run.blocked" and not run.blocked:
+        return None
+    if attempt.type == "run.completed":
+        ended = journal.load(tx, rows.root(tx, None, run.id)).root
+        typed = ended.moved.output
+        head |= {"output": ended.output or "", "value": None if typed is None else loads(typed)}
     return Notification(**head, scope=run.scope, run=run)
 
 

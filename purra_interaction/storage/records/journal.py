@@ -13,6 +13,7 @@ from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.journal.summary import summary
 from purra_interaction.domain.rules.timers import run_due
+from purra_interaction.domain.types.notifications import NotificationType
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE, RUN, RunStatus, move
 from purra_interaction.errors import Damaged
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, update
@@ -50,6 +51,11 @@ _UPDATE = {
 }
 _PROGRESS = (e.Replied, e.Finished, e.Summarised)
 _RESCHEDULING = (e.Dequeued, e.PresetMoved)  # these change who may execute a tree, or when
+_ENDINGS: dict[RunStatus, NotificationType] = {
+    "completed": "run.completed",
+    "failed": "run.failed",
+    "cancelled": "run.cancelled",
+}
 _UPDATE_CHILD = Query[None](update(runs_table, "id", "status", "summary", "ended_at"))
 
 
@@ -148,17 +154,18 @@ def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | Non
             for seq, (tag, version, body) in numbered
         ],
     )
-    failed = False
+    ended = False
     for entry in new:
         if type(entry) in requests.PROJECTED:
             requests.project(tx, root, entry, at)
         elif type(entry) is e.RunBegun and entry.run and tree:
             parent = tree.runs[entry.run].lineage[-2]
             runs.insert_child(tx, root, entry, parent.id, at)
-        elif type(entry) is e.StatusMoved and not entry.run and entry.status == "failed":
-            failed = root.status == "failed"  # a later entry may have made it ready again
-    if failed:
-        outbox.tell_of_failure(tx, root, at)
+        elif type(entry) is e.StatusMoved and not entry.run and entry.status in ENDED:
+            ended = root.status in ENDED  # a later entry may have made it ready again
+    if ended:
+        occurrence = root.seq if root.status == "failed" else None  # it can proceed and fail again
+        outbox.tell_of_run(tx, _ENDINGS[root.status], root, at, occurrence)
     if tree and len(tree.runs) > 1:
         for child in {run for entry in new for run in tree.runs[entry.run].lineage[1:]}:
             _update_child(tx, tree, child, at)

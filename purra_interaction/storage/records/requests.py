@@ -71,6 +71,8 @@ def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None
         raise RuntimeError(f"Request {request_id} cannot become {state}.")
     if state == "expired":
         outbox.tell_of_request(tx, "request.expired", request_id, tx.now)
+    elif state == "cancelled":
+        outbox.tell_of_request(tx, "request.cancelled", request_id, tx.now)
 
 
 @cache
@@ -82,6 +84,7 @@ def _move(state: RequestState, *columns: str, by: str = "id") -> Query[None]:
 
 def cancel_pending(tx: Tx, root_id: str) -> None:
     """For a tree whose journal cannot say which requests those are."""
+    outbox.tell_of_cancelling(tx, root_id)
     _move("cancelled", by="root_id").run(tx, which=root_id, changed_at=tx.now)
 
 

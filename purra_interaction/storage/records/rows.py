@@ -18,7 +18,7 @@ from purra_interaction.domain.rules.timers import has_come, request_due
 from purra_interaction.domain.types.budgets import from_stored
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo
-from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
+from purra_interaction.domain.types.states import EXECUTABLE, RequestKind, RequestState, RunStatus
 from purra_interaction.errors import Damaged, NewerData, NotFound
 from purra_interaction.storage.engine.query import Checked, Query, Tx, damage_in, param, select
 from purra_interaction.storage.tables import requests, runs
@@ -76,6 +76,10 @@ class RunRow(NamedTuple):
     blocked: str | None
     created_at: int
     ended_at: int | None
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.blocked is not None and self.status in EXECUTABLE
 
 
 class RequestRow(NamedTuple):
@@ -253,5 +257,6 @@ def whole_run_view(tx: Tx, row: RunRow) -> RunInfo:
             ended_at=moment(row.ended_at if row.status else top.ended_at),
             error_kind=error_kind(error) or parked.get("kind"),
             retry_at=moment(parked.get("until")),
+            blocked=top.is_blocked and status in EXECUTABLE,
             queued=tree.get("queued", False),
         )

@@ -23,7 +23,7 @@ from purra_interaction.storage.engine.query import (
     unindexed,
     update,
 )
-from purra_interaction.storage.records import lists, rows
+from purra_interaction.storage.records import lists, outbox, rows
 from purra_interaction.storage.records.rows import Root, RunRow, Scope
 from purra_interaction.storage.tables import definitions, runs
 
@@ -93,6 +93,7 @@ def _beginning(id: str, scope: str, begun: RunBegun, at: int) -> dict[str, objec
 def mark_cancelled(tx: Tx, root: Root, reason: str) -> None:
     """End a locked tree with no journal entry. The new fence refuses any executor's commit."""
     _CANCEL.run(tx, which=root.num, fence=root.fence + 1, blocked=reason, ended_at=tx.now)
+    outbox.tell_of_run(tx, "run.cancelled", root, tx.now)
     tx.touched[root.id] = root.seq
 
 
@@ -119,6 +120,7 @@ class Filter:
     parent: str | None = None
     newest_first: bool = False
     among: Collection[str] | None = None  # the scopes to read, if not all that are allowed
+    blocked: bool | None = None
 
 
 def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
@@ -127,7 +129,11 @@ def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> l
         return _children(tx, rows.root(tx, scope, only.parent, salvage=True), only, limit, start)
     scopes = [scope] if only.among is None else only.among
     statuses = [only.status] if only.status else EXECUTABLE if only.runnable else RUN
-    query = _page(None not in scopes, only.conversation is not None, only.newest_first)
+    if only.blocked:
+        statuses = [status for status in statuses if status in EXECUTABLE]
+    query = _page(
+        None not in scopes, only.conversation is not None, only.newest_first, only.blocked
+    )
     # One ordered index range for each status, merged here: a single query would have to sort.
     scans = (
         lists.scan(tx, query, start, scope=each, status=status, name=only.conversation, limit=limit)
@@ -149,12 +155,18 @@ def is_free(tx: Tx, root: Root) -> bool:
 
 
 @cache
-def _page(by_scope: bool, by_conversation: bool, newest_first: bool) -> Query[RunRow]:
+def _page(
+    by_scope: bool, by_conversation: bool, newest_first: bool, blocked: bool | None
+) -> Query[RunRow]:
     by_turn = by_scope and by_conversation
     status = unindexed(_c.status) if by_turn else _c.status
     page = select(runs, RunRow).where(_c.root.is_(None), status == param("status"))
     if by_scope:
         page = page.where(_c.scope == param("scope"))
+    if blocked:
+        page = page.where(_c.blocked.is_not(None))
+    elif blocked is not None:  # a damaged run that was cancelled keeps its reason in that column
+        page = page.where(_c.blocked.is_(None) | _c.runnable_at.is_(None))
     if by_conversation:
         page = page.where(_c.conversation == param("name"))
     page = page.where(_c.num < param("after") if newest_first else _c.num > param("after"))
@@ -171,12 +183,14 @@ _CHILDREN = Query(
 def _children(tx: Tx, root: Root, only: Filter, limit: int, start: int) -> list[RunInfo]:
     found = _CHILDREN.checked(tx, root=root.num, parent=only.parent)
     free = is_free(tx, root)
+    blocked = only.blocked is not None and rows.run(tx, None, root.id, salvage=True).is_blocked
     kept = (
         Checked(row, damaged)
         for row, damaged in sorted(found, reverse=only.newest_first)
         if (row.num < start if only.newest_first else row.num > start)
         and only.status in (None, row.status or root.status)
         and only.runnable in (None, free and row.status is None)
+        and only.blocked in (None, blocked and row.status is None)
         and only.conversation in (None, root.conversation)
     )
     return lists.readable(tx, "run", kept, partial(rows.run_view, tx), limit)
