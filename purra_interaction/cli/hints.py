@@ -8,6 +8,7 @@ from purra_interaction.cli.lookups import run_events, run_info, waiting_requests
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.errors import BudgetExceeded, DeadlineExceeded
+from purra_interaction.presentation.formatting import when
 
 # For each kind of request: a label, a command, and any arguments that follow the request's id.
 _WAYS: dict[str, list[tuple[str, ...]]] = {
@@ -37,6 +38,11 @@ def to_go_on(
     if run_id is None:
         return []
     info = run_info(store, run_id)
+    if info.retry_at:
+        return [
+            f"The run is parked, and a worker tries it again at {when(info.retry_at)}.",
+            f"To try now: {cli.hint('stop', run_id)}, then {to_continue(cli, info)}",
+        ]
     if info.status == "ready":
         # Nothing stored says where the agent's code is.
         return [

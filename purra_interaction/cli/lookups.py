@@ -78,6 +78,11 @@ def run_events(store: ClarificationStore, run_id: str) -> list[Event]:
     return store.sync.get_run(run_id).sync.events()
 
 
+def run_value(store: ClarificationStore, run: RunInfo) -> object:
+    """The JSON of the run's typed result, if it has one."""
+    return store.sync.get_run(run.id).sync.wait(0).value if run.status == "completed" else None
+
+
 def budget_failed_on(run: Run) -> str | None:
     feed = feed_of(run)
     anyio.run(feed.read)

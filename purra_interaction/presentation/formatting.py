@@ -10,7 +10,7 @@ from purra_interaction.base.jsontext import Json, dumps, paired
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
-from purra_interaction.domain.types.runs import PlanStep
+from purra_interaction.domain.types.runs import PlanStep, RunInfo
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _PAST = {"answer": "answered", "approve": "approved", "deny": "denied", "reconcile": "reconciled"}
@@ -109,6 +109,35 @@ def cost_text(usage: Usage) -> str:
 def usage_text(usage: Usage) -> str:
     calls = f"{count(usage.model_calls, 'model call')}, {count(usage.tool_calls, 'tool call')}"
     return ", ".join(filter(None, (calls, tokens_text(usage), cost_text(usage))))
+
+
+def status_text(run: RunInfo) -> str:
+    """The run's status, or a more exact word for a `ready` run that no worker will take now."""
+    if run.blocked:
+        return "blocked"
+    if run.status != "ready":
+        return run.status
+    return "queued" if run.queued else "parked" if run.retry_at else "ready"
+
+
+def outage_text(kind: str | None, retry_at: datetime) -> str:
+    state = "rate-limited" if kind == "rate_limit" else "unavailable"
+    return f"{state}; next try at {retry_at:%Y-%m-%d %H:%M:%S} UTC"
+
+
+def compaction_text(clipped_to: int | None) -> str:
+    if clipped_to is None:
+        return "the model now sees a summary in place of older messages"
+    return f"the model now sees long results cut to {count(clipped_to, 'character')}"
+
+
+def repeats_text(call: Call) -> str:
+    """Empty unless the run has made this very call before."""
+    if not call.repeats:
+        return ""
+    return (
+        f"This repeats {count(call.repeats, 'earlier call')} of the run, with the same arguments."
+    )
 
 
 def decision_text(

@@ -6,6 +6,7 @@ from datetime import timedelta
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.presentation import formatting
 
 KINDS = {
@@ -23,6 +24,20 @@ STATUSES = {
     "completed": "Completed",
     "cancelled": "Cancelled",
 }
+# With the more exact words of `formatting.status_text`, which are not filters.
+_STANDINGS = STATUSES | {
+    "parked": "Waiting for the model",
+    "queued": "Waiting for its turn",
+    "blocked": "Blocked",
+}
+_ERROR_KINDS = {
+    "rate_limit": "rate limit",
+    "unavailable": "model unavailable",
+    "context": "history too long",
+    "auth": "key refused",
+    "quota": "out of credit",
+    "request": "request refused",
+}
 BUDGETS = {
     "max_generation_tokens": "output tokens",
     "max_total_tokens": "tokens",
@@ -35,6 +50,12 @@ BUDGETS = {
 _LINE = 200  # characters, more than a row can show
 _HEAD_LINES, _HEAD_CHARACTERS = 10, 1500
 _INLINE = 20_000  # characters; the page is sent again at every change
+
+
+def status(run: RunInfo) -> str:
+    if run.status == "failed" and run.error_kind in _ERROR_KINDS:
+        return f"Failed: {_ERROR_KINDS[run.error_kind]}"
+    return _STANDINGS[formatting.status_text(run)]
 
 
 def amount(budget: str, value: float) -> str:

@@ -141,7 +141,7 @@ def _execute(cli: Invocation, store: ClarificationStore, app: str, run: Run) -> 
         live.end_line()
     info = run.sync.info()
     if cli.json or not live.has_shown(output):
-        _show(cli, info, output=output)
+        _show(cli, info, output=output, value=lookups.run_value(store, info) if cli.json else None)
     cli.advise(f"{run.id} completed: {usage_text(info.usage)}")
     return exits.DONE
 
@@ -158,6 +158,7 @@ def _show(
     cli: Invocation,
     info: RunInfo,
     output: str | None = None,
+    value: object = None,
     waiting: list[Request] | None = None,
     error: RunError | None = None,
 ) -> None:
@@ -171,8 +172,10 @@ def _show(
         "run_id": info.id,
         "status": info.status,
         "output": output,
+        "value": value,
         "requests": waiting or [],
         "error": error and {"code": error.code, "message": info.reason or str(error)},
+        "error_kind": info.error_kind,
         "usage": info.usage,
     }
     cli.show(to_json(outcome), lambda: lines)

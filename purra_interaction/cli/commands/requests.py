@@ -65,6 +65,6 @@ def _show_run(cli: Invocation, store: ClarificationStore, id: str) -> None:
     info = lookups.run_info(store, id)
     events = lookups.run_events(store, id) if info.parent_run_id else []
     path = next((event.agent_path for event in events if event.run_id == id), ())
-    cli.show(to_json(info), lambda: run_page(info, path))
+    cli.show(to_json(info), lambda: run_page(info, path, lookups.run_value(store, info)))
     if steps := hints.to_go_on(cli, store, info.root_run_id):
         cli.advise("", *steps)

@@ -28,6 +28,7 @@ class EventFormatter:
         self._reconciled: set[str | None] = set()
         self._children: dict[tuple[str, ...], list[str]] = {}
         self._attempts: dict[str, datetime] = {}
+        self._summaries: set[int] = set()
         self._previous: e.Event | None = None
 
     def lines(self, event: e.Event) -> list[str]:
@@ -58,24 +59,33 @@ class EventFormatter:
         previous, self._previous = self._previous, event
         if isinstance(event, e.ToolFinished) and isinstance(previous, e.PlanChanged):
             return None
+        if isinstance(event, e.ModelStarted) and event.summarising:
+            self._summaries.add(event.attempt)
         return self._describe(event)
+
+    def is_of_summary(self, event: e.Event) -> bool:
+        """Whether the event belongs to a model call that summarises the history."""
+        return getattr(event, "attempt", None) in self._summaries
 
     def _describe(self, event: e.Event) -> tuple[str, str]:
         match event:
             case e.RunStarted():
                 mode = "" if event.mode == "reactive" else f" in {event.mode} mode"
-                return "run", f"{event.run_id} started{mode}: {self._cut(event.prompt)}"
+                began = "queued" if event.queued else "started"
+                return "run", f"{event.run_id} {began}{mode}: {self._cut(event.prompt)}"
             case e.StatusChanged():
-                before, self._statuses[event.run_id] = (
-                    self._statuses.get(event.run_id),
-                    event.status,
-                )
-                if before == event.status == "running":
-                    return "run", "running, taken over from a process that died or froze"
-                by = f" by {event.by}" if event.by else ""
-                return "run", event.status + by + (f": {event.reason}" if event.reason else "")
+                return "run", self._status(event)
+            case e.TurnDequeued():
+                return "run", "ready: the turns before it have ended"
+            case e.RunMoved():
+                return "run", f"moved to {event.preset}" + (f" by {event.by}" if event.by else "")
             case e.ModelStarted():
-                return "model", "called"
+                return "model", "called to summarise the history" if event.summarising else "called"
+            case e.ModelDeferred():
+                return "model", formatting.outage_text(event.error_kind, event.retry_at)
+            case e.HistoryCompacted():
+                summary = f": {self._cut(event.summary)}" if event.summary else ""
+                return "history", formatting.compaction_text(event.clipped_to) + summary
             case e.ModelFinished():
                 return "model", self._reply(event)
             case e.ToolStarted():
@@ -104,10 +114,24 @@ class EventFormatter:
                 return "budget", f"{event.budget} is nearly spent: {used}"
         return "event", self._cut(formatting.json_text(event.to_json()))
 
+    def _status(self, event: e.StatusChanged) -> str:
+        before, self._statuses[event.run_id] = self._statuses.get(event.run_id), event.status
+        if before == event.status == "running":
+            return "running, taken over from a process that died or froze"
+        if event.retry_at:
+            return f"parked until {event.retry_at:%Y-%m-%d %H:%M:%S} UTC"
+        if event.value is not None:
+            return f"completed with the value {self._cut(formatting.json_text(event.value))}"
+        kind = f" ({event.error_kind})" if event.error_kind not in (None, "other") else ""
+        by = f" by {event.by}" if event.by else ""
+        return event.status + kind + by + (f": {event.reason}" if event.reason else "")
+
     def _reply(self, event: e.ModelFinished) -> str:
         ended = "discarded" if event.discarded else "cut off" if event.incomplete else "replied"
         notes = "; ".join(filter(None, [event.reason, formatting.tokens_text(event.usage)]))
         text = self._cut(self._replies.pop(event.attempt, ""))
+        if self.is_of_summary(event):  # the summary is shown with `HistoryCompacted`
+            return f"{'gave no summary' if event.incomplete else 'wrote a summary'} ({notes})"
         return f"{ended} ({notes})" + (f": {text}" if text else "")
 
     def _ending(self, event: e.ToolFinished) -> str:
@@ -126,6 +150,7 @@ class EventFormatter:
             text = formatting.call_text(call.name, call.arguments)
             risk = formatting.risk_text(call.risk)
             parts.append(plan_text(formatting.proposed_plan(call)) or f"{text} [{risk}]")
+            parts.append(formatting.repeats_text(call))
             parts.append(call.reason and f"The model's reason: {self._cut(call.reason)}")
         # A reconcile request's detail would repeat the line just printed for its call.
         parts.append("" if event.kind == "reconcile" else event.detail)

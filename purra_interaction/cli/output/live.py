@@ -35,6 +35,8 @@ class Live:
         # Child runs write concurrently, so their text is not streamed. `purra log` shows it.
         is_root = len(event.agent_path) == 1
         match event:
+            case e.TextDelta() | e.ModelFinished() if self._formatter.is_of_summary(event):
+                self.recall(event)
             case e.TextDelta() if is_root:
                 self._text = paired(event.text if event.restart else self._text + event.text)
                 self._advance(_FIRST_HALF.sub("", self._text))
@@ -46,7 +48,9 @@ class Live:
                 self._last_reply, self._text, self._shown = self._text, "", ""
             case e.ToolStarted() | e.ToolFinished() | e.ToolSuspended() | e.BudgetWarning():
                 self._note(event)
-            case e.PlanChanged():
+            case e.ModelStarted(summarising=True) | e.HistoryCompacted() | e.ModelDeferred():
+                self._note(event)
+            case e.PlanChanged() | e.TurnDequeued() | e.RunMoved():
                 self._note(event)
             case _:
                 self.recall(event)

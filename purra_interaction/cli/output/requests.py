@@ -107,6 +107,7 @@ def _about(request: Request) -> str:
             mark = formatting.risk_text(call.risk)
         else:
             mark = "may still be running" if call.may_be_running else "cut short"
+        mark += ", repeated" if call.repeats else ""
         if edited := request.decision and request.decision.arguments:
             call = call.model_copy(update={"arguments": edited})
         if request.kind == "approval" and (steps := formatting.proposed_plan(call)):
@@ -134,7 +135,9 @@ def _question_lines(question: Question, answers: Json | None) -> list[str]:
 
 
 def _call_lines(request: Request, call: Call) -> list[str]:
-    lines = []
+    lines: list[str] = []
+    if call.repeats:
+        lines += map(Alert, hanging("  ", formatting.repeats_text(call)))
     if request.kind == "approval":
         # The model's reason comes before the call, so that the last thing read is what will run.
         reason = formatting.clipped(call.reason, _CONTEXT_LENGTH) or "(none given)"

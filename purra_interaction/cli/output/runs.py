@@ -15,7 +15,7 @@ def run_table(runs: Sequence[RunInfo]) -> list[str]:
     rows = [
         {
             "ID": run.id,
-            "STATUS": run.status,
+            "STATUS": _status(run),
             "AGE": formatting.age(run.created_at),
             "TOKENS": f"{run.usage.total_tokens:,}",
             **({"COST": formatting.cost_text(run.usage)} if priced else {}),
@@ -28,12 +28,13 @@ def run_table(runs: Sequence[RunInfo]) -> list[str]:
     return table(rows, elastic=("SCOPE", "AGENT", "PROMPT"))
 
 
-def run_page(run: RunInfo, agent_path: Sequence[str]) -> list[str]:
+def run_page(run: RunInfo, agent_path: Sequence[str], value: object) -> list[str]:
     uncertain = [formatting.call_text(call.name, call.arguments) for call in run.uncertain_calls]
     return fields(
         [
             ("Run", run.id),
-            ("Status", run.status),
+            ("Status", _status(run)),
+            ("Model", run.retry_at and formatting.outage_text(run.error_kind, run.retry_at)),
             ("Reason", run.reason),
             ("Scope", run.scope),
             ("Agent", str(run.preset)),
@@ -41,6 +42,7 @@ def run_page(run: RunInfo, agent_path: Sequence[str]) -> list[str]:
             ("Parent", run.parent_run_id),
             ("Conversation", run.conversation),
             ("Prompt", run.title),
+            ("Value", None if value is None else formatting.json_text(value)),
             ("Started", formatting.when(run.created_at)),
             ("Ended", formatting.when(run.ended_at)),
             ("Deadline", formatting.when(run.deadline)),
@@ -57,6 +59,12 @@ def plan_text(steps: Sequence[PlanStep]) -> str:
     # A step's later lines are indented, so that none can pass for another step.
     lines = (f"[{'x' if s.done else ' '}] {n}. {s.text}" for n, s in enumerate(steps, 1))
     return "\n".join(line.replace("\n", "\n       ") for line in lines)
+
+
+def _status(run: RunInfo) -> str:
+    if run.status == "failed" and run.error_kind not in (None, "other"):
+        return f"failed ({run.error_kind})"
+    return formatting.status_text(run)
 
 
 def _budgets_text(budgets: Budgets) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, Header, Query
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel, Field
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
@@ -13,7 +14,7 @@ from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import Verb
 from purra_interaction.domain.types.views import to_json
-from purra_interaction.errors import InvalidArgument
+from purra_interaction.errors import Conflict, InvalidArgument
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.json_api import inputs, sse
 from purra_interaction.web.problems import MEDIA_TYPE, Problem
@@ -24,6 +25,12 @@ Key = Annotated[
 ]
 
 _PROBLEM = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+
+
+class Result(BaseModel):
+    run_id: str
+    output: str
+    value: Any = Field(description="The typed result, or null if the agent has no `output_type`.")
 
 
 async def _drop_nothing(http: Http) -> None:
@@ -116,6 +123,16 @@ async def get_run(view: TheView, id: str) -> Response:
     """A run's status, usage and budgets."""
     _, info = await view.run(id)
     return _json(info)
+
+
+@router.get("/runs/{id}/result", response_model=Result)
+async def get_result(view: TheView, id: str) -> Response:
+    """A completed run's output and typed value. Any other run is a 409."""
+    run, info = await view.run(id)
+    if info.status != "completed":
+        raise Conflict(f"Run {id} has no result: its status is {info.status}, not completed.")
+    result = await run.wait(0)
+    return _json({"run_id": info.id, "output": result.output, "value": result.value})
 
 
 @router.post("/runs/{id}/stop", response_model=RunInfo)

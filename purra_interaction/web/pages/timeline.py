@@ -9,6 +9,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types import events as e
 from purra_interaction.domain.types.runs import PlanStep
 from purra_interaction.domain.types.states import ENDED
+from purra_interaction.presentation import formatting
 from purra_interaction.web.labels import STATUSES
 
 
@@ -22,6 +23,16 @@ class TextStep:
     live: bool = True
     discarded: bool = False
     aside: str = ""
+    summarising: bool = False
+
+
+@dataclass
+class ValueStep:
+    """A run's typed result."""
+
+    kind: ClassVar[str] = "value"
+    seq: int
+    value: object
 
 
 @dataclass
@@ -73,7 +84,7 @@ class RunSteps:
     prompt: str
     status: str = "ready"
     plan: PlanVersion | None = None
-    steps: list[TextStep | RequestStep | PlanVersion | StatusStep | CallStep] = field(
+    steps: list[TextStep | ValueStep | RequestStep | PlanVersion | StatusStep | CallStep] = field(
         default_factory=list
     )
 
@@ -115,7 +126,9 @@ class Timeline:
             case e.StatusChanged():
                 self._move(run, event)
             case e.ModelStarted():
-                self._open_replies[event.attempt] = TextStep(event.seq)
+                self._open_replies[event.attempt] = TextStep(
+                    event.seq, summarising=event.summarising
+                )
                 run.steps.append(self._open_replies[event.attempt])
             case e.TextDelta():
                 reply = self._open_replies[event.attempt]
@@ -143,6 +156,16 @@ class Timeline:
                 self._call_of_request[event.request_id].status = "denied" if refused else "queued"
             case e.PlanChanged():
                 self._plan(run, event)
+            case e.ModelDeferred():
+                _note_outage(run, event)
+            case e.HistoryCompacted():
+                text = f"History shortened: {formatting.compaction_text(event.clipped_to)}"
+                run.steps.append(StatusStep(event.seq, "compacted", text))
+            case e.TurnDequeued():
+                run.steps.append(StatusStep(event.seq, "ready", "The turns before it have ended"))
+            case e.RunMoved():
+                text = f"Moved to {event.preset}" + (f" by {event.by}" if event.by else "")
+                run.steps.append(StatusStep(event.seq, "moved", text))
 
     def _call(self, run: RunSteps, id: str, name: str) -> CallStep:
         if id not in self.calls:
@@ -186,6 +209,8 @@ class Timeline:
     def _move(self, run: RunSteps, event: e.StatusChanged) -> None:
         before, status = run.status, event.status
         run.status = status
+        if event.value is not None:
+            run.steps.append(ValueStep(event.seq, event.value))
         if status in ("stopped", "failed", "cancelled"):
             text = STATUSES[status]
         elif before in ("stopped", "failed"):
@@ -200,6 +225,15 @@ class Timeline:
         run.steps.append(StatusStep(event.seq, status, text))
         if status in ENDED:
             _mark_unfinished(run)
+
+
+def _note_outage(run: RunSteps, event: e.ModelDeferred) -> None:
+    """Add one note for an outage, however often the run is parked in it."""
+    shown = (step for step in reversed(run.steps) if not isinstance(step, TextStep) or step.text)
+    last = next(shown, None)
+    if not (isinstance(last, StatusStep) and last.status == "parked"):
+        cause = "rate-limited" if event.error_kind == "rate_limit" else "unavailable"
+        run.steps.append(StatusStep(event.seq, "parked", f"Put off: the model was {cause}"))
 
 
 def _mark_unfinished(run: RunSteps) -> None:
