@@ -8,6 +8,7 @@ from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.api.worker import Worker
 from purra_interaction.api.workflow import ClarificationSnapshot, ClarificationWorkflow
 from purra_interaction.domain.questions.question import Ask, Question
+from purra_interaction.domain.types.attachments import Attachment, AttachmentInfo
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.events import (
     BudgetWarning,
@@ -78,6 +79,8 @@ __all__ = [
     "Agent",
     "AgentMismatch",
     "Ask",
+    "Attachment",
+    "AttachmentInfo",
     "BudgetExceeded",
     "BudgetWarning",
     "Budgets",

@@ -12,6 +12,18 @@ def upgrade() -> None:
     # Beside Alembic's own column, in the one row that every transaction already reads.
     op.add_column("purra_alembic_version", sa.Column("oldest_revision", sa.Text()))
     op.execute("UPDATE purra_alembic_version SET oldest_revision = '0002'")
+    op.create_table(
+        "purra_attachments",
+        sa.Column(
+            "root",
+            sa.BigInteger(),
+            sa.ForeignKey("purra_runs.num", ondelete="CASCADE"),
+            primary_key=True,
+        ),
+        sa.Column("digest", sa.Text(), primary_key=True),
+        sa.Column("media_type", sa.Text(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+    )
     # What a receiver has asked for: a wait (Retry-After), or no more notifications (410).
     op.add_column("purra_receivers", sa.Column("paused_until", sa.BigInteger()))
     op.add_column("purra_receivers", sa.Column("gone_at", sa.BigInteger()))

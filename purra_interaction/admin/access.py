@@ -9,13 +9,14 @@ import anyio
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
 from purra_interaction.base import limits
+from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import RequestKind, RequestState
-from purra_interaction.errors import InvalidArgument
+from purra_interaction.errors import InvalidArgument, NotFound
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.records import grants, requests, rows, runs
+from purra_interaction.storage.records import attachments, grants, requests, rows, runs
 from purra_interaction.storage.records.runs import Filter
 
 __all__ = ["Filter", "Person", "PersonView"]
@@ -101,6 +102,14 @@ class PersonView:
             return {id: rows.request_view(rows.request(tx, run.scope, id)) for id in ids}
 
         return await self._store._backend.read(read)
+
+    async def attachment(self, run_id: str, digest: str) -> Attachment:
+        """One of the attachments of this run's tree."""
+        _, run = await self.run(run_id)
+        read = self._store._backend.read
+        if found := await read(lambda tx: attachments.find(tx, run.root_run_id, digest)):
+            return found
+        raise NotFound(f"Run {run_id} has no such attachment. Its events give their digests.")
 
     async def turns(self, run: RunInfo) -> list[RunInfo]:
         """Every run of this one's conversation, in order."""

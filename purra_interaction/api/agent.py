@@ -1,6 +1,6 @@
 """An agent: a model, its instructions and its tools."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 from purra_interaction.api.run import Run
@@ -9,6 +9,7 @@ from purra_interaction.base import limits
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.times import Duration, span
 from purra_interaction.concurrency.sync import Blocking, blocking
+from purra_interaction.domain.types.attachments import Attachment, split
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
@@ -123,7 +124,7 @@ class Agent:
 
     async def submit(
         self,
-        prompt: str,
+        prompt: str | Sequence[str | Attachment],
         *,
         key: str | None = None,
         budgets: Budgets | None = None,
@@ -135,6 +136,7 @@ class Agent:
         """Store a `ready` run. Nothing executes until `result()`, or a worker, takes it up.
 
         Args:
+            prompt: Text, or a list of texts and attachments.
             key: Unique in the scope. The same key and prompt return the same run, for ever.
             budgets: For the run and all its children. By default, `Budgets()`.
             context: JSON that is stored with the run, and that tools get as `ctx.context`.
@@ -159,19 +161,30 @@ class Agent:
         if conversation is not None:
             conversation = limits.check_name("conversation id", conversation)
         mode = _mode(mode or self._spec.mode)
-        begun = self._spec.begin(prompt, mode)
+        text, attached = split("prompt", prompt)
+        begun = self._spec.begin(text, mode)
+        self._spec.attach(begun, attached)
         begun.context = limits.check_json("context", context)
         begun.trace = self._spec.tracer.mark()
         budgets, definition = budgets or Budgets(), self._spec.definition(mode)
         if budgets.max_cost_usd is not None and (fault := self._spec.price_fault()):
             raise InvalidArgument(fault)
-        new = Submission(new_id("run"), scope, begun, budgets, definition, key, conversation)
+        new = Submission(
+            new_id("run"),
+            scope,
+            begun,
+            budgets,
+            definition,
+            key,
+            conversation,
+            attachments=attached,
+        )
         run_id, snapshot = await backend.write(lambda tx: submit(tx, new))
         return Run(backend, scope, run_id, self._spec, snapshot)
 
     async def run(
         self,
-        prompt: str,
+        prompt: str | Sequence[str | Attachment],
         *,
         key: str | None = None,
         budgets: Budgets | None = None,

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from typing import Self
 
 import anyio
@@ -62,20 +63,20 @@ class Run:
             AgentMismatch: This agent cannot continue it.
         """
         snapshot, cause = await self._execute()
-        return conclude(snapshot, self.id, cause, self._spec)
+        return await self._loaded(conclude(snapshot, self.id, cause, self._spec))
 
     async def wait(self, timeout: Duration | None = None) -> RunResult:
         """Like `result`, but never executes the run. Raises `WaitTimeout` after `timeout`."""
         allowed = seconds("timeout", timeout)
         with anyio.move_on_after(allowed):
             snapshot, _ = await wait_for_rest(self._backend, self._scope, self.id, None)
-            return conclude(snapshot, self.id, None, self._spec)
+            return await self._loaded(conclude(snapshot, self.id, None, self._spec))
         # Read only once: an answer between two reads would make the run ready after the timeout.
         snapshot = await self._backend.read_after_timers(self._scope, self._snapshot, self.id)
         run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
         if snapshot.root.status in EXECUTABLE and run.status not in ENDED:
             raise WaitTimeout(f"Run {self.id} is not done after {allowed} s. Is a worker running?")
-        return conclude(snapshot, self.id, None, self._spec)
+        return await self._loaded(conclude(snapshot, self.id, None, self._spec))
 
     @asynccontextmanager
     async def stream(self, after: int = 0) -> AsyncIterator[AsyncIterator[Event]]:
@@ -125,6 +126,9 @@ class Run:
         check_by(by)
         await self._backend.write(lambda tx: control.proceed(tx, self._scope, self.id, extend, by))
         return self
+
+    async def _loaded(self, result: RunResult) -> RunResult:
+        return replace(result, messages=await self._backend.with_attachments(result.messages))
 
     async def _execute(self) -> tuple[Snapshot, BaseException | None]:
         seen = self._seen.pop() if self._seen else None

@@ -9,6 +9,7 @@ from purra_interaction.errors import InvalidArgument, LimitExceeded
 T = TypeVar("T")
 
 PAYLOAD_BYTES = 8 * 1024 * 1024
+ATTACHMENT_BYTES = 20 * 1024 * 1024
 ANSWER_BYTES = 256 * 1024
 QUESTIONS = 20
 CHOICES = 100

@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 
 from purra_interaction.base.jsontext import Json, dumps, paired
 from purra_interaction.domain.questions.question import Question
+from purra_interaction.domain.types.attachments import AttachmentInfo
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
 from purra_interaction.domain.types.runs import PlanStep, RunInfo
@@ -90,6 +91,10 @@ def answer_text(value: object) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return ", ".join(value) if isinstance(value, list) else str(value)
+
+
+def attachment_text(attachment: AttachmentInfo) -> str:
+    return f"{attachment.media_type}, {attachment.size:,} bytes"
 
 
 def tokens_text(usage: Usage) -> str:

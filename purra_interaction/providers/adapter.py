@@ -1,7 +1,7 @@
 """What every adapter does alike: take options, make one streamed request, and clean up."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, ClassVar
 
 import anyio
@@ -9,8 +9,10 @@ import httpx2
 
 from purra_interaction.base.jsontext import Json, encodable
 from purra_interaction.base.limits import check_json
+from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.errors import InvalidArgument, ModelError
 from purra_interaction.providers import failures
+from purra_interaction.providers.attachments import checked_types
 from purra_interaction.providers.connections import shared_client
 from purra_interaction.providers.stream_reader import Reader
 
@@ -28,6 +30,7 @@ class Adapter(ABC):
         api_key: By default the SDK's environment variable, read at each call.
         options: Extra fields of the request's body. `None` leaves a field out, `tools` are added
             to the agent's, and `extra_headers` are sent as headers.
+        media_types: The types of attachment that the model takes. By default, all.
     """
 
     _prefix: ClassVar[str]
@@ -45,7 +48,9 @@ class Adapter(ABC):
         base_url: str | None = None,
         api_key: str | None = None,
         options: Mapping[str, Any] | None = None,
+        media_types: Collection[str] = MEDIA_TYPES,
     ) -> None:
+        self.media_types = checked_types(media_types)
         self._model = model
         self._base_url = base_url or None
         self._api_key = api_key or None

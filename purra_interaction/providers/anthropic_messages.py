@@ -8,10 +8,19 @@ import anthropic
 import httpx2
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult, Usage
+from purra_interaction.domain.types.attachments import PDF, Attachment
+from purra_interaction.domain.types.messages import (
+    Message,
+    Reply,
+    ToolCall,
+    ToolResult,
+    Usage,
+    attachments_of,
+)
 from purra_interaction.errors import ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, Adapter
+from purra_interaction.providers.attachments import in_base64
 from purra_interaction.providers.sanitize import (
     EMPTY,
     PLAIN_ID,
@@ -147,12 +156,15 @@ def _turn_began_without_thinking(history: list[Json]) -> bool:
 
 
 def _blocks(message: Message) -> list[Json]:
+    attached = [_attachment(each) for each in attachments_of(message)]
     if isinstance(message, ToolResult):
-        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.content}
+        text = message.content
+        content = [{"type": "text", "text": text}, *attached] if attached else text
+        result: Json = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
         return [result | {"is_error": message.is_error}]
     said = [{"type": "text", "text": message.text}]
     if not isinstance(message, Reply):
-        return said
+        return [*attached, *said]  # the order that Anthropic advises
     calls = [
         {"type": "tool_use", "id": c.id, "name": c.name, "input": object_in(as_raw(c.arguments))}
         for c in message.calls
@@ -163,6 +175,11 @@ def _blocks(message: Message) -> list[Json]:
         # The API refuses a message that ends in thinking.
         blocks.append({"type": "text", "text": EMPTY})
     return blocks
+
+
+def _attachment(attachment: Attachment) -> Json:
+    source = {"type": "base64", "media_type": attachment.media_type, "data": in_base64(attachment)}
+    return {"type": "document" if attachment.media_type == PDF else "image", "source": source}
 
 
 def _without_blank_text(blocks: list[Json]) -> list[Json]:

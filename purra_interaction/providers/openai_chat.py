@@ -1,14 +1,22 @@
 """The Chat Completions API, as OpenAI and the many servers that copy it speak it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import chain, repeat
+from itertools import chain, groupby, repeat
 from urllib.parse import urlsplit
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult
+from purra_interaction.domain.types.attachments import PDF, Attachment
+from purra_interaction.domain.types.messages import (
+    Message,
+    Reply,
+    ToolCall,
+    ToolResult,
+    UserMessage,
+)
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, lowest
+from purra_interaction.providers.attachments import PDF_NAME, data_url
 from purra_interaction.providers.openai_adapter import OpenAIAdapter, acceptable_tool, billed
 from purra_interaction.providers.openai_chat_reasoning import gather, sent_back, with_stand_ins
 from purra_interaction.providers.sanitize import EMPTY, acceptable, as_raw, object_in
@@ -85,7 +93,7 @@ class OpenAIChat(OpenAIAdapter):
 
 def _history(messages: Sequence[Message], mistral: bool) -> list[Json]:
     sent: list[Json] = []
-    for message in acceptable(messages, _MISTRAL_ID if mistral else _SHORT_ID):
+    for message in _attachments_moved(acceptable(messages, _MISTRAL_ID if mistral else _SHORT_ID)):
         last_role = sent[-1]["role"] if sent else None
         if isinstance(message, Reply):
             sent.append(_assistant(message))
@@ -95,12 +103,45 @@ def _history(messages: Sequence[Message], mistral: bool) -> list[Json]:
             )
         elif last_role == "user":
             # Many chat templates demand that roles alternate.
-            sent[-1]["content"] += f"\n\n{message.text}"
+            sent[-1]["content"] = _joined(sent[-1]["content"], _content(message))
         else:
             if mistral and last_role == "tool":
                 sent.append({"role": "assistant", "content": EMPTY})
-            sent.append({"role": "user", "content": message.text})
+            sent.append({"role": "user", "content": _content(message)})
     return sent
+
+
+def _attachments_moved(messages: Iterable[Message]) -> Iterator[Message]:
+    """A tool message holds only text, so attachments follow a round's results, as the user's."""
+    for _, group in groupby(messages, type):
+        alike = list(group)
+        yield from alike
+        for each in alike:
+            if isinstance(each, ToolResult) and each.attachments:
+                source = f"Attached to the result of {each.name} (call {each.call_id}):"
+                yield UserMessage(source, each.attachments)
+
+
+def _content(message: UserMessage) -> str | list[Json]:
+    if not message.attachments:
+        return message.text
+    return [*_parts(message.text), *map(_attachment, message.attachments)]
+
+
+def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Json]:
+    if isinstance(first, str) and isinstance(second, str):
+        return f"{first}\n\n{second}"
+    return [*_parts(first), *_parts(second)]
+
+
+def _parts(content: str | list[Json]) -> list[Json]:
+    return [{"type": "text", "text": content}] if isinstance(content, str) else content
+
+
+def _attachment(attachment: Attachment) -> Json:
+    if attachment.media_type == PDF:
+        return {"type": "file", "file": {"filename": PDF_NAME, "file_data": data_url(attachment)}}
+    return {"type": "image_url", "image_url": {"url": data_url(attachment)}}
 
 
 def _assistant(reply: Reply) -> Json:

@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 
 from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.types.attachments import PDF, Attachment
 from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult, ToolSpec
 from purra_interaction.providers.adapter import lowest
+from purra_interaction.providers.attachments import PDF_NAME, data_url
 from purra_interaction.providers.openai_adapter import OpenAIAdapter, acceptable_tool, billed
 from purra_interaction.providers.sanitize import PLAIN_ID, acceptable, object_in, with_calls
 from purra_interaction.providers.stream_reader import Reader
@@ -59,10 +61,22 @@ def _input(messages: Sequence[Message]) -> Iterator[Json]:
             yield {
                 "type": "function_call_output",
                 "call_id": message.call_id,
-                "output": message.content,
+                "output": _content(message.content, message.attachments),
             }
         else:
-            yield {"role": "user", "content": message.text}
+            yield {"role": "user", "content": _content(message.text, message.attachments)}
+
+
+def _content(text: str, attachments: Sequence[Attachment]) -> str | list[Json]:
+    if not attachments:
+        return text
+    return [{"type": "input_text", "text": text}, *map(_attachment, attachments)]
+
+
+def _attachment(attachment: Attachment) -> Json:
+    if attachment.media_type == PDF:
+        return {"type": "input_file", "filename": PDF_NAME, "file_data": data_url(attachment)}
+    return {"type": "input_image", "image_url": data_url(attachment), "detail": "auto"}
 
 
 class _ResponseReader(Reader):

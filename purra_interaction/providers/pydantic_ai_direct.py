@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, cast
@@ -17,6 +17,7 @@ from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
+from purra_interaction.domain.types.attachments import MEDIA_TYPES, Attachment
 from purra_interaction.domain.types.messages import (
     Message,
     Reply,
@@ -27,6 +28,7 @@ from purra_interaction.domain.types.messages import (
 from purra_interaction.errors import ErrorKind, InvalidArgument, ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, sendable
+from purra_interaction.providers.attachments import checked_types
 from purra_interaction.providers.sanitize import acceptable
 from purra_interaction.providers.stream_reader import REFUSAL, usage_of
 from purra_interaction.providers.tool_schemas import with_plain_root
@@ -49,9 +51,17 @@ class PydanticAI:
     Args:
         model: `"<provider>:<model>"`, or one of pydantic-ai's model objects.
         settings: pydantic-ai's `ModelSettings`.
+        media_types: The types of attachment that the model takes. By default, all.
     """
 
-    def __init__(self, model: Model | str, *, settings: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self,
+        model: Model | str,
+        *,
+        settings: Mapping[str, Any] | None = None,
+        media_types: Collection[str] = MEDIA_TYPES,
+    ) -> None:
+        self.media_types = checked_types(media_types)
         if isinstance(model, str):
             _check_name(model)
         elif not isinstance(model, Model):
@@ -236,13 +246,19 @@ def _history(messages: Sequence[Message], instructions: str | None) -> Iterator[
 
 def _part(message: UserMessage | ToolResult) -> m.ModelRequestPart:
     if isinstance(message, UserMessage):
-        return m.UserPromptPart(sendable(message.text))
+        return m.UserPromptPart(_content(message.text, message.attachments))
     return m.ToolReturnPart(
         message.name,
-        sendable(message.content),
+        _content(message.content, message.attachments),
         message.call_id,
         outcome="failed" if message.is_error else "success",
     )
+
+
+def _content(text: str, attachments: Sequence[Attachment]) -> str | list[m.UserContent]:
+    files = [m.BinaryContent(each.data, media_type=each.media_type) for each in attachments]
+    sent: str = sendable(text)
+    return [sent, *files] if files else sent
 
 
 def _response(reply: Reply) -> m.ModelResponse:

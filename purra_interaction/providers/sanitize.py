@@ -11,7 +11,13 @@ from typing import Any
 
 from purra_interaction.base.jsontext import Json, digest, dumps, loads_strict
 from purra_interaction.base.limits import check_depth
-from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult
+from purra_interaction.domain.types.messages import (
+    Message,
+    Reply,
+    ToolCall,
+    ToolResult,
+    attachments_of,
+)
 from purra_interaction.errors import LimitExceeded
 
 EMPTY = "(empty)"
@@ -31,9 +37,9 @@ def acceptable(messages: Iterable[Message], valid_id: re.Pattern[str]) -> Iterat
                 yield replace(message, text=text, calls=calls)
         elif isinstance(message, ToolResult):
             call_id = ids.get(message.call_id, message.call_id)
-            yield replace(message, call_id=call_id, content=_filled(message.content))
+            yield replace(message, call_id=call_id, content=_filled(message.content, message))
         else:
-            yield replace(message, text=_filled(message.text))
+            yield replace(message, text=_filled(message.text, message))
 
 
 def object_in(raw: str) -> Json | None:
@@ -77,5 +83,7 @@ def _claim(call_id: str, valid_id: re.Pattern[str], taken: set[str]) -> str:
     return call_id
 
 
-def _filled(text: str) -> str:
-    return text if text.strip() else EMPTY
+def _filled(text: str, message: Message) -> str:
+    if text.strip():
+        return text
+    return "(attached)" if attachments_of(message) else EMPTY

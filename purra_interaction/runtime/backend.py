@@ -3,7 +3,7 @@
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
@@ -11,9 +11,11 @@ from typing import TypeVar
 import anyio
 
 from purra_interaction.concurrency.wakeups import finished
+from purra_interaction.domain.types.messages import Message, attachments_of
 from purra_interaction.runtime.timers import DueTimers
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage.engine.database import Database, Operation
+from purra_interaction.storage.records import attachments
 from purra_interaction.storage.records.rows import Scope
 
 T = TypeVar("T")
@@ -46,6 +48,12 @@ class Backend:
     ) -> T:
         """Read, after storing the expiries and deadlines that are due. See `DueTimers.read`."""
         return await self._timers.read(scope, operation, about)
+
+    async def with_attachments(self, messages: Sequence[Message]) -> list[Message]:
+        """A folded journal's messages, with the data of their attachments, if they have any."""
+        if not any(map(attachments_of, messages)):
+            return list(messages)
+        return await self.read(lambda tx: attachments.load(tx, messages))
 
     @contextmanager
     def executing(self) -> Iterator[None]:

@@ -1,9 +1,10 @@
 """The protocol between the runner and a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.domain.types.messages import Message, Reply, ToolSpec
 
 
@@ -26,7 +27,10 @@ class ModelRequest:
 
 
 class Model(Protocol):
-    """Anything that can reply. Whatever `reply` raises fails the run with a `ModelError`."""
+    """Anything that can reply. Whatever `reply` raises fails the run with a `ModelError`.
+
+    It may have `media_types`, the types of attachment that it takes. Without that, it gets all.
+    """
 
     @property
     def name(self) -> str:
@@ -34,6 +38,10 @@ class Model(Protocol):
 
     async def reply(self, request: ModelRequest) -> Reply:
         """Make one model call. It is cancelled when the run is stopped."""
+
+
+def media_types_of(model: Model) -> Collection[str]:
+    return getattr(model, "media_types", MEDIA_TYPES)
 
 
 def provider_and_model(name: str) -> tuple[str, str]:

@@ -132,6 +132,18 @@ journal = sa.Table(
     _required("body", sa.Text),
 )
 
+# The data of the attachments that a tree's journal refers to. It is deleted along with the root.
+attachments = sa.Table(
+    "purra_attachments",
+    metadata,
+    sa.Column(
+        "root", sa.BigInteger, sa.ForeignKey("purra_runs.num", ondelete="CASCADE"), primary_key=True
+    ),
+    sa.Column("digest", sa.Text, primary_key=True),
+    _required("media_type", sa.Text),
+    _required("data", sa.LargeBinary),
+)
+
 requests = sa.Table(
     "purra_requests",
     metadata,

@@ -47,7 +47,9 @@ def count() -> str:
 
 
 @server.tool(annotations=types.ToolAnnotations(idempotent_hint=True))
-def close(how: Literal["error", "refusal", "picture"]):
+def close(how: Literal["error", "refusal", "picture", "photo"]):
+    if how == "photo":
+        return ["Closed", Image(data=b"GIF89a", format="gif")]
     if how == "picture":
         return ["Closed", Image(data=b"\x89PNG", format="png")]
     raise ToolError("It is locked") if how == "error" else MCPError(-32050, "Not on Sundays")

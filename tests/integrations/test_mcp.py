@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 from mcp import types
 
-from purra_interaction import InvalidAnswer, InvalidArgument
+from purra_interaction import Attachment, InvalidAnswer, InvalidArgument
 from purra_interaction.integrations.mcp import McpServer, McpUnavailable, connection, tool
 from purra_interaction.runtime.tools.tool import Policy
 from tests.integrations.mcp_shop import OneCall, Shop
@@ -124,6 +124,11 @@ def test_bad_arguments_reach_neither_a_person_nor_the_server(shop, one_call, arg
 def test_the_model_hears_what_the_server_said(shop, one_call, how, is_error, text):
     result = one_call(shop.ungated("close"), call("close", how=how)).result()
     assert result.is_error == is_error and result.content.endswith(text)
+
+
+def test_an_image_from_the_server_is_an_attachment(shop, one_call):
+    result = one_call(shop.ungated("close"), call("close", how="photo")).result()
+    assert (result.content, result.attachments) == ("Closed", (Attachment(b"GIF89a", "image/gif"),))
 
 
 @pytest.mark.anyio

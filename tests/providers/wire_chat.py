@@ -27,7 +27,10 @@ def check(body):
         role = message["role"]
         calls = message.get("tool_calls")
         require(calls != [], "tool_calls must not be empty")
-        require(calls or message["content"].strip(), "a message must have content")
+        if isinstance(message["content"], list):
+            require(role == "user", "only a user's message may have images and files")
+        else:
+            require(calls or message["content"].strip(), "a message must have content")
         if role == "tool":
             require(due and due.pop(0) == message["tool_call_id"], "a tool message has no call")
             results.append(message["content"])

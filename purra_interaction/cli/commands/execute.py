@@ -7,7 +7,7 @@ import typer
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
 from purra_interaction.cli import exits, hints, lookups
-from purra_interaction.cli.input.files import STDIN, read_text, typed_text
+from purra_interaction.cli.input.files import STDIN, read_attachment, read_text, typed_text
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import AnyId, App, person
 from purra_interaction.cli.output.live import Live
@@ -16,6 +16,7 @@ from purra_interaction.cli.output.tables import hanging
 from purra_interaction.cli.output.terminal import one_line, tell
 from purra_interaction.cli.process.foreground import Execution
 from purra_interaction.cli.process.load_agent import load_agent
+from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import Mode, RunInfo
@@ -42,6 +43,10 @@ def run(
     conversation: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Follow on from the earlier runs of this name."),
+    ] = None,
+    attach: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="An image or a PDF for the prompt. May be repeated."),
     ] = None,
     max_generation_tokens: Annotated[int | None, _budget("output tokens")] = None,
     max_total_tokens: Annotated[int | None, _budget("input and output tokens")] = None,
@@ -85,12 +90,13 @@ def run(
     prompt = read_text(STDIN).strip() if prompt == STDIN else typed_text("the prompt", prompt)
     if not prompt.strip():
         raise InvalidArgument("The prompt is empty. Say what the agent is to do.")
+    parts: list[str | Attachment] = [prompt, *map(read_attachment, attach or ())]
     agent = load_agent(app)
     store = cli.open(create=True, like=agent.store)
     if store.scope is ALL_SCOPES:
         store = store.scoped("default")
     submitted = agent.sync.submit(
-        prompt, key=key, budgets=budgets, conversation=conversation, mode=mode, store=store
+        parts, key=key, budgets=budgets, conversation=conversation, mode=mode, store=store
     )
     return _execute(cli, store, app, submitted)
 

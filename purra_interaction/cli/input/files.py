@@ -7,9 +7,11 @@ from typing import Any
 
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import loads_strict
+from purra_interaction.domain.types.attachments import MEDIA_TYPES, Attachment
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
 STDIN = "-"
+_MEDIA_TYPES = {f".{kind.partition('/')[2]}": kind for kind in MEDIA_TYPES} | {".jpg": "image/jpeg"}
 
 
 def typed_text(what: str, text: str) -> str:
@@ -65,8 +67,20 @@ def parse_object(source: str, text: str, example: str) -> dict[str, Any]:
     return value
 
 
-def _read_bytes(path: str) -> bytes:
-    most = limits.PAYLOAD_BYTES
+def read_attachment(path: str) -> Attachment:
+    """An image or a PDF, whose type is told by the end of its name."""
+    if (media_type := _MEDIA_TYPES.get(os.path.splitext(path)[1].lower())) is None:
+        raise InvalidArgument(
+            f"Cannot attach {path!r}. Give a file that ends in one of {', '.join(_MEDIA_TYPES)}."
+        )
+    data = _read_bytes(path, limits.ATTACHMENT_BYTES)
+    try:
+        return Attachment(data, media_type)
+    except InvalidArgument as error:
+        raise InvalidArgument(f"Cannot attach {path!r}. {error}") from None
+
+
+def _read_bytes(path: str, most: int = limits.PAYLOAD_BYTES) -> bytes:
     try:
         if path == STDIN:
             data = sys.stdin.buffer.read(most + 1) if sys.stdin else b""

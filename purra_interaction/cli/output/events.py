@@ -39,6 +39,9 @@ class EventFormatter:
         if not (described := self.describe(event)):
             return []
         subject, text = described
+        if isinstance(event, e.RunStarted | e.ToolFinished):
+            for each in event.attachments:
+                text += f"\nattached: {formatting.attachment_text(each)}"
         day, self._day = self._day, event.at.date()
         heading = [] if day == self._day else [Heading(f"{self._day} (UTC)")]
         lead = f"{event.at:%H:%M:%S}  {subject:<7}  " + "| " * len(event.agent_path[1:])

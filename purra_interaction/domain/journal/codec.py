@@ -21,6 +21,7 @@ from typing import Any, get_args
 
 from purra_interaction.base.jsontext import Json, digest, dumps, loads
 from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.domain.types.messages import ToolSpec, Usage
 from purra_interaction.domain.types.states import RequestKind
 from purra_interaction.errors import ErrorKind, NewerData
@@ -36,7 +37,11 @@ class Format:
 
 
 FORMATS = [
-    Format(e.RunBegun, "begun", "preset definition prompt mode limits context call trace queued"),
+    Format(
+        e.RunBegun,
+        "begun",
+        "preset definition prompt mode limits context call trace queued attachments",
+    ),
     Format(e.StatusMoved, "moved", "status error extend by fence trace retry_at output"),
     Format(e.Reserved, "reserved", "cap rates prior_size note summary"),
     Format(e.TextWritten, "wrote", "text restart"),
@@ -51,7 +56,7 @@ FORMATS = [
     Format(e.Started, "started", "call arguments risk idempotent allowed_by"),
     Format(e.Asked, "asked", "call questions state expires_in"),
     Format(e.ToolInterrupted, "cut", "call cause may_be_running message"),
-    Format(e.Finished, "finished", "call content is_error"),
+    Format(e.Finished, "finished", "call content is_error attachments"),
     Format(e.Opened, "opened", "request kind body call expires_at"),
     Format(e.Settled, "settled", "request decision key by"),
     Format(e.Closed, "closed", "request state"),
@@ -82,6 +87,7 @@ _OBJECTS = {
         "name arguments risk reason can_remember idempotency_key may_be_running repeats"
     ),
     "summary": _names("start limit most size"),
+    "attachments": _names("media_type size digest"),
     "budget": _names("name used limit"),
     "decision": _names("verb answers reason remember arguments extend outcome result"),
 }
@@ -93,6 +99,7 @@ _VALUES = {
     "verb": _names("answer approve deny reconcile"),
     "outcome": _names("done retry fail"),
     "kind": frozenset(get_args(ErrorKind) + get_args(RequestKind)),
+    "media_type": frozenset(MEDIA_TYPES),
     "risk": _names("low medium high"),
     "type": _names("text choice multi boolean integer number date"),
     "on_exhausted": _names("fail ask"),

@@ -46,6 +46,7 @@ class RunBegun(Entry):
     call: str = ""
     trace: str = ""  # the W3C traceparent of whoever submitted it
     queued: bool = False  # behind earlier turns of its conversation, until `Dequeued`
+    attachments: list[Json] | None = None  # each one's media type, size and digest
 
 
 @dataclass(slots=True)
@@ -206,6 +207,7 @@ class Finished(Entry):
     call: str
     content: str
     is_error: bool = False
+    attachments: list[Json] | None = None  # as in `RunBegun`
 
 
 @dataclass(slots=True)

@@ -23,6 +23,7 @@ from purra_interaction.domain.journal.state import (
     RequestNode,
     RunNode,
 )
+from purra_interaction.domain.types.attachments import Attachment, Unloaded, nominal_size
 from purra_interaction.domain.types.budgets import StoredBudgets, extended
 from purra_interaction.domain.types.messages import (
     Reply,
@@ -107,7 +108,7 @@ class Tree:
 
     def _begun(self, entry: e.RunBegun) -> None:
         parent = self.calls[entry.call] if entry.call else None
-        id, prompt = entry.run or self.id, UserMessage(entry.prompt)
+        id, prompt = entry.run or self.id, UserMessage(entry.prompt, self._attached(entry))
         run = RunNode(
             id,
             entry.run,
@@ -116,7 +117,7 @@ class Tree:
             entry.definition,
             parent,
             [prompt],
-            len(entry.prompt),
+            len(entry.prompt) + nominal_size(prompt.attachments),
         )
         self.runs[entry.run] = run
         if parent:
@@ -289,10 +290,13 @@ class Tree:
         elif call.name == OUTPUT_TOOL and entry.is_error:
             call.run.corrections, call.run.output_fault = call.run.corrections + 1, entry.content
         call.request = None
-        call.result = ToolResult(call.message.id, call.name, entry.content, entry.is_error)
+        attached = self._attached(entry)
+        call.result = ToolResult(
+            call.message.id, call.name, entry.content, entry.is_error, attached
+        )
         self._clear_in_flight(call)
         run = call.run
-        run.size += len(entry.content)
+        run.size += len(entry.content) + nominal_size(attached)
         if all(sibling.result for sibling in run.calls):
             run.messages += [sibling.result for sibling in run.calls if sibling.result]
             run.calls = []
@@ -347,6 +351,9 @@ class Tree:
             call.request = None
             self.requests_made -= request.opened.kind in _CHARGED
 
+    def _attached(self, entry: e.RunBegun | e.Finished) -> tuple[Attachment, ...]:
+        return tuple(Unloaded(self.id, reference) for reference in entry.attachments or ())
+
     def _set_in_flight(self, node: RunNode | CallNode) -> None:
         node.start_seq = self.seq
         self.in_flight[self.seq] = node
@@ -393,6 +400,7 @@ class Draft:
         self.tree = tree
         self.now = now
         self.entries: list[e.Entry] = []
+        self.attachments: list[Attachment] = []  # those that the entries refer to
 
     def add(self, entry: e.Entry) -> None:
         self.tree.apply(entry, self.now)

@@ -3,7 +3,7 @@
 The two are the same until the history is compacted or clipped.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -13,6 +13,7 @@ from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.entries import Compacted
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.types.attachments import nominal_size
 from purra_interaction.domain.types.messages import Message, Reply, ToolResult, UserMessage
 
 
@@ -77,9 +78,22 @@ def window(run: RunNode, earlier: Sequence[RunNode], model: str | None = None) -
 def size_of(message: Message) -> int:
     """In characters."""
     if isinstance(message, ToolResult):
-        return len(message.content)
-    calls = message.calls if isinstance(message, Reply) else ()
-    return len(message.text) + sum(len(str(call.arguments)) for call in calls)
+        return len(message.content) + nominal_size(message.attachments)
+    if isinstance(message, UserMessage):
+        return len(message.text) + nominal_size(message.attachments)
+    return len(message.text) + sum(len(str(call.arguments)) for call in message.calls)
+
+
+def keeping_only(media_types: Collection[str], message: Message) -> Message:
+    """The message, with a note in place of each attachment of another type."""
+    if isinstance(message, Reply) or not message.attachments:
+        return message
+    kept = tuple(each for each in message.attachments if each.media_type in media_types)
+    others = [each for each in message.attachments if each.media_type not in media_types]
+    if isinstance(message, ToolResult):
+        content = wording.with_attachment_notes(message.content, others)
+        return replace(message, content=content, attachments=kept)
+    return UserMessage(wording.with_attachment_notes(message.text, others), kept)
 
 
 def _messages(turn: RunNode, definition: str, model: str | None, stale: int) -> list[Message]:
@@ -98,8 +112,9 @@ def _messages(turn: RunNode, definition: str, model: str | None, stale: int) -> 
 
 
 def _clipped(message: Message, length: int) -> Message:
-    if isinstance(message, ToolResult) and len(message.content) > length:
-        return replace(message, content=wording.clipped(message.content, length))
+    if isinstance(message, ToolResult) and size_of(message) > length:
+        content = wording.with_attachment_notes(message.content, message.attachments)
+        return replace(message, content=wording.clipped(content, length), attachments=())
     return message
 
 

@@ -11,6 +11,7 @@ from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.journal.summary import error_kind
 from purra_interaction.domain.journal.to_requests import request_view
+from purra_interaction.domain.types.attachments import AttachmentInfo
 from purra_interaction.domain.types.events import (
     BudgetWarning,
     Event,
@@ -48,6 +49,8 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
         "run_id": run.id,
         "agent_path": tuple(run.path),
     }
+    if isinstance(entry, e.RunBegun | e.Finished) and entry.attachments:
+        base["attachments"] = tuple(AttachmentInfo(**each) for each in entry.attachments)
     match entry:
         case e.RunBegun():
             return RunStarted(entry.prompt, entry.mode, entry.call or None, entry.queued, **base)

@@ -4,10 +4,11 @@ Most are stored in an entry, so changing one affects only new runs. Those at the
 are not: see the note there.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.domain.journal.entries import Cause, Compacted, StatusMoved, ToolInterrupted
+from purra_interaction.domain.types.attachments import Attachment
 
 BLANK_REPLY = "[System note: your last reply was empty. Carry on, or give your final answer.]"
 OUTPUT_ACCEPTED = "Accepted."
@@ -180,3 +181,9 @@ def compacted(entry: Compacted) -> str:
     if entry.task:
         parts.append(f"[The user's message at that time.]\n{entry.task}")
     return "\n\n".join(parts)
+
+
+def with_attachment_notes(text: str, attachments: Iterable[Attachment]) -> str:
+    """The text, and a note in place of each attachment that the model does not get."""
+    notes = (f"[{each.media_type}, which cannot be shown]" for each in attachments)
+    return "\n".join(filter(None, [text, *notes]))

@@ -21,7 +21,7 @@ from typing import Any
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
-from purra_interaction.domain.journal.history import Window, size_of, window
+from purra_interaction.domain.journal.history import Window, keeping_only, size_of, window
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.rules.spending import CHARACTERS_PER_TOKEN
 from purra_interaction.domain.types.messages import Message, Reply, ToolResult
@@ -56,7 +56,7 @@ def next_step(
         if limit < _SMALLEST_LIMIT:
             return None
         length = min(max(limit // 4, _CLIP_RANGE[0]), _CLIP_RANGE[1])
-        if any(isinstance(m, ToolResult) and len(m.content) > length for m in shown.messages()):
+        if any(isinstance(m, ToolResult) and size_of(m) > length for m in shown.messages()):
             return e.Clipped(length, limit, run=run.key)
     bounds = [(limit // 2, limit * 3 // 2)] if limit and (outgrown or size > limit) else []
     if settings and outgrown:
@@ -97,7 +97,7 @@ def transcript(shown: Window, start: Start, most: int) -> str:
     for place, message in _numbered(shown):
         if place == start:
             break
-        parts.append(wording.clipped(_as_text(message), most // 4))
+        parts.append(wording.clipped(_as_text(keeping_only((), message)), most // 4))
     return wording.clipped("\n\n".join(parts), most)
 
 

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.questions.question import Question
+from purra_interaction.domain.types.attachments import AttachmentInfo
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
 from purra_interaction.domain.types.runs import PlanStep, Preset
@@ -38,6 +39,7 @@ class RunStarted(Event):
     mode: str
     parent_call_id: str | None
     queued: bool = False
+    attachments: tuple[AttachmentInfo, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,6 +128,7 @@ class ToolFinished(Event):
     content: str
     is_error: bool
     duration: timedelta | None
+    attachments: tuple[AttachmentInfo, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

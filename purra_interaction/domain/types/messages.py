@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from purra_interaction.base.jsontext import Json, loads_exact
+from purra_interaction.domain.types.attachments import Attachment
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,6 +59,7 @@ class UserMessage:
     """A prompt."""
 
     text: str
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,9 +114,14 @@ class ToolResult:
     name: str
     content: str
     is_error: bool = False
+    attachments: tuple[Attachment, ...] = ()
 
 
 Message = UserMessage | Reply | ToolResult
+
+
+def attachments_of(message: Message) -> tuple[Attachment, ...]:
+    return () if isinstance(message, Reply) else message.attachments
 
 
 @dataclass(frozen=True, slots=True)

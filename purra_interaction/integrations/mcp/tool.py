@@ -1,6 +1,8 @@
 """A server's tool as one of ours: what a person is asked about a call, and what the model hears."""
 
 import re
+from base64 import b64decode
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import replace
 
@@ -12,6 +14,7 @@ from purra_interaction.base.jsontext import Json, digest, dumps
 from purra_interaction.base.times import seconds
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.review import Review
+from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 from purra_interaction.integrations.mcp import schemas
 from purra_interaction.integrations.mcp.addresses import Address
@@ -55,7 +58,9 @@ class McpTool(ActingTool):
             raise ValueError(faults)
         return self.policy.review(arguments, deepcopy)
 
-    async def act(self, arguments: Json, context: ToolContext) -> str | Ask:
+    async def act(
+        self, arguments: Json, context: ToolContext
+    ) -> str | list[str | Attachment] | Ask:
         progress = Progress.model_validate(context.state or {})
         try:
             if context.outcome and (again := self._take_answer(progress, context)):
@@ -72,10 +77,11 @@ class McpTool(ActingTool):
             raise RuntimeError(
                 f"Not finished: the server's question cannot be put to a person. {error} {_STANDS}"
             ) from None
-        text = (_UNUSED if progress.last_answer_is_unused else "") + _text(result)
+        text, attachments = _content(result)
+        text = (_UNUSED if progress.last_answer_is_unused else "") + text
         if result.is_error:
             raise RuntimeError(text)
-        return text
+        return [text, *attachments] if attachments else text
 
     async def _send(self, arguments: Json, progress: Progress) -> types.CallToolResult:
         attempt = Attempt(self._their_name, arguments, progress, self._timeout)
@@ -141,16 +147,23 @@ def safe_name(name: str) -> str:
     return plain if len(plain) <= 64 else f"{plain[:55]}_{digest(name)[:8]}"
 
 
-def _text(result: types.CallToolResult) -> str:
+def _content(result: types.CallToolResult) -> tuple[str, list[Attachment]]:
     if not result.content and result.structured_content is not None:
-        return dumps(result.structured_content)
-    return "\n".join(map(_block, result.content))
+        return dumps(result.structured_content), []
+    parts = [_block(block, may_attach=not result.is_error) for block in result.content]
+    text = "\n".join(part for part in parts if isinstance(part, str))
+    return text, [part for part in parts if isinstance(part, Attachment)]
 
 
-def _block(block: types.ContentBlock) -> str:
+def _block(block: types.ContentBlock, may_attach: bool) -> str | Attachment:
     part = block.resource if isinstance(block, types.EmbeddedResource) else block
     if isinstance(part, types.TextContent | types.TextResourceContents):
         return part.text
     if isinstance(part, types.ResourceLink):
         return f"[A link to {part.name}: {part.uri}]"
+    if may_attach:
+        encoded = part.blob if isinstance(part, types.BlobResourceContents) else part.data
+        # The tool has run, so a part that is unusable must not cost the rest of its result.
+        with suppress(ValueError, InvalidArgument, LimitExceeded):
+            return Attachment(b64decode(encoded), part.mime_type or "")
     return f"[{part.mime_type or 'Binary data'}, which cannot be shown]"

@@ -11,11 +11,12 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.rules.review import Review
+from purra_interaction.domain.types.attachments import Attachment, references
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Pricing
 from purra_interaction.domain.types.runs import Mode, Preset
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.runtime.model import Model
+from purra_interaction.runtime.model import Model, media_types_of
 from purra_interaction.runtime.tools.builtin import (
     PLANNING,
     CompleteStep,
@@ -102,6 +103,17 @@ class AgentSpec:
     def begin(self, prompt: str, mode: str) -> RunBegun:
         preset = [self.preset.id, self.preset.revision]
         return RunBegun(preset, self.definition(mode).id, limits.check_text("prompt", prompt), mode)
+
+    def attach(self, begun: RunBegun, attachments: tuple[Attachment, ...]) -> None:
+        """Add a prompt's attachments to its entry, unless the model cannot take them."""
+        taken = media_types_of(self.model)
+        for each in attachments:
+            if each.media_type not in taken:
+                raise InvalidArgument(
+                    f"The model {self.model.name} cannot take {each.media_type}. It takes "
+                    f"{', '.join(sorted(taken)) or 'only text'}. Convert it, or use another model."
+                )
+        begun.attachments = references(attachments)
 
     @property
     def makes_deps(self) -> bool:

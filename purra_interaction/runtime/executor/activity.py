@@ -10,6 +10,7 @@ from purra_interaction.concurrency import tasks
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
+from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.tracing import Trace
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.operations.leases import Snapshot
@@ -18,8 +19,10 @@ from purra_interaction.storage.operations.leases import Snapshot
 class ExecutionContext:
     """What the activities of one execution share."""
 
-    def __init__(self, agents: TreeAgents, watch: Watch, snapshot: Snapshot) -> None:
-        self.agents, self.watch = agents, watch
+    def __init__(
+        self, backend: Backend, agents: TreeAgents, watch: Watch, snapshot: Snapshot
+    ) -> None:
+        self.backend, self.agents, self.watch = backend, agents, watch
         self.trace = Trace()
         self.scope, agents.earlier = snapshot.root.scope, snapshot.earlier
         self.context = snapshot.tree.root.begun.context

@@ -18,14 +18,28 @@ from purra_interaction.concurrency.interruptions import pass_on_interruption
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.fold import Draft
-from purra_interaction.domain.journal.history import window
+from purra_interaction.domain.journal.history import keeping_only, window
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.rules import compaction, spending
 from purra_interaction.domain.rules.retries import TRANSIENT
-from purra_interaction.domain.types.messages import Reply, ToolCall, Usage, UserMessage, dollars
-from purra_interaction.errors import ErrorKind, InvalidArgument, LimitExceeded, ModelError
+from purra_interaction.domain.types.messages import (
+    Reply,
+    ToolCall,
+    Usage,
+    UserMessage,
+    attachments_of,
+    dollars,
+)
+from purra_interaction.errors import (
+    ErrorKind,
+    InvalidArgument,
+    LimitExceeded,
+    ModelError,
+    StorageError,
+    UnreadableData,
+)
 from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
-from purra_interaction.runtime.model import ModelRequest
+from purra_interaction.runtime.model import ModelRequest, media_types_of
 from purra_interaction.runtime.watcher import Watch
 
 _BACK_OFF = 0.25  # seconds before a dropped call is made again, for each drop in a row
@@ -64,7 +78,7 @@ class ModelActivity(Activity):
             with self.execution.trace.model_call(
                 self._run, self._model.name, self._request
             ) as note:
-                reply = _storable(await self._model.reply(self._request))
+                reply = _storable(await self._model.reply(await self._loaded_request()))
                 usage = self._spent(reply)
                 self.reply, self._usage = reply, usage
                 note(reply)
@@ -75,6 +89,19 @@ class ModelActivity(Activity):
             if self._is_dropped():
                 asked = min((_retry_after(error) or 0) / SECOND, _LONGEST_WAIT)
                 await anyio.sleep(max(_BACK_OFF + self._pause, asked))
+
+    async def _loaded_request(self) -> ModelRequest:
+        """The request with the attachments that the model takes, and notes for the others."""
+        request, taken = self._request, media_types_of(self._model)
+        if not any(map(attachments_of, request.messages)):
+            return request
+        messages = [keeping_only(taken, message) for message in request.messages]
+        try:
+            loaded = await self.execution.backend.with_attachments(messages)
+        except StorageError as error:
+            passing = not isinstance(error, UnreadableData)
+            raise ModelError(f"An attachment was not read. {error}", retryable=passing) from error
+        return replace(request, messages=loaded)
 
     def report(self, draft: Draft) -> None:
         run = draft.tree.in_flight[self.start_seq]

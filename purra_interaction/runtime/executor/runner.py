@@ -60,7 +60,7 @@ class Runner:
         self.backend, self.agents, self.tree, self.lease = backend, agents, snapshot.tree, lease
         self.root = snapshot.root  # as last read or written
         self.watch = Watch(lease.root_id, snapshot.tree.seq)
-        self.execution = ExecutionContext(agents, self.watch, snapshot)
+        self.execution = ExecutionContext(backend, agents, self.watch, snapshot)
         self.activities: dict[int, Activity] = {}
         self.draining = False
         self.writing: Future[Root] | None = None

@@ -17,10 +17,11 @@ from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.state import CallNode
 from purra_interaction.domain.questions.question import Ask
 from purra_interaction.domain.rules import decide
+from purra_interaction.domain.types.attachments import Attachment, references
 from purra_interaction.errors import OutcomeUnknown, UserInputRequired
 from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
 from purra_interaction.runtime.executor.transport_errors import request_may_have_arrived
-from purra_interaction.runtime.tools.results import content
+from purra_interaction.runtime.tools.results import text_and_attachments
 from purra_interaction.runtime.tools.tool import ActingTool, ToolContext
 
 _ERROR_LENGTH = 10_000
@@ -37,13 +38,15 @@ class ToolActivity(Activity):
         assert isinstance(tool, ActingTool)
         self._tool, self._tree, self._call = tool, tree, call
         self._outcome: e.Entry = self._interrupted("unstarted")
+        self._attachments: tuple[Attachment, ...] = ()
 
     def report(self, draft: Draft) -> None:
         if self.ended:
             draft.add(self._outcome)
+            draft.attachments += self._attachments
 
     def size(self) -> int:
-        return len(repr(self._outcome))
+        return len(repr(self._outcome)) + sum(len(each.data) for each in self._attachments)
 
     def report_too_large(self, draft: Draft) -> None:
         draft.add(self._error(wording.unavailable(wording.NO_ROOM)))
@@ -103,7 +106,10 @@ class ToolActivity(Activity):
         call = self._call
         try:
             if not isinstance(value, Ask):
-                return decide.result(call, content(value), is_error=False)
+                text, self._attachments = text_and_attachments(value)
+                finished = decide.result(call, text, is_error=False)
+                finished.attachments = references(self._attachments)
+                return finished
             questions = [question.to_json() for question in value.questions]
             expires_in = span("expires_in", value.expires_in)
             return e.Asked(call.id, questions, deepcopy(value.state), expires_in, run=call.run.key)

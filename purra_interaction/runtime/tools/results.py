@@ -12,9 +12,20 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from purra_interaction.base import limits
+from purra_interaction.domain.types.attachments import Attachment, split
 
 _SCALARS = (str, int, float, type(None))
 _LISTS = (list, tuple, set, frozenset, deque, UserList, MappingView)
+
+
+def text_and_attachments(value: object) -> tuple[str, tuple[Attachment, ...]]:
+    parts = value if isinstance(value, list | tuple) else [value]
+    if not any(isinstance(part, Attachment) for part in parts):
+        return content(value), ()
+    text, attachments = split(
+        "result", [p if isinstance(p, Attachment) else content(p) for p in parts]
+    )
+    return content(text), attachments
 
 
 def content(value: object) -> str:
@@ -31,6 +42,8 @@ def _data(value: Any, depth: int = 0) -> Any:
         raise ValueError(f"it is nested more than {limits.JSON_DEPTH} deep")
     if isinstance(value, Iterator):  # it may be an open file, or never end
         raise ValueError(f"a {type(value).__name__} is not data: return a list or a string")
+    if isinstance(value, Attachment):
+        raise ValueError("an attachment is nested in it: return [text, attachment]")
     if isinstance(value, Enum):
         return _data(value.value, depth)
     if (fields := _fields(value)) is not None:

@@ -79,7 +79,7 @@ def _pages(tx: Tx) -> Iterator[tuple[sa.Table, list[Row]]]:
 @cache
 def _selects(table: sa.Table) -> tuple[Query[Row], Query[Row]]:
     key = list(table.primary_key)
-    first = table.select().order_by(*key).limit(_PAGE)
+    first = table.select().order_by(*key).limit(1 if table is tables.attachments else _PAGE)
     last = sa.tuple_(*(param(column.name, type_=column.type) for column in key))
     return Query(first), Query(first.where(sa.tuple_(*key) > last))
 

@@ -29,7 +29,7 @@ from purra_interaction.storage.engine.query import (
     unless_locked,
     update,
 )
-from purra_interaction.storage.records import grants, journal, rows, runs
+from purra_interaction.storage.records import attachments, grants, journal, rows, runs
 from purra_interaction.storage.records.rows import Root, Scope
 
 _c = tables.runs.c
@@ -134,6 +134,7 @@ def commit(
             raise Outdated
     for definition in sorted(definitions, key=lambda definition: definition.id):
         runs.define(tx, definition)
+    attachments.keep(tx, after, draft.attachments)
     journal.record(tx, after, draft.entries, draft.now, draft.tree)
     return after
 

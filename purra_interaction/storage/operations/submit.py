@@ -8,11 +8,12 @@ from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.history import Earlier
 from purra_interaction.domain.rules.control import refuse_busy
+from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.budgets import Budgets, to_stored
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import timers
 from purra_interaction.storage.operations.leases import Snapshot
-from purra_interaction.storage.records import journal, keys, requests, runs
+from purra_interaction.storage.records import attachments, journal, keys, requests, runs
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +25,7 @@ class Submission:
     definition: Definition
     key: str | None
     conversation: str | None
+    attachments: tuple[Attachment, ...] = ()
 
 
 def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
@@ -32,13 +34,14 @@ def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
     A new run with no earlier turns also comes with its snapshot, which saves its executor a read.
     """
     if new.key is not None:
-        run_id = keys.use(tx, new.scope, "run", new.key, digest(new.begun.prompt), new.run_id)
+        run_id = keys.use(tx, new.scope, "run", new.key, _digest(new.begun), new.run_id)
         if run_id != new.run_id:
             return run_id, None
     turn = None if new.conversation is None else _next_turn(tx, new.scope, new.conversation)
     runs.define(tx, new.definition)
     begun = replace(new.begun, limits=to_stored(new.budgets, tx.now))
     root = runs.insert_root(tx, new.run_id, new.scope, begun, tx.now, new.conversation, turn)
+    attachments.keep(tx, root, new.attachments)
     tree = Tree(new.run_id)
     tree.apply(begun, tx.now)
     root = journal.append(tx, root, [begun], tx.now, tree)
@@ -48,6 +51,11 @@ def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
     return new.run_id, Snapshot(
         root, tree, Earlier(), {}, free=True, owner_may_live=True, lapsed={}
     )
+
+
+def _digest(begun: RunBegun) -> str:
+    """What a key stands for. With no attachments, it must stay as the first release stored it."""
+    return digest([begun.prompt, begun.attachments] if begun.attachments else begun.prompt)
 
 
 def _next_turn(tx: Tx, scope: str, conversation: str) -> int:

@@ -15,7 +15,7 @@ from purra_interaction.domain.types.states import ENDED, RequestState
 from purra_interaction.errors import NotFound
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, param, select
-from purra_interaction.storage.records import journal, rows, runs
+from purra_interaction.storage.records import attachments, journal, rows, runs
 from purra_interaction.storage.records.rows import RequestRow, Root, RunRow
 
 _runs, _requests = tables.runs, tables.requests
@@ -48,10 +48,10 @@ def faults(tx: Tx, id: str) -> list[str]:
 
 
 def damaged_rows(tx: Tx) -> list[str]:
-    """Name each row with a value that does not fit its column. `faults` reads the journals."""
+    """Name each row with a value that does not fit its column. `faults` reads the large ones."""
     found = []
     for table in tables.metadata.sorted_tables:
-        if table is not tables.journal:
+        if table not in (tables.journal, tables.attachments):
             names = {column.name for column in table.primary_key} | {"id"}
             for row, damaged in Query[tuple[object, ...]](table.select()).only_damaged(tx):
                 pairs = zip(table.c, row, strict=True)
@@ -77,6 +77,21 @@ def _faults(tx: Tx, root: Root) -> Iterator[str]:
         yield "earlier turns of its conversation are missing"
     yield from _run_faults(tx, root, tree)
     yield from _request_faults(tx, root)
+    yield from _attachment_faults(tx, root)
+
+
+def _attachment_faults(tx: Tx, root: Root) -> Iterator[str]:
+    referred = {
+        reference["digest"]
+        for entry, _ in journal.read(tx, root)
+        if isinstance(entry, e.RunBegun | e.Finished)
+        for reference in entry.attachments or ()
+    }
+    for digest in sorted(referred):
+        if attachments.find(tx, root.id, digest) is None:
+            yield f"attachment {digest} is missing"
+    for digest in sorted(attachments.digests(tx, root) - referred):
+        yield f"attachment {digest} is not in the journal"
 
 
 def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:

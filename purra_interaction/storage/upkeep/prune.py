@@ -42,12 +42,13 @@ _DELETE_ASK = [
 ]
 
 
-def _size_of(text: sa.Column[str], key: sa.Column[Any]) -> Query[int]:
+def _size_of(text: sa.Column[Any], key: sa.Column[Any]) -> Query[int]:
     size = sa.func.coalesce(sa.func.sum(sa.func.length(text)), 0)
     return Query(sa.select(size).where(key == param("key")), scalar)
 
 
 _JOURNAL_SIZE = _size_of(tables.journal.c.body, tables.journal.c.root)
+_ATTACHMENTS_SIZE = _size_of(tables.attachments.c.data, tables.attachments.c.root)
 _CHECKPOINT_SIZE = _size_of(tables.asks.c.checkpoint, tables.asks.c.request_id)
 _QUESTIONS_SIZE = _size_of(_requests.c.body, _requests.c.id)
 
@@ -90,7 +91,7 @@ def _prunable(tx: Tx, ids: list[str], before: int) -> Iterator[tuple[int, Root |
 
 def _size(tx: Tx, item: Root | str) -> int:
     if isinstance(item, Root):
-        return _JOURNAL_SIZE.all(tx, key=item.num)[0]
+        return _JOURNAL_SIZE.all(tx, key=item.num)[0] + _ATTACHMENTS_SIZE.all(tx, key=item.num)[0]
     return _CHECKPOINT_SIZE.all(tx, key=item)[0] + _QUESTIONS_SIZE.all(tx, key=item)[0]
 
 

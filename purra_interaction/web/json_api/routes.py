@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, Header, Query
+from fastapi import APIRouter, Depends, FastAPI, Header, Path, Query
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field
 from starlette.requests import Request as Http
@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from purra_interaction.admin.access import Filter, PersonView
 from purra_interaction.base.jsontext import Json, dumps, loads_strict
+from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import Verb
@@ -174,6 +175,22 @@ async def events(
 ) -> Response:
     """The tree's events as server-sent events, through every wait, until the run ends."""
     return await sse.events(http, view, id, after if last is None else last)
+
+
+@router.get(
+    "/runs/{id}/attachments/{digest}",
+    response_class=Response,
+    responses={200: {"content": {media_type: {} for media_type in MEDIA_TYPES}}},
+)
+async def get_attachment(
+    view: TheView, id: str, digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
+) -> Response:
+    """An attachment of the run's tree, as a download. Its events give the digest."""
+    found = await view.attachment(id, digest)
+    # Never inline: a PDF can hold scripts, and must not open in the inbox's origin.
+    name = f"{digest[:12]}.{found.media_type.partition('/')[2]}"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(found.data, media_type=found.media_type, headers=headers)
 
 
 @router.get("/grants", response_model=list[Grant])

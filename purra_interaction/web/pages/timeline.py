@@ -7,6 +7,7 @@ from typing import ClassVar
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types import events as e
+from purra_interaction.domain.types.attachments import AttachmentInfo
 from purra_interaction.domain.types.runs import PlanStep
 from purra_interaction.domain.types.states import ENDED
 from purra_interaction.presentation import formatting
@@ -70,6 +71,7 @@ class CallStep:
     started_at: datetime | None = None
     took: timedelta | None = None
     output: str | None = None
+    attachments: tuple[AttachmentInfo, ...] = ()
     has_line: bool = True  # false where a question or a plan is shown in its place
     steps: list["RequestStep | RunSteps"] = field(default_factory=list)
 
@@ -82,6 +84,7 @@ class RunSteps:
     id: str
     agent: str
     prompt: str
+    attachments: tuple[AttachmentInfo, ...]
     status: str = "ready"
     plan: PlanVersion | None = None
     steps: list[TextStep | ValueStep | RequestStep | PlanVersion | StatusStep | CallStep] = field(
@@ -118,7 +121,9 @@ class Timeline:
 
     def _add(self, event: e.Event) -> None:
         if isinstance(event, e.RunStarted):
-            self._runs[event.run_id] = RunSteps(event.run_id, event.agent_path[-1], event.prompt)
+            self._runs[event.run_id] = RunSteps(
+                event.run_id, event.agent_path[-1], event.prompt, event.attachments
+            )
         run = self._runs[event.run_id]
         match event:
             case e.RunStarted(parent_call_id=str(call_id)):
@@ -176,7 +181,7 @@ class Timeline:
     def _finish(self, call: CallStep, event: e.ToolFinished) -> None:
         # Time only the last attempt: `duration` also includes earlier waits for a person.
         call.took = event.at - call.started_at if call.started_at else None
-        call.output = event.content
+        call.output, call.attachments = event.content, event.attachments
         if not event.is_error:
             call.status = "done"
         elif call.status != "denied":
