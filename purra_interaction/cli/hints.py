@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.lookups import run_events, run_info, waiting_requests
+from purra_interaction.cli.output.terminal import one_line
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.errors import BudgetExceeded, DeadlineExceeded
@@ -38,6 +39,8 @@ def to_go_on(
     if run_id is None:
         return []
     info = run_info(store, run_id)
+    if info.blocked:
+        return to_unblock(cli, info)
     if info.retry_at:
         return [
             f"The run is parked, and a worker tries it again at {when(info.retry_at)}.",
@@ -59,6 +62,14 @@ def to_go_on(
         return [f"Run {run_id} still waits.", *waiting]
     then = [f"Then: {cli.hint('resume', app, run_id)}"] if app else []
     return [*waiting, f"To go on: {to_continue(cli, info)}", *then]
+
+
+def to_unblock(cli: Invocation, info: RunInfo) -> list[str]:
+    return [
+        f"The run is blocked: no worker can continue it. {one_line(info.reason or '')}",
+        f"To see what your code lacks: {cli.hint('check', 'APP')}",
+        f"To move the run to that code: {cli.hint('move', 'APP')}",
+    ]
 
 
 def to_continue(cli: Invocation, info: RunInfo) -> str:

@@ -11,7 +11,7 @@ import typer
 
 from purra_interaction.admin.inspect import feed_of, name_of, resolve
 from purra_interaction.api.run import Run
-from purra_interaction.cli import exits, lookups
+from purra_interaction.cli import exits, hints, lookups
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import AnyId
 from purra_interaction.cli.output.events import EventFormatter
@@ -34,6 +34,9 @@ def list_runs(
     conversation: Annotated[
         str | None, typer.Option(metavar="NAME", help="Only the turns of this conversation.")
     ] = None,
+    blocked: Annotated[
+        bool, typer.Option("--blocked", help="Only those that no worker can continue.")
+    ] = False,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The newest N.")] = None,
 ) -> None:
     """List runs, oldest first."""
@@ -42,15 +45,22 @@ def list_runs(
     store = cli.open()
     parent = None if parent is None else resolve(store, parent, "run")
     page = partial(
-        store.sync.list_runs, status, conversation=conversation, parent=parent, newest_first=True
+        store.sync.list_runs,
+        status,
+        conversation=conversation,
+        parent=parent,
+        blocked=blocked or None,
+        newest_first=True,
     )
     runs, more = lookups.collect(page, limit)
     runs.reverse()
     cli.show(to_json(runs), lambda: run_table(runs) if runs else [])
+    if any(run.blocked for run in runs):
+        cli.advise(f"No worker can continue a blocked run. To see why: {cli.hint('show', 'RUN')}")
     if more:
         tell("There are older runs. Leave out --limit to see them all.")
     if not runs:
-        narrowed = status or parent or conversation or cli.scope
+        narrowed = status or parent or conversation or blocked or cli.scope
         cli.advise(f"No {'matching ' if narrowed else ''}runs in {name_of(store)}.")
 
 
@@ -76,6 +86,8 @@ def log(
             [event.to_json() for event in events],
             lambda: (line for event in events for line in formatter.lines(event)),
         )
+        if (info := run.sync.info()).blocked:
+            cli.advise(*hints.to_unblock(cli, info))
     return exits.DONE
 
 

@@ -35,6 +35,7 @@ def run_page(run: RunInfo, agent_path: Sequence[str], value: object) -> list[str
             ("Run", run.id),
             ("Status", _status(run)),
             ("Model", run.retry_at and formatting.outage_text(run.error_kind, run.retry_at)),
+            ("Next", formatting.BLOCKED_ADVICE if run.blocked else None),
             ("Reason", run.reason),
             ("Scope", run.scope),
             ("Agent", str(run.preset)),

@@ -32,6 +32,7 @@ class Runs(Paging):
     status: RunStatus | None = None
     conversation: str | None = None
     parent: str | None = Field(None, description="List this run's children.")
+    blocked: bool | None = Field(None, description="Whether no worker can continue it.")
     newest_first: bool = False
 
 

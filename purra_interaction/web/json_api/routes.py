@@ -114,7 +114,12 @@ async def cancel_request(view: TheView, id: str, body: inputs.Body | None = None
 async def list_runs(view: TheView, query: Annotated[inputs.Runs, Query()]) -> Response:
     """Root runs, oldest first."""
     only = Filter(
-        query.status, None, query.conversation or None, query.parent or None, query.newest_first
+        query.status,
+        None,
+        query.conversation or None,
+        query.parent or None,
+        query.newest_first,
+        blocked=query.blocked,
     )
     return _json(await view.narrowed(query.scope).runs(only, query.limit, query.after))
 
