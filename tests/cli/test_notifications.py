@@ -66,3 +66,15 @@ def test_slack_is_set_up_from_the_environment(purra, question, monkeypatch):
 def test_bad_usage_gets_one_line_that_shows_no_url(purra, arguments, cause):
     message = purra(*arguments).refusal(2)
     assert cause in message and TOKEN not in message
+
+
+def test_a_worker_sends_only_the_types_that_are_chosen(purra, question):
+    with serving(secret=None) as server:
+        chosen = (*WORK, "--slack", server.url, "--notify", "run.cancelled,run.completed")
+        purra(*chosen)
+        purra("cancel", question.run_id)
+        purra(*chosen)
+        assert "run.blocked" in purra(*chosen, "--notify", "run.done").refusal(2)
+    assert [post.json["text"] for post in server.posts] == [
+        f"A run was cancelled: {question.run_id}"
+    ]
