@@ -91,9 +91,13 @@ class WrongRequestKind(Conflict):
 
 
 class ConversationBusy(Conflict):
-    """An earlier turn of the conversation has not ended."""
+    """An earlier turn of the conversation has not ended. `run_id` is that turn's."""
 
     code = "conversation_busy"
+
+    def __init__(self, *args: object, run_id: str | None = None) -> None:
+        super().__init__(*args)
+        self.run_id = run_id
 
 
 class SubmitUncertain(Conflict):

@@ -36,6 +36,18 @@ def upgrade() -> None:
         ("purra_runs_by_scope_blocked", ["scope", "status", "num"]),
     ):
         op.create_index(name, "purra_runs", columns, sqlite_where=blocked, postgresql_where=blocked)
+    # Queued turns wait behind a conversation's one live turn.
+    op.add_column("purra_runs", sa.Column("queued", sa.SmallInteger()))
+    live = sa.text("conversation IS NOT NULL AND ended_at IS NULL AND queued IS NULL")
+    op.drop_index("purra_runs_one_live_turn", "purra_runs")
+    op.create_index(
+        "purra_runs_one_live_turn",
+        "purra_runs",
+        ["scope", "conversation"],
+        unique=True,
+        sqlite_where=live,
+        postgresql_where=live,
+    )
 
 
 def downgrade() -> None:

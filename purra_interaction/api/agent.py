@@ -13,7 +13,7 @@ from purra_interaction.domain.types.attachments import Attachment, split
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
-from purra_interaction.domain.types.runs import Mode, Preset, RunResult
+from purra_interaction.domain.types.runs import Mode, Preset, RunResult, WhenBusy
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.prices import list_price
 from purra_interaction.providers import adapted, model_from_name
@@ -130,6 +130,7 @@ class Agent:
         budgets: Budgets | None = None,
         context: Any = None,
         conversation: str | None = None,
+        when_busy: WhenBusy = "raise",
         mode: Mode | None = None,
         store: ClarificationStore | None = None,
     ) -> Run:
@@ -141,12 +142,14 @@ class Agent:
             budgets: For the run and all its children. By default, `Budgets()`.
             context: JSON that is stored with the run, and that tools get as `ctx.context`.
             conversation: Runs that share it see the earlier ones' messages, one run at a time.
+            when_busy: With `"queue"`, a turn of a busy conversation is stored, and can be executed
+                once those before it have ended.
             mode: Instead of the agent's.
             store: Instead of the agent's, such as `store.scoped(tenant)`.
 
         Raises:
             IdempotencyConflict: The key was used with another prompt.
-            ConversationBusy: The conversation's last turn has not ended.
+            ConversationBusy: An earlier turn has not ended, and `when_busy` is `"raise"`.
         """
         store = _store(store) or self.store
         if store is None:
@@ -160,6 +163,7 @@ class Agent:
             key = limits.check_name("key", key)
         if conversation is not None:
             conversation = limits.check_name("conversation id", conversation)
+        limits.check_one_of("when_busy", when_busy, get_args(WhenBusy))
         mode = _mode(mode or self._spec.mode)
         text, attached = split("prompt", prompt)
         begun = self._spec.begin(text, mode)
@@ -178,6 +182,7 @@ class Agent:
             key,
             conversation,
             attachments=attached,
+            when_busy=when_busy,
         )
         run_id, snapshot = await backend.write(lambda tx: submit(tx, new))
         return Run(backend, scope, run_id, self._spec, snapshot)
@@ -190,6 +195,7 @@ class Agent:
         budgets: Budgets | None = None,
         context: Any = None,
         conversation: str | None = None,
+        when_busy: WhenBusy = "raise",
         mode: Mode | None = None,
         store: ClarificationStore | None = None,
     ) -> RunResult:
@@ -200,6 +206,7 @@ class Agent:
             budgets=budgets,
             context=context,
             conversation=conversation,
+            when_busy=when_busy,
             mode=mode,
             store=store,
         )

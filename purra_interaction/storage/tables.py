@@ -93,6 +93,7 @@ runs = sa.Table(
     sa.Column("due_at", sa.BigInteger),  # the deadline, until the run ends
     _required("created_at", sa.BigInteger),
     sa.Column("ended_at", sa.BigInteger),
+    sa.Column("queued", sa.SmallInteger),  # 1 until a queued turn is dequeued, even if it ends
     _one_of("status", RUN, "purra_runs_status"),
     sa.CheckConstraint(
         "root IS NOT NULL OR (status IN ('ready', 'running')) = (runnable_at IS NOT NULL)",
@@ -116,7 +117,7 @@ runs = sa.Table(
     _partial(
         "purra_runs_one_live_turn",
         *("scope", "conversation"),
-        where="conversation IS NOT NULL AND ended_at IS NULL",
+        where="conversation IS NOT NULL AND ended_at IS NULL AND queued IS NULL",
         unique=True,
     ),
 )

@@ -19,7 +19,7 @@ from purra_interaction.cli.process.load_agent import load_agent
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.requests import Request
-from purra_interaction.domain.types.runs import Mode, RunInfo
+from purra_interaction.domain.types.runs import Mode, RunInfo, WhenBusy
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, RunError, UserInputRequired
 from purra_interaction.presentation import parsing
@@ -44,6 +44,9 @@ def run(
         str | None,
         typer.Option(metavar="NAME", help="Follow on from the earlier runs of this name."),
     ] = None,
+    when_busy: Annotated[
+        WhenBusy, typer.Option(help="Whether a busy conversation is an error, or the run waits.")
+    ] = "raise",
     attach: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE", help="An image or a PDF for the prompt. May be repeated."),
@@ -96,8 +99,16 @@ def run(
     if store.scope is ALL_SCOPES:
         store = store.scoped("default")
     submitted = agent.sync.submit(
-        parts, key=key, budgets=budgets, conversation=conversation, mode=mode, store=store
+        parts,
+        key=key,
+        budgets=budgets,
+        conversation=conversation,
+        when_busy=when_busy,
+        mode=mode,
+        store=store,
     )
+    if when_busy == "queue" and submitted.sync.info().queued:
+        cli.advise(f"{submitted.id} is queued until the earlier turns of its conversation end.")
     return _execute(cli, store, app, submitted)
 
 

@@ -160,7 +160,7 @@ def open_request(
 
 
 def refuse_busy(conversation: str, run_id: str, status: RunStatus, waiting: Sequence[str]) -> None:
-    """Raise unless a conversation's last turn has ended. `waiting` holds its requests' ids."""
+    """Raise unless a conversation's current turn has ended. `waiting` holds its requests' ids."""
     if status in ENDED:
         return
     if status == "stopped":
@@ -170,5 +170,6 @@ def refuse_busy(conversation: str, run_id: str, status: RunStatus, waiting: Sequ
     else:
         state = f"is {status}. Let it end"
     raise ConversationBusy(
-        f"Conversation {conversation!r} is busy: run {run_id} {state}, or cancel the run."
+        f"Conversation {conversation!r} is busy: run {run_id} {state}, or cancel the run.",
+        run_id=run_id,
     )

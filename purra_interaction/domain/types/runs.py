@@ -13,6 +13,7 @@ from purra_interaction.domain.types.views import View
 from purra_interaction.errors import ErrorKind
 
 Mode = Literal["reactive", "planned", "auto"]
+WhenBusy = Literal["raise", "queue"]
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,6 +10,7 @@ from purra_interaction.domain.rules import control, timers
 from purra_interaction.domain.types.budgets import Extension
 from purra_interaction.errors import Conflict, Damaged
 from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.operations import turns
 from purra_interaction.storage.records import journal, requests, rows, runs
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 
@@ -28,7 +29,9 @@ def change_tree(tx: Tx, root: Root, change: Callable[[Draft], None] = lambda dra
     timers.apply_timers(draft)
     change(draft)
     with rows.reading_stored(f"run {root.id}"):  # fails if a row disagrees with the journal
-        return journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
+        root = journal.append(tx, root, draft.entries, draft.now, draft.tree, **freed)
+    turns.start_next(tx, root)
+    return root
 
 
 def _spares_owner(tx: Tx, root: Root, change: Callable[[Draft], None]) -> bool:
@@ -55,6 +58,7 @@ def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
             reason = f"It was damaged, and was cancelled{who}. Its calls may have had their effect."
             runs.mark_cancelled(tx, root, reason)
             requests.cancel_pending(tx, root.id)
+            turns.start_next(tx, root._replace(status="cancelled"))
 
 
 def lock_damaged(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow]:
@@ -69,13 +73,18 @@ def stop(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
 
 
 def proceed(tx: Tx, scope: Scope, run_id: str, extend: Extension | None, by: str | None) -> None:
-    root = rows.root(tx, scope, run_id, lock=True)
+    root = rows.root(tx, scope, run_id)
     if run_id != root.id and (ended := rows.run(tx, scope, run_id).status):
         raise Conflict(
             f"Run {run_id} is a child that is {ended} for good: its parent gets that as a result. "
             f"Only its root, {root.id}, can proceed."
         )
-    last = root.conversation and runs.last_turn(tx, root.scope, root.conversation)
-    if last and last.id != root.id:
-        raise Conflict(f"Run {root.id} cannot proceed: its conversation has moved on to {last.id}.")
+    current = turns.lock_current(tx, root.scope, root.conversation) if root.conversation else None
+    if current and (current.turn or 0) > (root.turn or 0):
+        raise Conflict(
+            f"Run {root.id} cannot proceed: its conversation has moved on to {current.id}."
+        )
+    root = rows.root(tx, scope, run_id, lock=True)
     change_tree(tx, root, lambda draft: control.proceed(draft, extend, by))
+    if current and current.id != root.id:  # it is back in the queue, perhaps with nothing ahead
+        turns.start_next(tx, current)

@@ -29,6 +29,7 @@ from purra_interaction.storage.engine.query import (
     unless_locked,
     update,
 )
+from purra_interaction.storage.operations import turns
 from purra_interaction.storage.records import attachments, grants, journal, rows, runs
 from purra_interaction.storage.records.rows import Root, Scope
 
@@ -136,6 +137,7 @@ def commit(
         runs.define(tx, definition)
     attachments.keep(tx, after, draft.attachments)
     journal.record(tx, after, draft.entries, draft.now, draft.tree)
+    turns.start_next(tx, after)
     return after
 
 

@@ -10,8 +10,10 @@ from purra_interaction.domain.journal.history import Earlier
 from purra_interaction.domain.rules.control import refuse_busy
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.budgets import Budgets, to_stored
+from purra_interaction.domain.types.runs import WhenBusy
+from purra_interaction.domain.types.states import ENDED
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.operations import timers
+from purra_interaction.storage.operations import timers, turns
 from purra_interaction.storage.operations.leases import Snapshot
 from purra_interaction.storage.records import attachments, journal, keys, requests, runs
 
@@ -26,6 +28,7 @@ class Submission:
     key: str | None
     conversation: str | None
     attachments: tuple[Attachment, ...] = ()
+    when_busy: WhenBusy = "raise"
 
 
 def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
@@ -37,9 +40,11 @@ def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
         run_id = keys.use(tx, new.scope, "run", new.key, _digest(new.begun), new.run_id)
         if run_id != new.run_id:
             return run_id, None
-    turn = None if new.conversation is None else _next_turn(tx, new.scope, new.conversation)
+    turn, queued = None, False
+    if new.conversation is not None:
+        turn, queued = _next_turn(tx, new.scope, new.conversation, new.when_busy)
     runs.define(tx, new.definition)
-    begun = replace(new.begun, limits=to_stored(new.budgets, tx.now))
+    begun = replace(new.begun, limits=to_stored(new.budgets, tx.now), queued=queued)
     root = runs.insert_root(tx, new.run_id, new.scope, begun, tx.now, new.conversation, turn)
     attachments.keep(tx, root, new.attachments)
     tree = Tree(new.run_id)
@@ -58,11 +63,15 @@ def _digest(begun: RunBegun) -> str:
     return digest([begun.prompt, begun.attachments] if begun.attachments else begun.prompt)
 
 
-def _next_turn(tx: Tx, scope: str, conversation: str) -> int:
-    last = runs.last_turn(tx, scope, conversation, lock=True)
-    if last is None:
-        return 1
-    last = timers.apply_if_due(tx, last)
-    waiting = [row.id for row in requests.waiting(tx, last.id)]
-    refuse_busy(conversation, last.id, last.status, waiting)
-    return (last.turn or 0) + 1
+def _next_turn(tx: Tx, scope: str, conversation: str, when_busy: WhenBusy) -> tuple[int, bool]:
+    """The new turn's number, and whether it is queued."""
+    current = turns.lock_current(tx, scope, conversation)
+    if current and timers.apply_if_due(tx, current) != current:
+        current = runs.current_turn(tx, scope, conversation)  # its deadline may have dequeued one
+    if current is None:
+        return 1, False
+    if when_busy == "raise":
+        waiting = [row.id for row in requests.waiting(tx, current.id)]
+        refuse_busy(conversation, current.id, current.status, waiting)
+    last = runs.last_turn(tx, scope, conversation, lock=True) or current
+    return (last.turn or 0) + 1, current.status not in ENDED

@@ -33,7 +33,7 @@ _c = runs.c
 _BEGIN = ("id", "scope", "preset_id", "preset_revision", "definition", "title", "created_at")
 _blank = {"summary": "{}", "seq": 0, "fence": 0, "deaths": 0}
 _INSERT_ROOT = Query[int](
-    insert(runs, *_BEGIN, "conversation", "turn", "runnable_at", "due_at")
+    insert(runs, *_BEGIN, "conversation", "turn", "queued", "runnable_at", "due_at")
     .values(status="ready", **_blank)
     .returning(_c.num),
     scalar,
@@ -48,6 +48,12 @@ _turns = select(runs, Root).where(_c.scope == param("scope"), _c.conversation ==
 _TURNS = Query(_turns.where(_c.turn < param("before")).order_by(_c.turn), Root)
 _last_turn = _turns.order_by(_c.turn.desc()).limit(1)
 _LAST_TURN = {False: Query(_last_turn, Root), True: Query(_last_turn.with_for_update(), Root)}
+_current = _last_turn.where(_c.queued.is_(None))
+_CURRENT_TURN = {False: Query(_current, Root), True: Query(_current.with_for_update(), Root)}
+_later_live = _turns.where(_c.turn > param("after"), _c.ended_at.is_(None))
+_NEXT_LIVE_TURN = Query(_later_live.order_by(_c.turn).limit(1).with_for_update(), Root)
+_DEQUEUE = Query[None](update(runs, "num").values(queued=sa.null()))
+_RESCHEDULE = Query[None](update(runs, "num", "runnable_at").where(_c.runnable_at.is_not(None)))
 _ROOT = Query(select(runs, Root).where(_c.num == param("num")), Root)
 _CANCEL = Query[None](
     update(runs, "num", "fence", "blocked", "ended_at").values(
@@ -76,6 +82,7 @@ def insert_root(
 ) -> Root:
     due_at = (begun.limits or {}).get("deadline")
     values = {"conversation": conversation, "turn": turn, "runnable_at": tx.now, "due_at": due_at}
+    values["queued"] = 1 if begun.queued else None
     [num] = _INSERT_ROOT.all(tx, **_beginning(id, scope, begun, at), **values)
     return Root(num, id, scope, conversation, turn, "ready", 0, 0, None, tx.now, 0, due_at)
 
@@ -110,6 +117,22 @@ def count_roots(tx: Tx) -> int:
 def last_turn(tx: Tx, scope: str, conversation: str, lock: bool = False) -> Root | None:
     """A new turn is added only under the lock of the one before it."""
     return _LAST_TURN[lock].first(tx, scope=scope, name=conversation)
+
+
+def current_turn(tx: Tx, scope: str, conversation: str, lock: bool = False) -> Root | None:
+    """The latest turn that is not queued. It may have ended."""
+    return _CURRENT_TURN[lock].first(tx, scope=scope, name=conversation)
+
+
+def lock_next_live_turn(tx: Tx, root: Root) -> Root | None:
+    return _NEXT_LIVE_TURN.first(tx, scope=root.scope, name=root.conversation, after=root.turn)
+
+
+def mark_dequeued(tx: Tx, root: Root, damaged: bool = False) -> None:
+    """A damaged turn gets no entry, so it is made runnable here, for an executor to report."""
+    _DEQUEUE.run(tx, which=root.num)
+    if damaged:
+        _RESCHEDULE.run(tx, which=root.num, runnable_at=tx.now)
 
 
 @dataclass(frozen=True, slots=True)

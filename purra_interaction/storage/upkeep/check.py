@@ -23,6 +23,9 @@ _RUNS = Query(
     select(_runs, RunRow).where((_runs.c.num == param("num")) | (_runs.c.root == param("num"))),
     RunRow,
 )
+_QUEUED = Query[tuple[int]](
+    sa.select(_runs.c.num).where(_runs.c.num == param("num"), _runs.c.queued.is_not(None))
+)
 _of_root = _requests.c.root_id == param("id")
 _REQUESTS = Query(select(_requests, RequestRow).where(_of_root), RequestRow)
 _DUE = Query[tuple[str, int | None]](sa.select(_requests.c.id, _requests.c.due_at).where(_of_root))
@@ -75,6 +78,7 @@ def _faults(tx: Tx, root: Root) -> Iterator[str]:
         yield "its row has the wrong deadline"
     if root.turn and len(runs.earlier_turns(tx, root)) != root.turn - 1:
         yield "earlier turns of its conversation are missing"
+    yield from _turn_faults(tx, root, tree)
     yield from _run_faults(tx, root, tree)
     yield from _request_faults(tx, root)
     yield from _attachment_faults(tx, root)
@@ -92,6 +96,17 @@ def _attachment_faults(tx: Tx, root: Root) -> Iterator[str]:
             yield f"attachment {digest} is missing"
     for digest in sorted(attachments.digests(tx, root) - referred):
         yield f"attachment {digest} is not in the journal"
+
+
+def _turn_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
+    if root.conversation is None:
+        return
+    if bool(_QUEUED.all(tx, num=root.num)) != tree.queued:
+        yield "its row and its journal differ on whether it is queued"
+    elif tree.queued and root.status not in ENDED:
+        current = runs.current_turn(tx, root.scope, root.conversation)
+        if current is None or current.status in ENDED:
+            yield "it is queued behind no live turn"
 
 
 def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
