@@ -132,3 +132,12 @@ def test_a_conversation_sees_its_earlier_turns(purra, app):
     turns = [purra("run", spec, "Next", "--conversation", name).out for name in "aab"]
     assert turns == ["One.\n", "Two.\n", "One.\n"]
     assert len(purra("runs", "--conversation", "a", "--json").json) == 2
+
+
+def test_a_turn_of_a_busy_conversation_can_be_queued(purra, app, store):
+    agent = make_agent(None, Script())
+    agent.sync.submit("First", conversation="a", store=store)
+    queue = ("--conversation", "a", "--when-busy", "queue", "--deadline", "0.2s")
+    assert "deadline" in purra("run", app(agent), "Next", *queue).err
+    agent.sync.submit("Last", conversation="a", when_busy="queue", store=store)
+    assert "queued" in purra("runs").out
