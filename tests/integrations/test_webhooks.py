@@ -51,6 +51,7 @@ async def test_a_receiver_that_fails_at_first_gets_the_same_signed_notification_
     [request] = await store.list_pending()
     id = f"{request.id}_opened"
     data = {"id": id, "scope": "default", "request": store.public_view(request), "run": None}
+    data |= {"output": None, "value": None}
     body = {"type": "request.opened", "timestamp": request.created_at.isoformat(), "data": data}
     posts = [(post.path, post.headers["webhook-id"], post.verified()) for post in server.posts]
     assert posts == [(f"/{TOKEN}", id, body)] * 3
