@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import anyio
 
@@ -15,6 +15,7 @@ from purra_interaction.domain.types.events import Event
 from purra_interaction.domain.types.runs import RunInfo, RunResult
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE
 from purra_interaction.errors import InvalidArgument, WaitTimeout
+from purra_interaction.runtime.agents.move import move_tree
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.follow.feed import Feed
@@ -24,6 +25,9 @@ from purra_interaction.storage.operations import control, leases
 from purra_interaction.storage.operations.leases import Snapshot
 from purra_interaction.storage.records import rows
 from purra_interaction.storage.records.rows import Scope
+
+if TYPE_CHECKING:
+    from purra_interaction.api.agent import Agent
 
 
 class Run:
@@ -130,6 +134,22 @@ class Run:
     async def _loaded(self, result: RunResult) -> RunResult:
         return replace(result, messages=await self._backend.with_attachments(result.messages))
 
+    async def move_to(self, agent: "Agent", *, by: str | None = None) -> Self:
+        """Move the whole tree, at rest, to this agent: another revision, or today's code.
+
+        A call that would now run with a value that nobody was shown is asked again. It executes
+        nothing, and changes nothing if nothing differs. This handle then executes with `agent`.
+
+        Raises:
+            AgentMismatch: The preset's id differs, or a call that has started could not go on.
+            Conflict: The run is being executed, or has ended for good.
+        """
+        check_by(by)
+        spec = spec_of(agent)
+        await move_tree(self._backend, self._scope, self.id, spec, by)
+        self._spec, self._seen = spec, []
+        return self
+
     async def _execute(self) -> tuple[Snapshot, BaseException | None]:
         seen = self._seen.pop() if self._seen else None
         return await wait_for_rest(self._backend, self._scope, self.id, self._spec, seen)
@@ -156,3 +176,10 @@ class SyncRun(Blocking):
     cancel = blocking(Run.cancel)
     stop = blocking(Run.stop)
     proceed = blocking(Run.proceed)
+    move_to = blocking(Run.move_to)
+
+
+def spec_of(agent: "Agent") -> AgentSpec:
+    if not isinstance(getattr(agent, "_spec", None), AgentSpec):
+        raise InvalidArgument(f"`agent` must be an Agent, not {type(agent).__name__}.")
+    return agent._spec

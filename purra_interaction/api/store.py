@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
 
 import anyio
 
-from purra_interaction.api.run import Run
+from purra_interaction.api.run import Run, spec_of
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import SECOND, Duration, span
@@ -29,7 +29,6 @@ from purra_interaction.domain.types.states import (
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
 from purra_interaction.runtime.agents.compatibility import check_can_continue
-from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.tools.builtin import ask_user
@@ -266,7 +265,7 @@ class ClarificationStore:
             AgentMismatch: This agent cannot continue that run. Nothing is used up.
             WrongRequestKind: The request came from `ask`, and has no run.
         """
-        spec = _spec_of(agent)
+        spec = spec_of(agent)
 
         def load(tx: Tx) -> leases.Snapshot:
             root_id = rows.request(tx, self._scope, id).root_id
@@ -283,7 +282,7 @@ class ClarificationStore:
     async def get_run(self, run_id: str, agent: "Agent | None" = None) -> Run:
         """A handle on a run. With the root's `agent`, it can execute the run too."""
         await self._backend.read(lambda tx: rows.run(tx, self._scope, run_id, salvage=True))
-        return Run(self._backend, self._scope, run_id, None if agent is None else _spec_of(agent))
+        return Run(self._backend, self._scope, run_id, None if agent is None else spec_of(agent))
 
     async def list_runs(
         self,
@@ -394,12 +393,6 @@ class SyncStore(Blocking):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _spec_of(agent: "Agent") -> AgentSpec:
-    if not isinstance(getattr(agent, "_spec", None), AgentSpec):
-        raise InvalidArgument(f"`agent` must be an Agent, not {type(agent).__name__}.")
-    return agent._spec
 
 
 def _scope(scope: str | AllScopes) -> str | None:

@@ -31,6 +31,8 @@ COMMANDS = {
     "serve": "serve.serve",
     "stop": "control.stop",
     "continue": "control.proceed",
+    "check": "deploys.check",
+    "move": "deploys.move",
     "runs": "runs.list_runs",
     "log": "runs.log",
     "db upgrade": "db.upgrade",

@@ -34,7 +34,7 @@ CONCURRENCY, GRACE = 16, "30s"
 HAND_BACK_TIME = 5.0  # seconds, to store that the leases are released
 
 
-def open_for(cli: Invocation, agents: list[Agent]) -> ClarificationStore:
+def open_for(cli: Invocation, agents: list[Agent], create: bool = True) -> ClarificationStore:
     """The store that a worker for these agents serves."""
     own = {identity_of(agent.store): agent.store for agent in agents if agent.store}
     if len(own) > 1 and cli.location is None:
@@ -42,7 +42,7 @@ def open_for(cli: Invocation, agents: list[Agent]) -> ClarificationStore:
             f"The agents use different databases ({', '.join(own)}). "
             "Start a worker for each, or name one with --db."
         )
-    return cli.open(create=True, like=next(iter(own.values()), None), scope=ALL_SCOPES)
+    return cli.open(create=create, like=next(iter(own.values()), None), scope=ALL_SCOPES)
 
 
 def grace_of(typed: str) -> float:

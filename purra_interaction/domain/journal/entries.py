@@ -271,7 +271,7 @@ class Dequeued(Entry):
 class PresetMoved(Entry):
     """The run goes on under another preset revision or definition.
 
-    The calls in `review_again` lose their approval and their request, and are reviewed as if new.
+    The calls in `review_again` lose their approval and their request, and need a new approval.
     """
 
     preset: list[str]

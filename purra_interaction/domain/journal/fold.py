@@ -151,7 +151,8 @@ class Tree:
         run = self.runs[entry.run]
         run.preset, run.definition = entry.preset, entry.definition
         for call in map(self.calls.__getitem__, entry.review_again or ()):
-            call.approved, call.request = False, None
+            self.requests_made -= call.approved  # the new request counts in place of the old
+            call.approved, call.request, call.needs_new_approval = False, None, True
 
     def _planned(self, entry: e.Planned) -> None:
         run = self.runs[entry.run]

@@ -82,6 +82,7 @@ class CallNode:
     # What may run. An approval holds for every later attempt.
     arguments: Json | None = None  # validated; None until it is shown to a person or started
     approved: bool = False
+    needs_new_approval: bool = False  # a move changed it, so no rule or grant may let it through
     edited: bool = False  # `arguments` are a person's, not the model's
 
     # Its attempts.

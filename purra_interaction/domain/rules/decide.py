@@ -177,6 +177,8 @@ class _Pass(ModelStep):
         if call.approved:
             # A validator may reorder a list in a person's edit, and nobody has seen that order.
             return None if reordered(call.arguments, review.arguments) else "approval"
+        if call.needs_new_approval:
+            return None
         if not review.gated:
             return ""
         if "run" in review.can_remember and call.name in call.run.allowed:
@@ -196,17 +198,7 @@ class _Pass(ModelStep):
         if (denials := sum(earlier.denied for earlier in repeats)) >= MOST_DENIALS:
             self.finish(call, wording.denied_again(denials), is_error=True)
         elif self.may("max_requests"):
-            shown = {
-                "name": call.name,
-                "arguments": review.arguments,
-                "risk": review.risk,
-                "reason": _reply(call).text[-_REASON_LENGTH:],
-                "can_remember": list(review.can_remember),
-                "idempotency_key": call.idempotency_key,
-                **({"repeats": len(repeats)} if repeats else {}),
-            }
-            timeout = self.context.spec(call.run).request_timeout
-            control.open_request(self.draft, "approval", {"call": shown}, call, timeout)
+            open_approval(self.draft, call, review, self.context.spec(call.run).request_timeout)
 
     def start(self, call: CallNode, review: Review, allowed_by: str) -> None:
         key, arguments = call.run.key, review.arguments
@@ -250,6 +242,20 @@ class _Pass(ModelStep):
 
     def finish(self, call: CallNode, content: str, is_error: bool = False) -> None:
         self.add(result(call, content, is_error))
+
+
+def open_approval(draft: Draft, call: CallNode, review: Review, timeout: int | None) -> None:
+    repeats = repeated(call, review)
+    shown = {
+        "name": call.name,
+        "arguments": review.arguments,
+        "risk": review.risk,
+        "reason": _reply(call).text[-_REASON_LENGTH:],
+        "can_remember": list(review.can_remember),
+        "idempotency_key": call.idempotency_key,
+        **({"repeats": len(repeats)} if repeats else {}),
+    }
+    control.open_request(draft, "approval", {"call": shown}, call, timeout)
 
 
 def result(call: CallNode, content: str, is_error: bool) -> e.Finished:

@@ -1,16 +1,19 @@
 """Whether the agents in this process can continue a run that was stored, perhaps by older code."""
 
-from collections.abc import Container
+from collections.abc import Container, Iterator
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.domain.journal.codec import Definition
-from purra_interaction.domain.journal.state import CallNode
+from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.rules.move import RunMove
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import AgentMismatch, ToolNotFound
+from purra_interaction.runtime.agents.spec import AgentTool
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.tools.argument_schema import same_types
 from purra_interaction.storage.operations.leases import Snapshot
+
+_MOVE = "move the run to this agent with run.move_to(agent) or `purra move`"
 
 
 def check_can_continue(
@@ -20,33 +23,68 @@ def check_can_continue(
 
     `running` holds the `start_seq` of each call that they are executing already.
     """
-    tree = snapshot.tree
-    if "max_cost_usd" in tree.limits and (fault := agents.root.price_fault()):
-        raise AgentMismatch(f"Run {tree.id} has a cost budget. {fault}")
-    for run in tree.runs.values():
-        if not run.live:
-            continue
+    for run in _live_runs(agents, snapshot):
         began, offered = Preset(*run.preset), agents.spec(run).preset
         if began != offered:
             waits = ", ".join(call.name for call in run.calls if call.result is None)
+            move = f" {_MOVE}," if began.id == offered.id else ""
             raise AgentMismatch(
                 f"Run {run.id} began under preset {began}, not {offered}"
                 + (f", and waits on {waits}. {agents.tools_on_offer(run)}" if waits else ".")
-                + f" Resume it with an agent of preset {began}, or cancel it."
+                + f" Resume it with an agent of preset {began},{move} or cancel it."
             )
-        for call in run.calls:
-            if _needs_its_tool(call) and call.start_seq not in running:
-                _check_call(agents, call, snapshot.definitions[run.definition])
+        for call in filter(_needs_its_tool, run.calls):
+            if call.start_seq not in running and (fault := _fault(agents, call, snapshot)):
+                raise _mismatch(agents, call, fault)
 
 
-def _check_call(agents: TreeAgents, call: CallNode, began_with: Definition) -> None:
-    tool, run = agents.tool(call), call.run
-    waits = f"Run {run.id} waits on the tool {call.name}"
+def check_can_finish(agents: TreeAgents, snapshot: Snapshot) -> None:
+    """Like `check_can_continue`, and also raise if approving a request would strand the tree."""
+    check_can_continue(agents, snapshot)
+    for request in snapshot.tree.waiting:
+        call = request.call if request.opened.kind == "approval" else None
+        if call and (fault := _fault(agents, call, snapshot, bound=True)):
+            raise _mismatch(agents, call, fault)
+
+
+def plan_move(agents: TreeAgents, snapshot: Snapshot) -> list[RunMove]:
+    """A move for each live run that differs from its agent. Raises if any has no safe one."""
+    moves = []
+    for run in _live_runs(agents, snapshot):
+        spec = agents.spec(run)
+        if run.preset[0] != spec.preset.id:
+            raise AgentMismatch(
+                f"Run {run.id} is of preset {Preset(*run.preset)}, and cannot move to "
+                f"{spec.preset}. Only the revision may change: keep the id, or cancel the run."
+            )
+        changed = {}
+        for call in filter(_needs_its_tool, run.calls):
+            if fault := _fault(agents, call, snapshot, bound=_keeps_its_values(call)):
+                if call.attempts:
+                    raise _mismatch(agents, call, fault)
+                changed[call] = agents.review(call)
+        preset, definition = [spec.preset.id, spec.preset.revision], spec.definition(run.begun.mode)
+        if changed or (preset, definition.id) != (run.preset, run.definition):
+            moves.append(RunMove(run, preset, definition.id, changed, spec.request_timeout))
+    return moves
+
+
+def _live_runs(agents: TreeAgents, snapshot: Snapshot) -> Iterator[RunNode]:
+    tree = snapshot.tree
+    if "max_cost_usd" in tree.limits and (fault := agents.root.price_fault()):
+        raise AgentMismatch(f"Run {tree.id} has a cost budget. {fault}")
+    return (run for run in tree.runs.values() if run.live)
+
+
+def _fault(
+    agents: TreeAgents, call: CallNode, snapshot: Snapshot, bound: bool = False
+) -> str | None:
+    """What keeps the call from going on. With `bound`, any new value does, gated or not."""
+    tool = agents.tool(call)
     if tool is None:
-        raise ToolNotFound(
-            f"{waits}, which this agent lacks. {agents.tools_on_offer(run)} "
-            "Put it back, or cancel the run."
-        )
+        return "this agent lacks"
+    if call.child and not isinstance(tool, AgentTool):
+        return "is now another kind of tool"
     shown, review = call.arguments or {}, agents.review(call)
     if call.edited and call.request and call.request.opened.kind == "approval":
         # Edited arguments may fail a validator even though the tool is unchanged. So
@@ -59,19 +97,30 @@ def _check_call(agents: TreeAgents, call: CallNode, began_with: Definition) -> N
         # refusal leads to a reconcile request or an error result, unless the schema changed.
         same = any(
             spec.name == tool.name and same_types(spec.parameters, tool.spec.parameters)
-            for spec in began_with.tools
+            for spec in snapshot.definitions[call.run.definition].tools
         )
         if call.attempts and same:
-            return
-        fault = f"no longer takes the stored arguments ({review.removeprefix('Not run: ')})"
-    elif call.started and (review.kind == "agent") != bool(call.child):
-        fault = "is now another kind of tool"
-    elif _is_bound(call, review) and (names := _drift(shown, review.arguments)):
-        fault = f"would now run with values for {names} that nobody was shown"
+            return None
+        return f"no longer takes the stored arguments ({review.removeprefix('Not run: ')})"
+    if call.started and review.kind == "agent" and not call.child:
+        return "is now another kind of tool"
+    if (bound or _is_bound(call, review)) and (names := _drift(shown, review.arguments)):
+        return f"would now run with values for {names} that nobody was shown"
+    return None
+
+
+def _mismatch(agents: TreeAgents, call: CallNode, fault: str) -> AgentMismatch:
+    if not call.attempts:
+        fix = f"Restore it, {_MOVE}, or cancel the run."
     else:
-        return
-    raise AgentMismatch(
-        f"{waits}, which {fault}. {agents.tools_on_offer(run)} Restore it, or cancel the run."
+        ways = "reconcile the call as done or failed, " if call.uncertain else ""
+        fix = (
+            "The call has started, so the run cannot be moved until it has ended. "
+            f"Restore the tool, {ways}or cancel the run."
+        )
+    return (AgentMismatch if agents.tool(call) else ToolNotFound)(
+        f"Run {call.run.id} waits on the tool {call.name}, which {fault}. "
+        f"{agents.tools_on_offer(call.run)} {fix}"
     )
 
 
@@ -84,6 +133,14 @@ def _needs_its_tool(call: CallNode) -> bool:
 def _is_bound(call: CallNode, review: Review) -> bool:
     """Whether the call's permission is, or will be, for the stored arguments."""
     return call.approved or (review.gated and bool(call.request or call.attempts))
+
+
+def _keeps_its_values(call: CallNode) -> bool:
+    """Whether a move must not change the call's values unseen: it was shown, or it has run."""
+    if call.request or call.attempts:
+        return True
+    # Its request closed when its run failed. After an earlier move, it is to be asked anyway.
+    return not (call.started or call.needs_new_approval)
 
 
 def _drift(shown: Json, today: Json) -> str:

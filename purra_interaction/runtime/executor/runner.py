@@ -206,6 +206,7 @@ class Runner:
         if not self.lease.fits(snapshot):
             raise _Displaced
         check_can_continue(self.agents, snapshot, running=self.activities)
+        self.agents.definitions = snapshot.definitions  # the tree may have been moved
         self.root, self.tree, self.watch.seq = snapshot.root, snapshot.tree, snapshot.tree.seq
 
     async def hand_back(self) -> None:

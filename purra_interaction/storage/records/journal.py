@@ -158,6 +158,8 @@ def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | Non
     for entry in new:
         if type(entry) in requests.PROJECTED:
             requests.project(tx, root, entry, at)
+        elif type(entry) is e.PresetMoved:
+            runs.set_preset(tx, entry.run or root.id, entry)
         elif type(entry) is e.RunBegun and entry.run and tree:
             parent = tree.runs[entry.run].lineage[-2]
             runs.insert_child(tx, root, entry, parent.id, at)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from purra_interaction.base.times import NEVER
 from purra_interaction.domain.journal.codec import Definition, decode_definition
-from purra_interaction.domain.journal.entries import RunBegun
+from purra_interaction.domain.journal.entries import PresetMoved, RunBegun
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import EXECUTABLE, RUN, RunStatus
 from purra_interaction.storage.engine.query import (
@@ -39,6 +39,7 @@ _INSERT_ROOT = Query[int](
     scalar,
 )
 _INSERT_CHILD = Query[None](insert(runs, *_BEGIN, "root", "parent_id").values(**_blank))
+_SET_PRESET = Query[None](update(runs, "id", "preset_id", "preset_revision", "definition"))
 _DEFINE = Query[None](insert(definitions), suffix=" ON CONFLICT DO NOTHING")
 _DEFINITION = Query[str](
     sa.select(definitions.c.body).where(definitions.c.id == param("id")), scalar
@@ -95,6 +96,13 @@ def insert_child(tx: Tx, root: Root, begun: RunBegun, parent_id: str, at: int) -
 def _beginning(id: str, scope: str, begun: RunBegun, at: int) -> dict[str, object]:
     values = (id, scope, *begun.preset, begun.definition, begun.prompt[:TITLE_LENGTH], at)
     return dict(zip(_BEGIN, values, strict=True))
+
+
+def set_preset(tx: Tx, run_id: str, moved: PresetMoved) -> None:
+    id, revision = moved.preset
+    _SET_PRESET.run(
+        tx, which=run_id, preset_id=id, preset_revision=revision, definition=moved.definition
+    )
 
 
 def mark_cancelled(tx: Tx, root: Root, reason: str) -> None:
