@@ -21,7 +21,7 @@ _TOPICS = {
     "Agents and runs": r"api\.(agent|run|worker)|types\.(runs|budgets|policies|prices)",
     "Stores and requests": r"api\.|types\.(requests|notifications)|domain\.questions",
     "Tools": r"runtime\.tools",
-    "Models and messages": r"runtime\.model|types\.messages",
+    "Models and messages": r"runtime\.model|types\.(messages|attachments)",
     "Events": r"types\.events",
     "Errors": r"errors",
 }
