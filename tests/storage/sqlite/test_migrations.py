@@ -84,7 +84,10 @@ def version(db):
 def schema(db):
     """Each table's and index's SQL as a set of lines, since the order of constraints is free."""
     rows = sql(db, "SELECT name, sql FROM sqlite_master WHERE tbl_name != ?", migrate.VERSION_TABLE)
-    return {name: {x.strip(" \t,") for x in (text or "").splitlines()} for name, text in rows}
+    return {
+        name: {x.strip(" \t,") for x in (text or "").replace(",", "\n").splitlines()} - {""}
+        for name, text in rows
+    }
 
 
 def alembic(folder, *arguments, **environment):
