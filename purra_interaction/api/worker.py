@@ -15,6 +15,7 @@ from purra_interaction.concurrency.wakeups import finished
 from purra_interaction.domain.types.notifications import Receiver, ReceiverFunction
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.errors import Conflict, InvalidArgument
+from purra_interaction.runtime.agents.outages import Outages
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.worker.dispatcher import Dispatcher
 from purra_interaction.runtime.worker.notifier import notifying
@@ -60,6 +61,7 @@ class Worker:
         self._store = store or _common_store(agents)
         self._concurrency = check_count("concurrency", concurrency)
         self._stop_by: float | None = None
+        self._outages = Outages()  # kept from one `run_until_idle` to the next
         self._running: _Running | None = None
 
     @property
@@ -102,7 +104,9 @@ class Worker:
             )
         backend, scope = self._store._backend, self._store._scope
         room = self._concurrency if self._specs else 0
-        dispatcher = Dispatcher(backend, scope, self._specs, room, lambda: self._stop_by)
+        dispatcher = Dispatcher(
+            backend, scope, self._specs, room, lambda: self._stop_by, self._outages
+        )
         done: Future[None] = Future()
         self._running = _Running(dispatcher, occupied_threads(), done)
         try:

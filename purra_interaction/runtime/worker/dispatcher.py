@@ -52,6 +52,7 @@ class Dispatcher:
         specs: Mapping[Preset, AgentSpec],
         concurrency: int,
         stop_by: Callable[[], float | None],
+        outages: Outages,
     ) -> None:
         self.backend, self.specs, self.concurrency, self.stop_by = (
             backend,
@@ -61,7 +62,7 @@ class Dispatcher:
         )
         self.me = claims.Claimant(new_id("worker"), scope, tuple({p.id for p in specs}))
         self.watch = Watch()
-        self.outages = Outages()
+        self.outages = outages
         self.active: set[str] = set()  # the trees that it has claimed
         self.runners: set[Runner] = set()
         self.broken: dict[str, str] = {}  # trees that made a runner raise, and what it raised
