@@ -5,6 +5,7 @@ the database. A migration that only adds leaves the second as it is, so older pr
 """
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from purra_interaction.errors import NewerData, StorageError
 
 VERSION_TABLE = "purra_alembic_version"  # not Alembic's default: the application may use that
 REVISIONS = ("0001", "0002")  # oldest first
+SHUT_OUT = ("0001",)  # the revisions whose code cannot use this release's schema
 
 # Alembic keeps its state in module globals, so it is not thread-safe even across databases.
 _alembic = threading.Lock()
@@ -57,6 +59,27 @@ def refuse_newer(found: Version, database: str) -> None:
         raise NewerData(
             f"{database} has schema {found.revision!r}, which is newer than this release's "
             f"{REVISIONS[-1]!r}. Upgrade purra-interaction."
+        )
+
+
+def refuse_while_executing(
+    connection: Any, database: str, now: int, is_dead: Callable[[str], bool] = lambda owner: False
+) -> None:
+    """Refuse to migrate under a live lease whose holder could then not store its call's result.
+
+    Call it with every writer locked out, so that no lease can be claimed before the migration.
+    """
+    leases = connection.execute(
+        "SELECT id, owner, runnable_at FROM purra_runs"
+        " WHERE runnable_at IS NOT NULL AND owner IS NOT NULL ORDER BY num"
+    ).fetchall()
+    live = [run for run, owner, until in leases if until > now and not is_dead(owner)]
+    if live:
+        more = f" and {len(live) - 1} more" if live[1:] else ""
+        raise StorageError(
+            f"Cannot upgrade {database} yet: an older release is executing {live[0]}{more}, and "
+            "could not store the results afterwards. Nothing was changed. Stop that release's "
+            "workers with SIGTERM, and try again. If one has died, wait for its lease to lapse."
         )
 
 

@@ -21,7 +21,7 @@ from purra_interaction.errors import StorageError
 from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.postgres.pool import Pool
-from purra_interaction.storage.engine.postgres.server import DURABLY, PostgresServer, timeouts
+from purra_interaction.storage.engine.postgres.server import DURABLY, NOW, PostgresServer, timeouts
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.threads import Job
 
@@ -32,14 +32,13 @@ _CHANNEL = "purra"
 _SENDER = new_id("sender")
 _IN_DOUBT = "The last write may or may not be stored: repeat it with the same key."
 
-_NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
-_STATE = f"""SELECT {_NOW}, (SELECT version_num FROM {migrate.VERSION_TABLE}),
+_STATE = f"""SELECT {NOW}, (SELECT version_num FROM {migrate.VERSION_TABLE}),
     (SELECT oldest_revision FROM {migrate.VERSION_TABLE})"""
 # Waits for any migration. It comes before every other lock, and before the snapshot is taken, so
 # that the transaction sees the migrated schema.
 _AWAIT_MIGRATION = f"LOCK TABLE {migrate.VERSION_TABLE} IN ACCESS SHARE MODE"
 _RECEIPT = f"""WITH receipt AS (
-    INSERT INTO purra_receipts AS old (writer, serial, at) VALUES ('{{writer}}', {{serial}}, {_NOW})
+    INSERT INTO purra_receipts AS old (writer, serial, at) VALUES ('{{writer}}', {{serial}}, {NOW})
     ON CONFLICT (writer) DO UPDATE SET serial = excluded.serial, at = excluded.at
     WHERE old.serial < excluded.serial RETURNING 1
 )"""
@@ -174,7 +173,7 @@ class Writer(_Transacting):
                 connection.execute(
                     f"BEGIN; {self.server.search_path} SET LOCAL lock_timeout = '1s';"
                     f"{_AWAIT_MIGRATION}; DELETE FROM purra_receipts WHERE writer = '{self.name}'"
-                    f" OR at < {_NOW} - {_RECEIPT_LIFE}; COMMIT"
+                    f" OR at < {NOW} - {_RECEIPT_LIFE}; COMMIT"
                 )
             self.give_back(connection)
         super().close()

@@ -16,6 +16,7 @@ from purra_interaction.storage.engine.postgres.address import Address
 RECONNECT_WAIT = 30.0  # seconds for which operations keep trying to reconnect
 LOCK_WAIT = 30  # seconds
 FROZEN_WAIT = 10  # seconds after which the server frees the locks of an idle transaction
+NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 # Turns synchronous_commit on only if it is off. Every other value already waits for the disk, and
 # some also wait for a replica, which must not be weakened.
 DURABLY = """CASE current_setting('synchronous_commit')
@@ -118,6 +119,10 @@ class PostgresServer:
         if migrate.is_behind(version, self.name, create=True):
             # Every transaction locks this table first, so it waits here and sees the new version.
             connection.execute(f"LOCK TABLE {migrate.VERSION_TABLE}")
+            if version.revision in migrate.SHUT_OUT:
+                [(now,)] = connection.execute(f"SELECT {NOW}").fetchall()
+                self.set_clock(now)
+                migrate.refuse_while_executing(connection, self.name, self.now())
         else:  # no schema change, so block only writers: each first writes its receipt
             connection.execute("LOCK TABLE purra_receipts IN EXCLUSIVE MODE")
 

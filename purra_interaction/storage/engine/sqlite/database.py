@@ -22,7 +22,7 @@ class SqliteDatabase(Database):
     dialect = sqlite.dialect(paramstyle="qmark")
 
     def __init__(self, path: Path, clock: Callable[[], int], create: bool) -> None:
-        self.file = file = SqliteFile(path, create)
+        self.file = file = SqliteFile(path, clock, create)
         self.name, self.location = file.name, str(file.path)
         self.readers = ConnectionThreads(
             "purra-reader", lambda: Reader(self, file), threads=1, batch=64
@@ -44,7 +44,7 @@ class SqliteDatabase(Database):
             return f"{self.file.locks.process()}:{next(self._owners)}"
 
     def is_dead(self, owner: str) -> bool:
-        return self.file.locks.is_dead(owner.partition(":")[0])
+        return self.file.is_dead(owner)
 
     def migration(self) -> AbstractContextManager[sa.Connection]:
         return self.file.migration()

@@ -2,7 +2,7 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -28,7 +28,8 @@ _FIXES = {
 
 
 class SqliteFile:
-    def __init__(self, path: Path, create: bool) -> None:
+    def __init__(self, path: Path, clock: Callable[[], int], create: bool) -> None:
+        self._clock = clock
         self.name = str(path)
         self.path = Path(os.path.realpath(path))  # so that every name of the file shares one lock
         self.locks = FileLocks(self.path)
@@ -58,6 +59,9 @@ class SqliteFile:
         """Hold the write lock that all processes share."""
         return self.locks.writing(LOCK_WAIT)
 
+    def is_dead(self, owner: str) -> bool:
+        return self.locks.is_dead(owner.partition(":")[0])
+
     def check_unchanged(self, connection: sqlite3.Connection) -> None:
         """Raise if the file was deleted, replaced, or migrated to a schema that we cannot use."""
         self._check_same_file()
@@ -77,6 +81,9 @@ class SqliteFile:
                 )
                 with engine.begin() as wrapped:
                     connection.execute("BEGIN IMMEDIATE")
+                    if _version(connection).revision in migrate.SHUT_OUT:
+                        now = self._clock()
+                        migrate.refuse_while_executing(connection, self.name, now, self.is_dead)
                     yield wrapped
                     self._check_references(connection)
 
