@@ -42,7 +42,10 @@ class Ending:
     def replies(self):
         """The text of each agent's replies, as someone who follows the events is left with it."""
         texts, replies = defaultdict(str), defaultdict(list)
+        summaries = {e.attempt for e in self.all(ev.ModelStarted) if e.summarising}
         for event in self.events:
+            if getattr(event, "attempt", None) in summaries:
+                continue
             if isinstance(event, ev.TextDelta):
                 texts[event.attempt] = ("" if event.restart else texts[event.attempt]) + event.text
             elif isinstance(event, ev.ModelFinished) and not event.discarded:
@@ -55,6 +58,7 @@ class Ending:
         return {
             "runs": Counter(e.agent_path for e in self.all(ev.RunStarted)),
             "replies": self.replies,
+            "summaries": len(self.all(ev.HistoryCompacted)),
             "plans": [(e.steps, e.step) for e in self.all(ev.PlanChanged)],
             "results": Counter((e.name, e.content, e.is_error) for e in self.all(ev.ToolFinished)),
             "history": [(r.name, r.content, r.is_error) for r in results_in(self.result.messages)],
@@ -90,6 +94,7 @@ def check_ending(story, ending, unharmed):
     _check_effects(story, ending)
     _check_requests(story, ending)
     _check_budgets(story, ending)
+    _check_waits(story, ending)
     _check_nothing_follows_an_end(ending)
     if ending.result:
         _check_history(ending)
@@ -132,9 +137,18 @@ def _check_budgets(story, ending):
     assert info.created_at <= datetime.fromisoformat(ending.world.facts("submitted")[0].now)
     assert info.deadline == info.created_at + DEADLINE
     assert info.budgets == story.budgets.model_copy(update={"deadline": info.deadline})
-    assert len(ending.world.facts("model call")) <= info.usage.model_calls <= story.model_calls
-    assert info.usage.model_calls == len(finished) == len(ending.all(ev.ModelStarted))
+    assert info.usage.model_calls <= story.model_calls
+    calls = info.usage.model_calls + len(ending.all(ev.ModelDeferred))  # a refused call is free
+    assert len(ending.world.facts("model call")) <= calls
+    assert calls == len(finished) == len(ending.all(ev.ModelStarted))
     assert info.usage.total_tokens == sum(event.usage.total_tokens for event in finished)
+
+
+def _check_waits(story, ending):
+    assert bool(ending.all(ev.ModelDeferred)) == story.parks
+    for deferral in ending.all(ev.ModelDeferred):
+        later = (start for start in ending.all(ev.ModelStarted) if start.seq > deferral.seq)
+        assert next(later).at >= deferral.retry_at, "a parked run was tried too soon"
 
 
 def _check_nothing_follows_an_end(ending):

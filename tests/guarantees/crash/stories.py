@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 
-from purra_interaction import Budgets
+from purra_interaction import Budgets, Compaction, ModelError, Reply, Retry, Usage
 from tests.guarantees.crash.world import effect
-from tests.support import ask, call
+from tests.support import ask, call, results_in
 
 STORIES = {}
 # For the costlier sweeps: people who decide, children side by side, and a run that is ended.
@@ -24,6 +24,7 @@ class Story:
     ends: str = "completed"  # or "cancelled", or an error's code
     model_calls: int = 30  # its budget
     streams: bool = False
+    parks: bool = False
 
     @property
     def budgets(self):
@@ -113,4 +114,40 @@ def streaming(cast):
         cast.stream("Paying ", "now.", calls=[call("pay", item="fare")]),
         cast.stream("It ", "is ", "paid."),
         tools=[effect("pay")],
+    )
+
+
+@story(ledger=["pay fare"], asks=[], parks=True)
+def outage(cast):
+    def refused_once(name, step):
+        def reply(request):
+            if name in {fact.step for fact in cast.world.facts("refusal")}:
+                return step
+            cast.world.note("refusal", step=name)
+            raise ModelError("Overloaded.", kind="unavailable")
+
+        return reply
+
+    steps = refused_once("first", call("pay", item="fare")), refused_once("last", "Paid.")
+    return cast.agent("clerk", *steps, tools=[effect("pay")], retry=Retry())
+
+
+@story(ledger=["pay fare", "mail ticket"], asks=["approval"])
+def compaction(cast):
+    def reply(request):
+        """It goes by the last result, since a summary takes the place of earlier replies."""
+        if not request.tools:
+            return "The fare is paid."
+        match [result.name for result in results_in(request.messages)]:
+            case []:
+                return call("pay", item="fare")
+            case ["pay"]:
+                return Reply(calls=[call("mail", item="ticket")], usage=Usage(input_tokens=9000))
+            case names:
+                assert names == ["mail"] and "The fare is paid." in request.messages[0].text
+                return "Booked."
+
+    tools = [effect("pay", risk="high"), effect("mail")]
+    return cast.agent(
+        "clerk", *[reply] * 3, tools=tools, compaction=Compaction(at_tokens=5000, keep_tokens=0)
     )

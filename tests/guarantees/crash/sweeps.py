@@ -10,8 +10,10 @@ from unittest.mock import patch
 
 import anyio
 
+from purra_interaction.base.times import moment
 from purra_interaction.runtime import watcher
 from purra_interaction.runtime.executor import runner
+from purra_interaction.runtime.follow import outcome
 from tests.guarantees.crash import backend
 from tests.guarantees.crash.checks import Ending, check_ending, check_stored
 from tests.guarantees.crash.person import Person
@@ -133,7 +135,12 @@ def _live(tell, name, world, at):
 async def _tell(name, world, point=lambda passed: None):
     """Take the story from wherever it stands to its end, in a fresh store."""
     story = STORIES[name]
-    with _no_waiting(story), backend.around_commits(world.db, point), anyio.fail_after(PATIENCE):
+    with (
+        _no_waiting(story),
+        _skipping_to_retries(world.clock),
+        backend.around_commits(world.db, point),
+        anyio.fail_after(PATIENCE),
+    ):
         async with world.open() as store:
             before = await check_stored(world, store) if world.facts("harm") else []
             person = Person(story, world, store, point)
@@ -154,3 +161,18 @@ def _no_waiting(story):
         backend.alone(),
     ):
         yield
+
+
+def _skipping_to_retries(clock):
+    """Move the clock when a caller begins to wait for a parked run.
+
+    A task that polled for that would race to store the timer, and vary the number of commits.
+    """
+    follow = outcome._follow
+
+    async def skip(backend, snapshot, *args, **kwargs):
+        if (retry_at := moment(snapshot.tree.retry_at)) and retry_at > clock():
+            clock.advance(retry_at - clock())
+        await follow(backend, snapshot, *args, **kwargs)
+
+    return patch.object(outcome, "_follow", skip)
