@@ -29,7 +29,7 @@ from purra_interaction.errors import ErrorKind, InvalidArgument, ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, sendable
 from purra_interaction.providers.attachments import checked_types
-from purra_interaction.providers.sanitize import acceptable
+from purra_interaction.providers.sanitize import acceptable, object_in
 from purra_interaction.providers.stream_reader import REFUSAL, usage_of
 from purra_interaction.providers.tool_schemas import with_plain_root
 from purra_interaction.runtime.model import ModelRequest
@@ -92,23 +92,20 @@ class PydanticAI:
         model = stream = None
         try:
             # Entered for each call, so that its connections end before this event loop does.
-            async with (
-                infer_model(self._model) as model,
-                model_request_stream(
-                    model,
-                    history,
-                    model_settings=self._settings_for(model, history, request.max_output_tokens),
-                    model_request_parameters=parameters,
-                ) as stream,
-            ):
-                async for event in stream:
-                    _show(event, request.on_text)
+            async with infer_model(self._model) as model:
+                settings = self._settings_for(model, history, request.max_output_tokens)
+                limit = settings.get("max_tokens") or (model.settings or {}).get("max_tokens")
+                async with model_request_stream(
+                    model, history, model_settings=settings, model_request_parameters=parameters
+                ) as stream:
+                    async for event in stream:
+                        _show(event, request.on_text)
         except (errors.AgentRunError, errors.UserError) as error:
             # Do not chain it: the provider's error may quote the key.
             raise self._explain(error, model, midway=stream is not None) from None
         except errors.FallbackExceptionGroup as group:
             raise self._explain(_last_of(group), model, midway=False) from None
-        return self._reply(stream)
+        return self._reply(stream, limit)
 
     def _settings_for(
         self, model: Model, history: list[m.ModelMessage], cap: int | None
@@ -124,7 +121,7 @@ class PydanticAI:
             settings["anthropic_thinking"] = {"type": "disabled"}
         return cast(ModelSettings, settings)
 
-    def _reply(self, stream: StreamedResponse) -> Reply:
+    def _reply(self, stream: StreamedResponse, limit: int | None) -> Reply:
         response = stream.get()
         reason, details = response.finish_reason, response.provider_details or {}
         raw_reason = details.get("finish_reason")
@@ -136,12 +133,16 @@ class PydanticAI:
             return Reply(text if text.strip() else details.get("refusal") or REFUSAL, usage=usage)
         if reason == "error":
             raise failures.broken_stream(self.name, f"it stopped with {raw_reason or reason!r}")
-        if raw_reason is None and _needs_a_reason(stream):
+        unstated = raw_reason is None and _needs_a_reason(stream)
+        # Snowflake names no reason. It counts tokens once, at the end, which shows that it is done.
+        if unstated and not (usage and response.provider_name == "snowflake"):
             raise failures.broken_stream(self.name, "it ended with no stop reason")
         # Not `args_as_dict`: the raw text is parsed strictly before a tool runs.
         calls = [ToolCall(c.tool_name, c.args or "", c.tool_call_id) for c in response.tool_calls]
         unknown_reason = reason is None and raw_reason is not None
-        if reason == "length" or response.state != "complete" or unknown_reason:
+        at_limit = limit is not None and counts.output_tokens >= limit
+        in_doubt = unstated and (at_limit or any(map(_lacks_arguments, response.tool_calls)))
+        if reason == "length" or response.state != "complete" or unknown_reason or in_doubt:
             return Reply(text, calls, usage, incomplete=True)  # its reasoning may lack a signature
         opaque = m.ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
         if raw_reason == "compaction":  # a pause, which pydantic-ai reports as a clean stop
@@ -224,6 +225,10 @@ def _needs_a_reason(stream: StreamedResponse) -> bool:
         return True  # pydantic-ai makes up a good reason for a Chat Completions stream with none
     # A model with no URL is a function, which cannot be cut off and gives no reason.
     return stream.finish_reason is None and stream.provider_url is not None
+
+
+def _lacks_arguments(call: m.ToolCallPart) -> bool:
+    return not isinstance(call.args, dict) and object_in(call.args or "") is None
 
 
 def _show(event: m.ModelResponseStreamEvent, on_text: Callable[[str], None]) -> None:

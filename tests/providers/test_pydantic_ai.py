@@ -122,6 +122,32 @@ async def test_a_stream_that_ends_early_is_noticed_behind_a_wrapper(server):
         await model.reply(request())
 
 
+@pytest.mark.parametrize("api", ["openai-chat"])
+async def test_snowflakes_closing_count_stands_for_a_stop_reason(server, api):
+    from openai import AsyncOpenAI
+    from pydantic_ai.models.snowflake import SnowflakeModel
+    from pydantic_ai.providers.snowflake import SnowflakeProvider
+
+    head = {"id": "", "created": 0, "model": "test", "object": "chat.completion.chunk"}
+    usage = {"prompt_tokens": 9, "completion_tokens": 20, "total_tokens": 29}
+    count = head | {"choices": [], "usage": usage}
+
+    def calling(arguments):
+        piece = {"index": 0, "id": "a", "function": {"name": "deploy", "arguments": arguments}}
+        return head | {"choices": [{"index": 0, "delta": {"tool_calls": [piece]}}]}
+
+    whole = Events([calling("{}"), count])
+    server.script = [whole, whole, Events([calling(""), count]), Events([calling("{}")])]
+    async with AsyncOpenAI(base_url=server.env["OPENAI_BASE_URL"], api_key=KEY) as client:
+        provider = SnowflakeProvider(openai_client=client)
+        model = providers.PydanticAI(SnowflakeModel("claude-sonnet-4-6", provider=provider))
+        asked = [request(instructions="", max_output_tokens=n) for n in (21, 20, 21)]
+        replies = [await model.reply(each) for each in asked]
+        assert [reply.incomplete for reply in replies] == [False, True, True]
+        with pytest.raises(ModelError, match="no stop reason"):
+            await model.reply(asked[0])
+
+
 async def test_a_stream_that_ends_before_its_first_event_is_retried(server, model):
     server.script = [Events([MIDWAY])]
     with pytest.raises(ModelError) as raised:
