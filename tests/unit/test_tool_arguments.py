@@ -142,3 +142,18 @@ def test_what_runs_is_what_was_shown_and_a_valid_value_never_changes(first, seco
     stored = made._review(ToolCall("use", json.dumps(sent)).parsed()).arguments
     assert stored == valid == made._review(stored).arguments
     assert anyio.run(made.act, stored, None) == meant
+
+
+def test_neither_a_union_nor_a_numeric_key_drops_what_was_given():
+    class Age(BaseModel):
+        days: int = 0
+
+    @tool
+    def purge(where: list[Age | dict], names: dict[int, str]): ...
+
+    with pytest.raises(ValueError, match=r"where\.0\.day: there is no such field"):
+        purge._review({"where": [{"day": 90}], "names": {}})
+    with pytest.raises(ValueError, match="'1' and '01' are the same key"):
+        purge._review({"where": [], "names": {"1": "a", "01": "b"}})
+    kept = purge._review({"where": [{"days": 9}], "names": {"1": "a", "02": "b"}}).arguments
+    assert kept == {"where": [{"days": 9}], "names": {"1": "a", "2": "b"}}

@@ -10,7 +10,11 @@ from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.runtime.tools.argument_schema import reading_schema
 from purra_interaction.runtime.tools.lenient import read_leniently
-from purra_interaction.runtime.tools.misreadings import dropped_fields, with_exact_numbers
+from purra_interaction.runtime.tools.misreadings import (
+    dropped_by_a_union,
+    dropped_fields,
+    with_exact_numbers,
+)
 from purra_interaction.runtime.tools.set_order import SetOrder
 
 
@@ -82,11 +86,13 @@ class Arguments:
         if "$defs" not in self._schema:  # no argument has fields
             return
         try:
-            self._validate(arguments, extra="forbid")
+            closed = self._validate(arguments, extra="forbid")
         except _Invalid as error:
-            if dropped := dropped_fields(error.faults, arguments, stored):
-                lines = (f"{path}: there is no such field" for path in dropped[:10])
-                raise ValueError("; ".join(lines)) from None
+            dropped = dropped_fields(error.faults, arguments, stored)
+        else:
+            dropped = dropped_by_a_union(arguments, self._dump(closed, arguments), stored)
+        if dropped:
+            raise ValueError("; ".join(f"{path}: there is no such field" for path in dropped[:10]))
 
     def _by_name(self, valid: BaseModel) -> Json:
         return dict(zip(self._names, valid.__dict__.values(), strict=True))

@@ -47,6 +47,22 @@ def dropped_fields(faults: Iterable[ErrorDetails], given: Json, stored: Json) ->
     return list(dict.fromkeys(dropped))
 
 
+def dropped_by_a_union(given: Any, closed: Any, stored: Any, path: str = "") -> list[str]:
+    """The fields that are kept only with extra fields forbidden, which gave `closed`.
+
+    In `Filter | dict`, the model takes an object and drops a field that the dict would have kept.
+    """
+    if not isinstance(given, dict | list) or closed == stored:
+        return []
+    dropped = []
+    for step in given if isinstance(given, dict) else range(len(given)):
+        if _has(closed, step) and _has(stored, step):
+            dropped += dropped_by_a_union(given[step], closed[step], stored[step], f"{path}{step}.")
+        elif _has(closed, step):
+            dropped.append(f"{path}{step}")
+    return dropped
+
+
 def _has(value: Any, step: str | int) -> bool:
     if isinstance(value, list):
         return isinstance(step, int) and step < len(value)
@@ -85,9 +101,13 @@ def _object_with_exact_numbers(given: Json, made: list[Mapping[Any, Any]], path:
     by_text = [{str(key): value for key, value in fields.items()} for fields in made]
     renamed = [value for fields in by_text for key, value in fields.items() if key not in given]
     moments = [key for fields in made for key in fields if isinstance(key, date | time)]
+    by_number = any(isinstance(key, int | float | Decimal) for fields in made for key in fields)
+    spelt: dict[Decimal, str] = {}
     exact = {}
     for name, item in given.items():
         if _NUMBER.fullmatch(name):
+            if by_number and (first := spelt.setdefault(Decimal(name), name)) != name:
+                raise ValueError(f"{path}: {first!r} and {name!r} are the same key. Keep one")
             with_exact_numbers(name, moments, f"{path}.{name}")
         found = [fields[name] for fields in by_text if name in fields]
         exact[name] = with_exact_numbers(item, found or renamed, f"{path}.{name}")
