@@ -66,6 +66,19 @@ async def test_a_year_stored_before_it_was_refused_still_reads_back(store, monke
     assert json.loads(model.results[0].content) == {"answers": {"day": "0026-12-24"}}
 
 
+async def test_an_answer_outlives_the_rules_that_let_its_question_be_asked(store, monkeypatch):
+    def refuse(arguments):
+        raise ValueError("a newer rule")
+
+    model = Script(ask(), "Done")
+    agent = make_agent(store, model)
+    pause = await paused(agent.run("Go"))
+    monkeypatch.setattr("purra_interaction.runtime.tools.builtin.questions_in", refuse)
+    await store.answer(pause.request_id, answers={"env": "x"})
+    await resumed(store, agent, pause.request_id)
+    assert json.loads(model.results[0].content) == {"answers": {"env": "x"}}
+
+
 async def test_resuming_early_pauses_again_and_resuming_late_returns_the_stored_result(store):
     model = Script(ask(), "Done")
     agent = make_agent(store, model)

@@ -123,6 +123,13 @@ class CallNode:
         return self.message.name
 
     @property
+    def questions(self) -> list[Json] | None:
+        """What it has asked in its latest attempt, as stored."""
+        if self.request:
+            return self.request.opened.body.get("questions")
+        return self.ask.questions if self.ask else None
+
+    @property
     def denied(self) -> bool:
         request = self.request
         if request is None or request.opened.kind != "approval":

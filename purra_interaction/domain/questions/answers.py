@@ -67,8 +67,7 @@ def normalise_answers(
         given = answers.get(question.id)
         try:
             values[question.id] = read_answer(question, given)
-            # Not in `read_answer`, which also reads defaults: a paused call's questions are
-            # checked again when it resumes, and refusing one then would lose the person's answer.
+            # Not in `read_answer`, which also reads the defaults of questions that are stored.
             if question.type == "date" and values[question.id]:
                 check_year(values[question.id])
         except Unreadable as fault:

@@ -17,6 +17,7 @@ from purra_interaction.domain.types.policies import Retry
 from purra_interaction.domain.types.requests import Grant
 from purra_interaction.runtime.agents.outages import Outages
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
+from purra_interaction.runtime.tools.builtin import AskUser
 from purra_interaction.runtime.tools.tool import ActingTool, Tool
 
 _WORKERS_RETRY = Retry()
@@ -49,6 +50,9 @@ class TreeAgents:
         return self.spec(call.run).tools_in(call.run.begun.mode).get(call.name)
 
     def review(self, call: CallNode) -> Review | str:
+        if isinstance(self.tool(call), AskUser) and (questions := call.questions):
+            # Not checked again: a rule that is newer than they are would lose the person's answer.
+            return Review("question", call.arguments or {}, questions=questions)
         return self.review_with(call, call.arguments)
 
     def review_with(self, call: CallNode, arguments: Json | None) -> Review | str:
