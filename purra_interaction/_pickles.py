@@ -16,7 +16,7 @@ _OLD_MODULES = (
     "api.desk api.stores domain.budgets domain.events domain.messages domain.notifications "
     "domain.prices domain.requests domain.runs runtime.builtin_tools storage.rows"
 )
-_NOT_AT_ROOT = {"AskUser": ".runtime.tools.builtin", "Damaged": ".errors", "Person": ".web"}
+_NOT_AT_ROOT = {"AskUser": ".runtime.tools.builtin", "Damaged": ".errors"}
 _FIRST_EVENT_FIELDS = ("seq", "at", "run_id", "agent_path")
 
 

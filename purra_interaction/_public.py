@@ -4,11 +4,12 @@ from purra_interaction._pickles import publish
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.open import PostgresClarification, SqliteClarification, open_store
 from purra_interaction.api.run import Run
-from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
+from purra_interaction.api.store import ClarificationStore
 from purra_interaction.api.worker import Worker
 from purra_interaction.api.workflow import ClarificationSnapshot, ClarificationWorkflow
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.types.attachments import Attachment, AttachmentInfo
+from purra_interaction.domain.types.approvals import Approval, Escalation, Vote
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.events import (
     BudgetWarning,
@@ -19,8 +20,11 @@ from purra_interaction.domain.types.events import (
     ModelStarted,
     PlanChanged,
     RequestEnded,
+    RequestEscalated,
     RequestOpened,
+    RequestReminded,
     RequestSettled,
+    RequestVoted,
     RunMoved,
     RunStarted,
     StatusChanged,
@@ -40,6 +44,7 @@ from purra_interaction.domain.types.messages import (
     UserMessage,
 )
 from purra_interaction.domain.types.notifications import Delivery, Notification, Receiver
+from purra_interaction.domain.types.people import ALL_SCOPES, Person
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
 from purra_interaction.domain.types.requests import Call, Decision, Grant, Request, SpentBudget
@@ -55,6 +60,7 @@ from purra_interaction.errors import (
     InvalidArgument,
     LimitExceeded,
     ModelError,
+    NotAllowed,
     NotFound,
     OutcomeUnknown,
     PurraError,
@@ -72,12 +78,14 @@ from purra_interaction.errors import (
 )
 from purra_interaction.runtime.model import Model, ModelRequest
 from purra_interaction.runtime.tools.builtin import ask_user
-from purra_interaction.runtime.tools.tool import Tool, ToolContext, tool
+from purra_interaction.runtime.tools.context import ToolContext
+from purra_interaction.runtime.tools.tool import Tool, tool
 
 __all__ = [
     "ALL_SCOPES",
     "Agent",
     "AgentMismatch",
+    "Approval",
     "Ask",
     "Attachment",
     "AttachmentInfo",
@@ -94,6 +102,7 @@ __all__ = [
     "DeadlineExceeded",
     "Decision",
     "Delivery",
+    "Escalation",
     "Event",
     "Grant",
     "HistoryCompacted",
@@ -108,9 +117,11 @@ __all__ = [
     "ModelFinished",
     "ModelRequest",
     "ModelStarted",
+    "NotAllowed",
     "NotFound",
     "Notification",
     "OutcomeUnknown",
+    "Person",
     "PlanChanged",
     "PlanStep",
     "PostgresClarification",
@@ -123,8 +134,11 @@ __all__ = [
     "Request",
     "RequestClosed",
     "RequestEnded",
+    "RequestEscalated",
     "RequestOpened",
+    "RequestReminded",
     "RequestSettled",
+    "RequestVoted",
     "Retry",
     "RevisionConflict",
     "Run",
@@ -154,6 +168,7 @@ __all__ = [
     "Usage",
     "UserInputRequired",
     "UserMessage",
+    "Vote",
     "WaitTimeout",
     "Worker",
     "WrongRequestKind",

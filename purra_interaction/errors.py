@@ -54,6 +54,12 @@ class InvalidAnswer(PurraError):
         super().__init__("; ".join(f"{name}: {fault}" for name, fault in problems.items()))
 
 
+class NotAllowed(PurraError):
+    """This person may not do that. The message says who may. Nothing was changed."""
+
+    code = "not_allowed"
+
+
 class LimitExceeded(PurraError):
     """A value is larger or deeper than can be stored."""
 

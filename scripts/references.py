@@ -19,7 +19,7 @@ _WIDTH = 96
 # The package's exports fall under the first heading that fits where they are defined.
 _TOPICS = {
     "Agents and runs": r"api\.(agent|run|worker)|types\.(runs|budgets|policies|prices)",
-    "Stores and requests": r"api\.|types\.(requests|notifications)|domain\.questions",
+    "Stores and requests": r"api\.|types\.(requests|approvals|people|notif)|domain\.questions",
     "Tools": r"runtime\.tools",
     "Models and messages": r"runtime\.model|types\.(messages|attachments)",
     "Events": r"types\.events",

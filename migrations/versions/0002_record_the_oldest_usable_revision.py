@@ -24,6 +24,8 @@ def upgrade() -> None:
         sa.Column("media_type", sa.Text(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
     )
+    # The votes, escalations and reminders of a request that has a policy.
+    op.add_column("purra_requests", sa.Column("progress", sa.Text()))
     # What a receiver has asked for: a wait (Retry-After), or no more notifications (410).
     op.add_column("purra_receivers", sa.Column("paused_until", sa.BigInteger()))
     op.add_column("purra_receivers", sa.Column("gone_at", sa.BigInteger()))

@@ -1,49 +1,27 @@
 """What one person may see of a store, which can be several scopes but not all."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVar
 
 import anyio
 
 from purra_interaction.api.run import Run
-from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
-from purra_interaction.base import limits
-from purra_interaction.domain.types.attachments import Attachment
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.domain.types.people import ALL_SCOPES, Person
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import RequestKind, RequestState
-from purra_interaction.errors import InvalidArgument, NotFound
+from purra_interaction.domain.types.attachments import Attachment
+from purra_interaction.errors import NotFound
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.records import attachments, grants, requests, rows, runs
 from purra_interaction.storage.records.runs import Filter
 
-__all__ = ["Filter", "Person", "PersonView"]
+__all__ = ["Filter", "PersonView"]
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, slots=True)
-class Person:
-    """Who is asking. `name` goes in the audit trail.
-
-    `scopes` are those in which they may see and decide everything: some names, or `ALL_SCOPES`.
-    """
-
-    name: str
-    scopes: Collection[str] | AllScopes
-
-    def __post_init__(self) -> None:
-        limits.check_name("person's name", self.name)
-        if self.scopes is ALL_SCOPES:
-            return
-        if isinstance(self.scopes, str) or not isinstance(self.scopes, Collection):
-            raise InvalidArgument(
-                f"`scopes` must be a list of names, or ALL_SCOPES, not {self.scopes!r}."
-            )
-        names = frozenset(limits.check_name("scope", name) for name in self.scopes)
-        object.__setattr__(self, "scopes", names)
 
 
 class PersonView:

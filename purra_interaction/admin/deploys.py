@@ -7,7 +7,7 @@ from typing import Literal
 
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.base.limits import check_by
+from purra_interaction.domain.types.people import name_of
 from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.runs import RunInfo
@@ -63,7 +63,7 @@ def mismatch(store: ClarificationStore, run: RunInfo, agents: Sequence[Agent]) -
 
 def move_all(store: ClarificationStore, agent: Agent, by: str, dry_run: bool) -> Iterator[Moved]:
     """Move each run of the agent's preset id that can still go on, in a transaction of its own."""
-    check_by(by)
+    name_of(by)  # refuses a faulty name before any run is moved
     for run in _listed(store, (*_LIVE, "failed")):
         if run.preset.id == agent.preset.id:
             try:

@@ -7,9 +7,13 @@ from collections.abc import Mapping
 
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import SECOND
 from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.rules.settle import Settlement
+from purra_interaction.domain.types.people import By, person_of
+from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.states import Verb
 from purra_interaction.runtime.follow.feed import Feed
 from purra_interaction.storage.engine.open import is_postgres as is_postgres
 from purra_interaction.storage.operations import settle
@@ -44,13 +48,33 @@ def resolve(store: ClarificationStore, prefix: str, *things: id_lookup.Thing) ->
     return run_blocking(read, lambda tx: id_lookup.resolve(tx, store._scope, prefix, things))
 
 
-def check_edit(store: ClarificationStore, id: str, arguments: Mapping[str, object]) -> None:
+def check_edit(
+    store: ClarificationStore, id: str, arguments: Mapping[str, object], by: By = None
+) -> None:
     """Raise what approving with these arguments would, and store nothing. This call blocks."""
-    edit = Settlement("approve", {"arguments": arguments}, None, None, None)
-    decision = run_blocking(store._decision, id, edit)
+    edit = Settlement("approve", {"arguments": arguments}, None, None, person_of(by))
+    _, decision = run_blocking(store._decision, id, edit)
     run_blocking(
         store._backend.read, lambda tx: settle.rehearse(tx, store._scope, id, edit, decision)
     )
+
+
+async def settle_as_seen(
+    store: ClarificationStore,
+    id: str,
+    verb: Verb,
+    payload: Json,
+    *,
+    by: By,
+    seen: int,
+    key: str | None = None,
+) -> Request:
+    """Settle for a person who was shown the request at the revision `seen`.
+
+    Unlike `revision=`, this lets two people vote from pages that they opened at the same time. A
+    vote is still refused if the arguments have been edited since.
+    """
+    return await store._settle(id, Settlement(verb, payload, key, None, person_of(by), seen))
 
 
 def feed_of(run: Run, after: int = 0) -> Feed:

@@ -11,6 +11,7 @@ from purra_interaction.base.times import Duration, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.types.attachments import Attachment, split
 from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.people import Person, name_of
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
 from purra_interaction.domain.types.runs import Mode, Preset, RunResult, WhenBusy
@@ -133,6 +134,7 @@ class Agent:
         when_busy: WhenBusy = "raise",
         mode: Mode | None = None,
         store: ClarificationStore | None = None,
+        requested_by: Person | str | None = None,
     ) -> Run:
         """Store a `ready` run. Nothing executes until `result()`, or a worker, takes it up.
 
@@ -146,6 +148,7 @@ class Agent:
                 once those before it have ended.
             mode: Instead of the agent's.
             store: Instead of the agent's, such as `store.scoped(tenant)`.
+            requested_by: Whom it is for. An `Approval` can keep them from approving its calls.
 
         Raises:
             IdempotencyConflict: The key was used with another prompt.
@@ -169,6 +172,7 @@ class Agent:
         begun = self._spec.begin(text, mode)
         self._spec.attach(begun, attached)
         begun.context = limits.check_json("context", context)
+        begun.requested_by = name_of(requested_by)
         begun.trace = self._spec.tracer.mark()
         budgets, definition = budgets or Budgets(), self._spec.definition(mode)
         if budgets.max_cost_usd is not None and (fault := self._spec.price_fault()):
@@ -198,6 +202,7 @@ class Agent:
         when_busy: WhenBusy = "raise",
         mode: Mode | None = None,
         store: ClarificationStore | None = None,
+        requested_by: Person | str | None = None,
     ) -> RunResult:
         """`submit`, then `result`. Raises `UserInputRequired` when a person is needed."""
         run = await self.submit(
@@ -209,6 +214,7 @@ class Agent:
             when_busy=when_busy,
             mode=mode,
             store=store,
+            requested_by=requested_by,
         )
         return await run.result()
 

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from datetime import datetime
 
-from purra_interaction.api.store import AllScopes, ClarificationStore
+from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.times import Duration, instant
+from purra_interaction.domain.types.people import AllScopes
 from purra_interaction.storage.engine import open
 from purra_interaction.storage.engine.open import Location
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Self
 
 import anyio
 
-from purra_interaction.base.limits import check_by
 from purra_interaction.base.times import Duration, seconds
 from purra_interaction.concurrency.sync import Blocking, blocking, blocking_stream
 from purra_interaction.domain.types.budgets import Extension
 from purra_interaction.domain.types.events import Event
+from purra_interaction.domain.types.people import By, name_of, person_of
 from purra_interaction.domain.types.runs import RunInfo, RunResult
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE
 from purra_interaction.errors import InvalidArgument, WaitTimeout
@@ -108,33 +108,35 @@ class Run:
         """Its status, usage and budgets, and why it cannot go on, if it cannot."""
         return await self._backend.read_after_timers(self._scope, self._info, self.id)
 
-    async def cancel(self, *, by: str | None = None) -> RunInfo:
+    async def cancel(self, *, by: By = None) -> RunInfo:
         """End the run and the runs under it, for good. A completed run is left as it is."""
-        check_by(by)
-        await self._backend.write(lambda tx: control.cancel(tx, self._scope, self.id, by))
+        person = person_of(by)
+        await self._backend.write(lambda tx: control.cancel(tx, self._scope, self.id, person))
         return await self.info()
 
-    async def stop(self, *, by: str | None = None) -> RunInfo:
+    async def stop(self, *, by: By = None) -> RunInfo:
         """Interrupt the whole tree until `proceed`. A run that has ended is left as it is."""
-        check_by(by)
-        await self._backend.write(lambda tx: control.stop(tx, self._scope, self.id, by))
+        name = name_of(by)
+        await self._backend.write(lambda tx: control.stop(tx, self._scope, self.id, name))
         return await self.info()
 
-    async def proceed(self, extend: Extension | None = None, *, by: str | None = None) -> Self:
+    async def proceed(self, extend: Extension | None = None, *, by: By = None) -> Self:
         """Make a stopped or failed tree ready again. `result`, or a worker, then executes it.
 
         Args:
             extend: `Budgets` whose given fields are added to the run's; a `deadline` replaces
                 the old one. A bare amount goes to the budget that the run failed on.
         """
-        check_by(by)
-        await self._backend.write(lambda tx: control.proceed(tx, self._scope, self.id, extend, by))
+        name = name_of(by)
+        await self._backend.write(
+            lambda tx: control.proceed(tx, self._scope, self.id, extend, name)
+        )
         return self
 
     async def _loaded(self, result: RunResult) -> RunResult:
         return replace(result, messages=await self._backend.with_attachments(result.messages))
 
-    async def move_to(self, agent: "Agent", *, by: str | None = None) -> Self:
+    async def move_to(self, agent: "Agent", *, by: By = None) -> Self:
         """Move the whole tree, at rest, to this agent: another revision, or today's code.
 
         A call that would now run with a value that nobody was shown is asked again. It executes
@@ -144,9 +146,8 @@ class Run:
             AgentMismatch: The preset's id differs, or a call that has started could not go on.
             Conflict: The run is being executed, or has ended for good.
         """
-        check_by(by)
         spec = spec_of(agent)
-        await move_tree(self._backend, self._scope, self.id, spec, by)
+        await move_tree(self._backend, self._scope, self.id, spec, name_of(by))
         self._spec, self._seen = spec, []
         return self
 

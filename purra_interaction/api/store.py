@@ -1,9 +1,9 @@
 """The store: where runs and requests are kept, found and settled."""
 
 import copy
-import enum
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Final, Self, TypeVar
+from dataclasses import replace
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import anyio
 
@@ -16,6 +16,7 @@ from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.settle import Decision, Settlement, decision_of
 from purra_interaction.domain.types.budgets import Extension
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
+from purra_interaction.domain.types.people import ALL_SCOPES, AllScopes, By, Person, person_of
 from purra_interaction.domain.types.requests import Grant, Outcome, Remember, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import (
@@ -52,27 +53,14 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class AllScopes(enum.Enum):
-    ALL_SCOPES = enum.auto()
-
-    def __repr__(self) -> str:
-        return self.name
-
-    def __reduce_ex__(self, protocol: object) -> Any:
-        return self.name  # pickle it by its exported name, since this class has none
-
-
-ALL_SCOPES: Final = AllScopes.ALL_SCOPES
-"""The operator's view: it reads and settles in every scope, and submits in none."""
-
-
 class ClarificationStore:
     """Runs and requests in one scope. It works from any thread or event loop, and after `fork`.
 
     The four settling calls share one rule. Repeating a call with the same `key` and payload
     returns the request as it now stands. With no `key`, the payload is its own key. A `revision`
-    that is given must be the current one. `by` names the person, for the audit trail. A call that
-    is refused changes nothing.
+    that is given must be the current one. `by` is a `Person`, or a name, which has no roles. A
+    request's `approval` says who may, and anyone else gets `NotAllowed`. A call that is refused
+    changes nothing.
 
     Attributes:
         tool: `ask_user`, for an agent's `tools`. It is bound to no store or scope.
@@ -141,16 +129,20 @@ class ClarificationStore:
         kind: RequestKind | None = None,
         limit: int = 100,
         after: str | None = None,
+        *,
+        decidable_by: Person | str | None = None,
     ) -> list[Request]:
         """Requests not yet resumed, expired or cancelled, oldest first.
 
-        `after` is the last id of the page before. No transcript is read.
+        `after` is the last id of the page before. No transcript is read. `decidable_by` keeps those
+        that wait, and that this person may decide and has not yet voted on.
         """
         limits.check_one_of("state", state, (None, *PENDING))
         limits.check_one_of("kind", kind, (None, *VERBS))
         limits.check_count("limit", limit)
+        person = decidable_by if isinstance(decidable_by, Person) else person_of(decidable_by)
         return await self._read(
-            lambda tx: requests.pending(tx, self._scope, state, kind, limit, after)
+            lambda tx: requests.pending(tx, self._scope, state, kind, limit, after, None, person)
         )
 
     @staticmethod
@@ -166,6 +158,7 @@ class ClarificationStore:
         key: str | None = None,
         checkpoint: object = None,
         expires_in: Duration | None = None,
+        to: str | None = None,
     ) -> Request:
         """Put questions in the inbox with no run behind them. `ClarificationWorkflow` goes on.
 
@@ -174,13 +167,14 @@ class ClarificationStore:
                 request, as it now stands.
             checkpoint: The application's own JSON. Only `submit` is ever shown it.
             expires_in: How long the request waits. By default, for ever.
+            to: The role whose holders alone may answer.
         """
         scope, wait = self._one_scope(), span("expires_in", expires_in)
-        asked = [question.to_json() for question in Ask(questions).questions]
+        asked = [question.to_json() for question in Ask(questions, to=to).questions]
         kept = limits.check_json("checkpoint", checkpoint)
         if key is not None:
             key = limits.check_name("key", key)
-        return await self._backend.write(lambda tx: asks.ask(tx, scope, asked, kept, key, wait))
+        return await self._backend.write(lambda tx: asks.ask(tx, scope, asked, kept, key, wait, to))
 
     async def answer(
         self,
@@ -189,7 +183,7 @@ class ClarificationStore:
         answers: Mapping[str, object],
         revision: int | None = None,
         key: str | None = None,
-        by: str | None = None,
+        by: By = None,
     ) -> Request:
         """Settle a question, with typed values or with strings as people type them.
 
@@ -199,7 +193,9 @@ class ClarificationStore:
         Raises:
             InvalidAnswer: It names every faulty question. The request still waits.
         """
-        return await self._settle(id, Settlement("answer", {"answers": answers}, key, revision, by))
+        return await self._settle(
+            id, Settlement("answer", {"answers": answers}, key, revision, person_of(by))
+        )
 
     async def approve(
         self,
@@ -210,7 +206,7 @@ class ClarificationStore:
         remember: Remember | None = None,
         arguments: Mapping[str, object] | None = None,
         extend: Extension | None = None,
-        by: str | None = None,
+        by: By = None,
     ) -> Request:
         """Allow a call, or extend a budget.
 
@@ -220,7 +216,7 @@ class ClarificationStore:
             extend: The amount to add to the budget. By default, as much again.
         """
         payload = {"remember": remember, "arguments": arguments, "extend": extend}
-        return await self._settle(id, Settlement("approve", payload, key, revision, by))
+        return await self._settle(id, Settlement("approve", payload, key, revision, person_of(by)))
 
     async def deny(
         self,
@@ -229,10 +225,12 @@ class ClarificationStore:
         revision: int | None = None,
         key: str | None = None,
         reason: str | None = None,
-        by: str | None = None,
+        by: By = None,
     ) -> Request:
         """Refuse a call or an extension, or decline a question. The model is told the reason."""
-        return await self._settle(id, Settlement("deny", {"reason": reason}, key, revision, by))
+        return await self._settle(
+            id, Settlement("deny", {"reason": reason}, key, revision, person_of(by))
+        )
 
     async def reconcile(
         self,
@@ -242,19 +240,21 @@ class ClarificationStore:
         revision: int | None = None,
         key: str | None = None,
         result: object = None,
-        by: str | None = None,
+        by: By = None,
     ) -> Request:
         """Say that a call which was cut short is `"done"`, should `"retry"`, or is to `"fail"`.
 
         `result`, text or JSON, is what the model is told.
         """
         payload = {"outcome": outcome, "result": result}
-        return await self._settle(id, Settlement("reconcile", payload, key, revision, by))
+        return await self._settle(
+            id, Settlement("reconcile", payload, key, revision, person_of(by))
+        )
 
-    async def cancel(self, id: str, *, by: str | None = None) -> Request:
+    async def cancel(self, id: str, *, by: By = None) -> Request:
         """Cancel a pending request and its whole run tree. Harmless to repeat."""
-        limits.check_by(by)
-        return await self._backend.write(lambda tx: settle.cancel(tx, self._scope, id, by))
+        person = person_of(by)
+        return await self._backend.write(lambda tx: settle.cancel(tx, self._scope, id, person))
 
     # Runs
 
@@ -342,17 +342,22 @@ class ClarificationStore:
     # For the rest of the library
 
     async def _settle(self, id: str, settlement: Settlement) -> Request:
-        decision = await self._decision(id, settlement) if settlement.is_slow_to_check else None
+        decision = None
+        if settlement.is_slow_to_check:
+            settlement, decision = await self._decision(id, settlement)
         return await self._backend.write(
             lambda tx: settle.settle(tx, self._scope, id, settlement, decision)
         )
 
-    async def _decision(self, id: str, settlement: Settlement) -> Decision:
+    async def _decision(self, id: str, settlement: Settlement) -> tuple[Settlement, Decision]:
         """Check the input where it holds up no lock, storage thread or event loop."""
         request, schema = await self._backend.read(
             lambda tx: settle.request_and_schema(tx, self._scope, id, settlement)
         )
-        return await anyio.to_thread.run_sync(decision_of, request, settlement, schema)
+        # An edit is merged into the arguments as they are now, so those must not change meanwhile.
+        seen = min(settlement.seen or request.revision, request.revision)
+        decision = await anyio.to_thread.run_sync(decision_of, request, settlement, schema)
+        return replace(settlement, seen=seen), decision
 
     async def _read(self, operation: Operation[T], about: str | None = None) -> T:
         return await self._backend.read_after_timers(self._scope, operation, about)

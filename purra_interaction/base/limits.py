@@ -68,11 +68,6 @@ def check_json(what: str, value: object) -> Any:
     return loads(check_text(what, text))
 
 
-def check_by(by: str | None) -> None:
-    if by is not None:
-        check_name("name in `by`", by)
-
-
 def check_revision(revision: int | None) -> None:
     if revision is not None and type(revision) is not int:
         raise InvalidArgument(f"`revision` must be a whole number, not {revision!r}.")

@@ -15,10 +15,11 @@ import typer
 
 from purra_interaction.admin.inspect import is_postgres, lease_seconds, location_of, name_of
 from purra_interaction.api.open import open_store
-from purra_interaction.api.store import ALL_SCOPES, AllScopes, ClarificationStore
+from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.output.redact import has_password
 from purra_interaction.cli.output.skipped import naming_skipped
 from purra_interaction.cli.output.terminal import say, say_json, tell
+from purra_interaction.domain.types.people import ALL_SCOPES, AllScopes
 
 DEFAULT_DB = "purra.db"
 _NO_PASSWORD = "The password is left out above. Set PGPASSWORD, or use PURRA_DB in place of --db."

@@ -158,11 +158,12 @@ requests = sa.Table(
     _required("revision", sa.Integer),
     _required("body", sa.Text),
     sa.Column("settlement", sa.Text),
+    sa.Column("progress", sa.Text),  # its votes, escalations and latest reminder
     _required("created_at", sa.BigInteger),
     sa.Column("settled_at", sa.BigInteger),
     _required("changed_at", sa.BigInteger),
     sa.Column("expires_at", sa.BigInteger),
-    sa.Column("due_at", sa.BigInteger),  # the expiry, while the request waits
+    sa.Column("due_at", sa.BigInteger),  # its next expiry, escalation or reminder, while it waits
     _one_of("kind", VERBS, "purra_requests_kind"),
     _one_of("state", REQUEST, "purra_requests_state"),
     sa.CheckConstraint(

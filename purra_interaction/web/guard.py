@@ -13,10 +13,11 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from purra_interaction.admin.access import Person, PersonView
+from purra_interaction.admin.access import PersonView
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.limits import PAYLOAD_BYTES
 from purra_interaction.concurrency.tasks import call
+from purra_interaction.domain.types.people import Person
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.web import problems
 from purra_interaction.web.paths import is_api, route_path

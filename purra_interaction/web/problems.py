@@ -19,6 +19,7 @@ MEDIA_TYPE = "application/problem+json"
 EXPECTED = (errors.PurraError, HTTPException, RequestValidationError)
 
 _STATUSES: dict[type[errors.PurraError], int] = {
+    errors.NotAllowed: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.LimitExceeded: 413,

@@ -12,8 +12,8 @@ from fastapi import FastAPI
 from starlette.requests import Request
 from starlette.responses import Response
 
-from purra_interaction.admin.access import Person
-from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.domain.types.people import ALL_SCOPES, Person, SharedIdentity
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.web.app import LOOPBACK, create_app
 from purra_interaction.web.pages.routes import TheForm
@@ -27,7 +27,7 @@ def token_app(
     store: ClarificationStore, token: str, name: str, hosts: Collection[str] = ()
 ) -> FastAPI:
     """An app in which anyone with the token acts as `name`, in every scope of the store."""
-    person = Person(name, ALL_SCOPES)
+    person = SharedIdentity(name, ALL_SCOPES)
     # A browser sends a cookie to every port of a host, so it must not give the token away.
     session = hmac.new(_bytes(token), b"purra session", "sha256").hexdigest()
 

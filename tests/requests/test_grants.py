@@ -1,7 +1,10 @@
 """How far `remember` reaches, and what ends it."""
 
+from typing import Annotated
+
 import anyio
 import pytest
+from pydantic import AfterValidator
 
 from purra_interaction import (
     ALL_SCOPES,
@@ -170,12 +173,15 @@ async def test_a_call_handed_back_before_its_tool_began_still_needs_the_grant(st
 async def test_a_revoke_between_deciding_and_committing_a_start_still_holds(store, reopen):
     grant, ledger = await grant_pay(store), []
 
-    def revoke_meanwhile(arguments):  # a rule runs after the grants have been read
+    def revoke_meanwhile(value):  # a validator runs after the grants have been read
         if standing := operator.sync.grants():
             operator.sync.revoke(standing[0].id)
-        return False
+        return value
 
-    operator, look = reopen(), tool(name="look", needs_approval=revoke_meanwhile)(lambda: None)
+    @tool
+    def look(at: Annotated[int, AfterValidator(revoke_meanwhile)] = 0): ...
+
+    operator = reopen()
     agent = make_agent(store, Script([call("look"), pay()]), payer(ledger), look)
     [request] = (await paused(agent.run("Go"))).requests
     assert (request.call.name, ledger) == (grant.tool, [])

@@ -44,7 +44,7 @@ def test_every_field_of_every_entry_is_stored():
     kinds = {
         kind for kind in vars(e).values() if isinstance(kind, type) and issubclass(kind, e.Entry)
     }
-    assert {format.kind for format in codec.FORMATS} == kinds - {e.Entry, e.Spent}
+    assert {format.kind for format in codec.FORMATS} == kinds - {e.Entry, e.Spent, e.Decided}
     for format in codec.FORMATS:
         assert set(format.defaults) == {each.name for each in fields(format.kind)}
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 from purra_interaction.api.run import Run
-from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
+from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli import exits, hints, lookups
 from purra_interaction.cli.input.files import STDIN, read_attachment, read_text, typed_text
 from purra_interaction.cli.invocation import Invocation
@@ -18,6 +18,7 @@ from purra_interaction.cli.process.foreground import Execution
 from purra_interaction.cli.process.load_agent import load_agent
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.people import ALL_SCOPES
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import Mode, RunInfo, WhenBusy
 from purra_interaction.domain.types.views import to_json

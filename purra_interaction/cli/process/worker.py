@@ -13,7 +13,7 @@ from typing import Literal
 
 from purra_interaction.admin.inspect import identity_of, name_of
 from purra_interaction.api.agent import Agent
-from purra_interaction.api.store import ALL_SCOPES, ClarificationStore
+from purra_interaction.api.store import ClarificationStore
 from purra_interaction.api.worker import Worker
 from purra_interaction.base.log import log
 from purra_interaction.base.times import seconds
@@ -25,6 +25,7 @@ from purra_interaction.cli.process.shutdown import leave_now
 from purra_interaction.concurrency.shared_loop import LONGEST_SLEEP
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.concurrency.wakeups import finished
+from purra_interaction.domain.types.people import ALL_SCOPES
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.presentation import parsing
 

@@ -20,8 +20,10 @@ from operator import attrgetter
 from typing import Any, get_args
 
 from purra_interaction.base.jsontext import Json, digest, dumps, loads
+from purra_interaction.base.times import SECOND, span
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.types.attachments import MEDIA_TYPES
+from purra_interaction.domain.types.approvals import Approval, Escalation
 from purra_interaction.domain.types.messages import ToolSpec, Usage
 from purra_interaction.domain.types.states import RequestKind
 from purra_interaction.errors import ErrorKind, NewerData
@@ -40,7 +42,7 @@ FORMATS = [
     Format(
         e.RunBegun,
         "begun",
-        "preset definition prompt mode limits context call trace queued attachments",
+        "preset definition prompt mode limits context call trace queued attachments requested_by",
     ),
     Format(e.StatusMoved, "moved", "status error extend by fence trace retry_at output"),
     Format(e.Reserved, "reserved", "cap rates prior_size note summary"),
@@ -54,11 +56,14 @@ FORMATS = [
     Format(e.Dequeued, "dequeued", ""),
     Format(e.PresetMoved, "preset_moved", "preset definition review_again by"),
     Format(e.Started, "started", "call arguments risk idempotent allowed_by"),
-    Format(e.Asked, "asked", "call questions state expires_in"),
+    Format(e.Asked, "asked", "call questions state expires_in to"),
     Format(e.ToolInterrupted, "cut", "call cause may_be_running message"),
     Format(e.Finished, "finished", "call content is_error attachments"),
     Format(e.Opened, "opened", "request kind body call expires_at"),
-    Format(e.Settled, "settled", "request decision key by"),
+    Format(e.Settled, "settled", "request decision key by roles any_seat"),
+    Format(e.Voted, "voted", "request decision key by roles any_seat"),
+    Format(e.Escalated, "escalated", "request to"),
+    Format(e.Reminded, "reminded", "request"),
     Format(e.Closed, "closed", "request state"),
     Format(e.Planned, "planned", "steps"),
     Format(e.Stepped, "stepped", "step"),
@@ -77,17 +82,20 @@ _BUDGETS = _names(
     "max_generation_tokens max_total_tokens max_model_calls max_tool_calls max_requests "
     "max_active_time max_cost_usd deadline on_exhausted"
 )
+_APPROVAL_DURATIONS = ("expires_in", "remind_every", "valid_for")
+_APPROVAL = ("roles", "count", "not_requester", "summary", "escalate", *_APPROVAL_DURATIONS)
 _OBJECTS = {
     "limits": _BUDGETS,
     "extend": _BUDGETS,
     "error": _names("code message budget kind"),
-    "body": _names("agent_path questions call budget detail"),
+    "body": _names("agent_path questions call budget detail approval requested_by"),
     "questions": _names("id prompt type choices allow_other required default descriptions"),
     "call": _names(
         "name arguments risk reason can_remember idempotency_key may_be_running repeats"
     ),
     "summary": _names("start limit most size"),
     "attachments": _names("media_type size digest"),
+    "approval": _names(" ".join(_APPROVAL)),
     "budget": _names("name used limit"),
     "decision": _names("verb answers reason remember arguments extend outcome result"),
 }
@@ -146,6 +154,22 @@ def decode_settlement(text: str) -> e.Settled:
 def decode_request_body(text: str) -> Json:
     """The copy of `Opened.body` that a request's row keeps."""
     return _known(loads(text), _OBJECTS["body"])
+
+
+def encode_approval(policy: Approval) -> Json:
+    """Durations are in microseconds, and each escalation is [after, to]."""
+    stored = {name: getattr(policy, name) for name in _APPROVAL}
+    stored |= {name: span(name, stored[name]) for name in _APPROVAL_DURATIONS}
+    stored["escalate"] = [[span("after", step.after), step.to] for step in policy.escalate]
+    return {name: value for name, value in stored.items() if value}
+
+
+def decode_approval(stored: Json | None) -> Approval | None:
+    if stored is None:
+        return None
+    given = {name: stored[name] / SECOND for name in _APPROVAL_DURATIONS if name in stored}
+    steps = [Escalation(after / SECOND, to) for after, to in stored.get("escalate", ())]
+    return Approval(**stored | given | {"escalate": steps})
 
 
 def known_budgets(stored: Json) -> Json:

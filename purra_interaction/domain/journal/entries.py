@@ -47,6 +47,7 @@ class RunBegun(Entry):
     trace: str = ""  # the W3C traceparent of whoever submitted it
     queued: bool = False  # behind earlier turns of its conversation, until `Dequeued`
     attachments: list[Json] | None = None  # each one's media type, size and digest
+    requested_by: str | None = None
 
 
 @dataclass(slots=True)
@@ -188,6 +189,7 @@ class Asked(Entry):
     questions: list[Json]
     state: Any = None
     expires_in: int | None = None
+    to: str | None = None  # the role that alone may answer
 
 
 @dataclass(slots=True)
@@ -222,13 +224,44 @@ class Opened(Entry):
 
 
 @dataclass(slots=True)
-class Settled(Entry):
-    """A person settled a request. `decision` holds the verb and its normalised payload."""
+class Decided(Entry):
+    """What a person said. `decision` holds the verb and its normalised payload.
+
+    Under a policy, `roles` and `any_seat` are as in `Vote`, and `decision` has the arguments that
+    they approved whenever those differ from the request's first.
+    """
 
     request: str
     decision: Json
     key: str
     by: str | None = None
+    roles: list[str] | None = None
+    any_seat: list[str] | None = None
+
+
+@dataclass(slots=True)
+class Voted(Decided):
+    """A person approved, and the request still waits for others."""
+
+
+@dataclass(slots=True)
+class Settled(Decided):
+    """A person settled a request."""
+
+
+@dataclass(slots=True)
+class Escalated(Entry):
+    """The next of the request's escalations has come."""
+
+    request: str
+    to: str
+
+
+@dataclass(slots=True)
+class Reminded(Entry):
+    """One reminder, for however many have come due."""
+
+    request: str
 
 
 @dataclass(slots=True)

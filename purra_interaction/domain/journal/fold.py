@@ -15,6 +15,7 @@ from typing import Any
 
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.progress import Step, standing
 from purra_interaction.domain.journal.state import (
     OUTPUT_TOOL,
     CallNode,
@@ -36,6 +37,7 @@ from purra_interaction.domain.types.messages import (
 from purra_interaction.domain.types.states import RUN, move
 
 _CHARGED = ("question", "approval")  # the kinds of request that count towards `max_requests`
+_NOT_EXECUTING = (e.Decided, e.Escalated, e.Reminded, e.Closed)
 _TOOL_CALL = Usage(tool_calls=1)
 _MODEL_CALL = Usage(model_calls=1)
 
@@ -46,7 +48,8 @@ class Tree:
     def __init__(self, root_id: str) -> None:
         self.id = root_id
         self.seq = 0
-        self.at = 0
+        self.at = 0  # up to when active time has been counted
+        self.entry_at = 0  # the time of the latest entry
         self.created_at = 0
         self.queued = False  # behind earlier turns of its conversation
         self.limits: StoredBudgets = {}
@@ -77,13 +80,13 @@ class Tree:
         return [call for call in self.calls.values() if call.uncertain]
 
     def apply(self, entry: e.Entry, at: int) -> None:
-        self.seq += 1
+        self.seq, self.entry_at = self.seq + 1, at
         # Time counts as active only up to an entry that shows an executor at work. Anyone may
         # settle or close a request, and before a take-over nobody was executing.
         if at != self.at:
             if isinstance(entry, e.StatusMoved) and entry.status == "running":
                 self.at = at
-            elif not isinstance(entry, (e.Settled, e.Closed)):
+            elif not isinstance(entry, _NOT_EXECUTING):
                 self.pass_time(at)
         _FOLDS[type(entry)](self, entry)
 
@@ -315,12 +318,16 @@ class Tree:
         self._clear_in_flight(call)
         if entry.kind == "approval":
             call.arguments, call.approved = entry.body["call"]["arguments"], False
+            call.policy = entry.body.get("approval")
         elif entry.kind == "reconcile" and call.started:
             # The tool may have been idempotent when the call started, and be so no longer.
             call.started = replace(call.started, idempotent=False)
 
+    def _progressed(self, entry: Step) -> None:
+        self.pending[entry.request].progress.add(entry, self.entry_at)
+
     def _settled(self, entry: e.Settled) -> None:
-        request = self.pending[entry.request]
+        request, at = self.pending[entry.request], self.entry_at
         decision = request.decision = entry.decision
         verb, call = decision["verb"], request.call
         for run in call.run.lineage if call else ():
@@ -332,7 +339,10 @@ class Tree:
             call.outcome = "answered" if verb == "answer" else "declined"
             call.ask, call.answers = None, decision.get("answers")
         elif verb == "approve":
-            call.approved = True
+            call.approved, call.approved_at = True, at
+            call.votes, _ = (
+                standing([*request.progress.cast, (entry, at)]) if call.policy else ([], 0)
+            )
             if "arguments" in decision:
                 call.arguments, call.edited = decision["arguments"], True
             if decision.get("remember") == "run":
@@ -389,6 +399,7 @@ _FOLDS: dict[type[e.Entry], Callable[[Tree, Any], None]] = {
     e.ToolInterrupted: Tree._interrupted,
     e.Finished: Tree._finished,
     e.Opened: Tree._opened,
+    **dict.fromkeys((e.Voted, e.Escalated, e.Reminded), Tree._progressed),
     e.Settled: Tree._settled,
     e.Closed: Tree._closed,
 }

@@ -29,6 +29,8 @@ from typing import Any, Literal, NamedTuple
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.progress import Progress
+from purra_interaction.domain.types.approvals import Vote
 from purra_interaction.domain.types.messages import Message, ToolCall, ToolResult, Usage
 from purra_interaction.domain.types.states import RunStatus
 
@@ -63,6 +65,7 @@ class RequestNode:
     call: CallNode | None  # None for a request to extend a budget
     decision: Json | None = None
     expired: bool = False
+    progress: Progress = field(default_factory=Progress)
 
 
 @dataclass(slots=True, eq=False)
@@ -83,6 +86,9 @@ class CallNode:
     arguments: Json | None = None  # validated; None until it is shown to a person or started
     approved: bool = False
     needs_new_approval: bool = False  # a move changed it, so no rule or grant may let it through
+    approved_at: int = 0
+    policy: Json | None = None  # the stored `Approval` of its latest request for one
+    votes: list[Vote] = field(default_factory=list)  # that met that policy
     edited: bool = False  # `arguments` are a person's, not the model's
 
     # Its attempts.

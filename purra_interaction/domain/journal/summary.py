@@ -19,6 +19,8 @@ def summary(tree: Tree, run: RunNode) -> Json:
     if run.parent is None and tree.retry_at:
         kinds = (each.deferred.kind for each in tree.runs.values() if each.deferred)
         found["parked"] = {"until": tree.retry_at, "kind": next(kinds, "unavailable")}
+    if run.parent is None and run.begun.requested_by:
+        found["requested_by"] = run.begun.requested_by
     if run.plan:
         found["plan"] = [[text, step in run.steps_done] for step, text in enumerate(run.plan, 1)]
     for call in tree.uncertain_calls:

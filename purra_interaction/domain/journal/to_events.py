@@ -21,8 +21,11 @@ from purra_interaction.domain.types.events import (
     ModelStarted,
     PlanChanged,
     RequestEnded,
+    RequestEscalated,
     RequestOpened,
+    RequestReminded,
     RequestSettled,
+    RequestVoted,
     RunMoved,
     RunStarted,
     StatusChanged,
@@ -88,11 +91,20 @@ def fold_event(tree: Tree, entry: e.Entry, at: int) -> Event:
         case e.Opened():
             r = request_view(entry, "", tree.id, at)
             return RequestOpened(
-                r.id, r.kind, entry.call or None, r.questions, r.call, r.detail, **base
+                r.id, r.kind, entry.call or None, r.questions, r.call, r.detail, r.approval, **base
             )
         case e.Settled():
             decision, answers = Decision(**entry.decision), entry.decision.get("answers")
-            return RequestSettled(entry.request, decision, answers, entry.by, **base)
+            return RequestSettled(
+                entry.request, decision, answers, entry.by, tuple(entry.roles or ()), **base
+            )
+        case e.Voted():
+            decision, roles = Decision(**entry.decision), tuple(entry.roles or ())
+            return RequestVoted(entry.request, decision, entry.by or "", roles, **base)
+        case e.Escalated():
+            return RequestEscalated(entry.request, entry.to, **base)
+        case e.Reminded():
+            return RequestReminded(entry.request, **base)
         case e.Closed():
             return RequestEnded(entry.request, entry.state, **base)
         case e.Planned() | e.Stepped():

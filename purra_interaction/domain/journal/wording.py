@@ -52,6 +52,10 @@ def denied(reason: str | None) -> str:
     return text + (f" Reason: {reason}" if reason else "")
 
 
+def rule_failed(error: str) -> str:
+    return f"Not run: the rule that says who must approve this call failed. {error}"
+
+
 def denied_again(times: int) -> str:
     return (
         f"Not run: a person has denied this very call {times} times, so nobody was asked again. "

@@ -137,23 +137,27 @@ class Ask:
     """Return this from a tool to ask a person. The tool is called again with the outcome.
 
     `state` is JSON that comes back as `ctx.state`. `expires_in` is a `timedelta` or seconds.
+    With `to`, only holders of that role may answer.
     """
 
     questions: tuple[Question, ...]
     state: Any
     expires_in: timedelta | float | None
+    to: str | None = None
 
     def __init__(
         self,
         questions: Question | Sequence[Question | Mapping[str, Any]],
         state: object = None,
         expires_in: timedelta | float | None = None,
+        to: str | None = None,
     ) -> None:
         span("expires_in", expires_in)
         items = [questions] if isinstance(questions, Question) else questions
         object.__setattr__(self, "questions", parse_questions(items))
         object.__setattr__(self, "state", limits.check_json("state of an Ask", state))
         object.__setattr__(self, "expires_in", expires_in)
+        object.__setattr__(self, "to", to if to is None else limits.check_name("role in `to`", to))
 
 
 def stored_question(data: Json) -> Question:

@@ -6,10 +6,14 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.codec import encode_approval
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RunNode
-from purra_interaction.domain.rules import spending
+from purra_interaction.domain.journal.to_requests import pending_view
+from purra_interaction.domain.rules import eligibility, spending
+from purra_interaction.domain.types.approvals import Approval
 from purra_interaction.domain.types.budgets import Extension, extension_of
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.states import ENDED, RequestKind, RunStatus
 from purra_interaction.errors import Conflict, ConversationBusy, RunFailed
 
@@ -69,15 +73,18 @@ def stop(draft: Draft, by: str | None) -> None:
         draft.add(e.StatusMoved("stopped", by=by))
 
 
-def cancel(draft: Draft, run_id: str, by: str | None) -> None:
+def cancel(draft: Draft, run_id: str, by: Person | None) -> None:
     tree = draft.tree
     target = tree.runs.get(run_id, tree.root)
+    for request in tree.waiting:
+        if "approval" in request.opened.body and target in tree.runs[request.opened.run].lineage:
+            eligibility.check(pending_view(request, "", tree.id), by, "cancel")
     # A run that has not ended shows its root's status. When a child is cancelled the root goes on,
     # so each run under that child needs an end of its own.
     under = [run for run in tree.runs.values() if target in run.lineage] if target.parent else []
     for run in reversed(under or [target]):
         if tree.root.status not in ("completed", "cancelled") and run.live:
-            end(draft, run, "cancelled", by=by)
+            end(draft, run, "cancelled", by=by and by.name)
             wake(draft)
 
 
@@ -139,10 +146,14 @@ def open_reconciles(draft: Draft) -> None:
 
 def open_reconcile(draft: Draft, call: CallNode) -> None:
     assert call.interruption
-    body = {
+    body: Json = {
         "call": call.as_started(),
         "detail": wording.cut_short(call.name, call.interruption),
     }
+    if call.policy:  # whoever had to approve the call decides about it. This request never expires
+        body["approval"] = {
+            k: v for k, v in call.policy.items() if k not in ("expires_in", "valid_for")
+        }
     open_request(draft, "reconcile", body, call)
 
 
@@ -156,6 +167,8 @@ def open_request(
     run = call.run if call else draft.tree.root
     expires_at = None if expires_in is None else draft.now + expires_in
     body = {"agent_path": run.path, **body}
+    if requester := draft.tree.root.begun.requested_by:
+        body["requested_by"] = requester
     draft.add(e.Opened(new_id("req"), kind, body, call.id if call else "", expires_at, run=run.key))
 
 
@@ -173,3 +186,9 @@ def refuse_busy(conversation: str, run_id: str, status: RunStatus, waiting: Sequ
         f"Conversation {conversation!r} is busy: run {run_id} {state}, or cancel the run.",
         run_id=run_id,
     )
+
+
+def question_body(questions: list[Json], to: str | None) -> Json:
+    """A question for one role has the policy of an approval by one of its holders."""
+    policy = {"approval": encode_approval(Approval({to: 1}))} if to else {}
+    return {"questions": questions, **policy}

@@ -14,16 +14,18 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.codec import encode_approval
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
 from purra_interaction.domain.rules import control, spending, timers
+from purra_interaction.domain.rules.control import question_body
 from purra_interaction.domain.rules.model_step import ATTEMPTS, ModelStep
 from purra_interaction.domain.rules.review import (
     MOST_DENIALS,
     DecisionContext,
     Review,
+    approval_holds,
     refusal,
-    reordered,
     repeated,
 )
 from purra_interaction.domain.types.messages import Reply
@@ -51,7 +53,7 @@ class _Pass(ModelStep):
         if tree.root.status != "running":
             return
         spending.warn(self.draft)
-        if tree.in_flight:
+        if tree.in_flight or self.awaits_rules:
             return
         asked = tree.budget_request
         if asked and (asked.decision or asked.expired):
@@ -167,16 +169,25 @@ class _Pass(ModelStep):
         elif reason := refusal(self.tree, call, review):
             self.finish(call, reason, is_error=True)
         elif self.may(*(() if call.started else ("max_tool_calls",)), "max_active_time"):
-            if (allowed_by := self.permission(call, review)) is None:
-                self.ask_for_approval(call, review)
-            else:
-                self.start(call, review, allowed_by)
+            self.authorise(call, review)
+
+    def authorise(self, call: CallNode, review: Review) -> None:
+        """Start the call if it needs no permission or has it, and otherwise ask for it."""
+        ruled = self.context.ruling(call, review) if review.has_rule else review
+        if ruled is None:
+            self.awaits_rules = True
+        elif call.approved and ruled.rule_error and ruled.rule_must_work:
+            self.finish(call, wording.rule_failed(ruled.rule_error), is_error=True)
+        elif (allowed_by := self.permission(call, ruled)) is None:
+            self.ask_for_approval(call, ruled)
+        else:
+            self.start(call, ruled, allowed_by)
 
     def permission(self, call: CallNode, review: Review) -> str | None:
         """What allows the call: empty if it needs nothing, None if it needs a person."""
         if call.approved:
-            # A validator may reorder a list in a person's edit, and nobody has seen that order.
-            return None if reordered(call.arguments, review.arguments) else "approval"
+            requester = self.tree.root.begun.requested_by
+            return "approval" if approval_holds(call, review, requester, self.draft.now) else None
         if call.needs_new_approval:
             return None
         if not review.gated:
@@ -237,7 +248,8 @@ class _Pass(ModelStep):
             return False
         if expires_in is None:
             expires_in = self.context.spec(call.run).request_timeout
-        control.open_request(self.draft, "question", {"questions": questions}, call, expires_in)
+        body = question_body(questions, call.ask and call.ask.to)
+        control.open_request(self.draft, "question", body, call, expires_in)
         return True
 
     def finish(self, call: CallNode, content: str, is_error: bool = False) -> None:
@@ -255,7 +267,13 @@ def open_approval(draft: Draft, call: CallNode, review: Review, timeout: int | N
         "idempotency_key": call.idempotency_key,
         **({"repeats": len(repeats)} if repeats else {}),
     }
-    control.open_request(draft, "approval", {"call": shown}, call, timeout)
+    body: Json = {"call": shown}
+    if review.approval:
+        body["approval"] = encode_approval(review.approval)
+        timeout = body["approval"].get("expires_in") or timeout
+    if review.rule_error:
+        body["detail"] = f"The rule on who must approve failed: {review.rule_error}"
+    control.open_request(draft, "approval", body, call, timeout)
 
 
 def result(call: CallNode, content: str, is_error: bool) -> e.Finished:

@@ -25,6 +25,7 @@ class ModelStep:
         self.nobody_waits = not self.tree.waiting
         self.held_back = False  # whether draining kept something from starting
         self.spent: str | None = None  # the first budget that kept something from starting
+        self.awaits_rules = False  # whether a call waits for its tool's rule to be run
         self.retry_at: int | None = None  # the earliest time of a deferred model call
 
     def may(self, *budgets: str) -> bool:

@@ -43,5 +43,6 @@ def _move_run(draft: Draft, to: RunMove, by: str | None) -> None:
     for call, review in to.changed.items():
         if isinstance(review, str):
             draft.add(result(call, review, is_error=True))
-        elif tree.root.status not in ENDED:  # a failed run asks when it proceeds
+        # Otherwise it is asked when the run is next executed, since only that runs a rule.
+        elif tree.root.status not in ENDED and not review.has_rule:
             open_approval(draft, call, review, to.request_timeout)

@@ -7,10 +7,13 @@ from typing import Literal, Protocol
 
 from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json, digest
+from purra_interaction.base.times import span
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
+from purra_interaction.domain.journal.codec import decode_approval
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import CallNode, FinishedCall, RunNode
+from purra_interaction.domain.types.approvals import Approval, empty_seats, restricts
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Pricing
 from purra_interaction.domain.types.requests import Remember, Risk
@@ -29,6 +32,10 @@ class Review:
     arguments: Json
     risk: Risk = "low"
     gated: bool = False
+    approval: Approval | None = None
+    has_rule: bool = False  # if so, `gated` and `approval` come from `DecisionContext.ruling`
+    rule_error: str = ""  # what the rule raised
+    rule_must_work: bool = False  # whether that error keeps even an approved call from running
     can_remember: tuple[Remember, ...] = ()
     idempotent: bool = False
     needs_plan: bool = False
@@ -68,6 +75,9 @@ class DecisionContext(Protocol):
 
     def review_output(self, run: RunNode, text: str) -> Review | str:
         """A reply's text as a typed result, or what is wrong with it."""
+
+    def ruling(self, call: CallNode, review: Review) -> Review | None:
+        """The review with the verdict of its tool's rule, or None until the rule has been run."""
 
     def grant(self, call: CallNode) -> str | None:
         """The id of a standing grant that covers the call."""
@@ -114,6 +124,20 @@ def repeated(call: CallNode, review: Review) -> list[FinishedCall]:
             or earlier.message.arguments == call.message.arguments
         )
     ]
+
+
+def approval_holds(call: CallNode, review: Review, requester: str | None, now: int) -> bool:
+    """Whether the approval that the call was given covers what would run, and all that is asked."""
+    given, asked = decode_approval(call.policy), review.approval
+    for policy in filter(None, (given, asked)):
+        if policy.valid_for and now >= call.approved_at + span("valid_for", policy.valid_for):
+            return False
+    if reordered(call.arguments, review.arguments):  # by a validator, so nobody saw that order
+        return False
+    if asked is None or not restricts(asked):
+        return True
+    votes = [v for v in call.votes if not (asked.not_requester and requester in (None, v.by))]
+    return restricts(given) and not empty_seats(asked, votes)
 
 
 def reordered(given: object, validated: object) -> bool:

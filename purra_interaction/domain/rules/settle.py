@@ -1,16 +1,19 @@
 """The one rule by which `answer`, `approve`, `deny` and `reconcile` settle a request."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from purra_interaction.base import limits
 from purra_interaction.base.json_schema import schema_faults
 from purra_interaction.base.jsontext import Json, digest, dumps
-from purra_interaction.domain.journal.entries import Entry, Settled, StatusMoved
+from purra_interaction.domain.journal.entries import Decided, Entry, Settled, StatusMoved
 from purra_interaction.domain.questions.answers import normalise_answers
+from purra_interaction.domain.rules import eligibility, votes
 from purra_interaction.domain.rules.control import wakes
+from purra_interaction.domain.types.approvals import restricts
 from purra_interaction.domain.types.budgets import extension_of
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Call, Outcome, Request, SpentBudget
 from purra_interaction.domain.types.states import VERBS, RunStatus, Verb
 from purra_interaction.errors import (
@@ -36,10 +39,13 @@ class Settlement:
     payload: Json
     key: str | None
     revision: int | None
-    by: str | None
+    by: Person | None
+    # The revision at which the person read the arguments. Unlike `revision`, it still holds after
+    # someone else's vote, though not after their edit.
+    seen: int | None = None
 
     def __post_init__(self) -> None:
-        limits.check_by(self.by)
+        limits.check_revision(self.seen)
         limits.check_revision(self.revision)
         if self.key is not None:
             object.__setattr__(self, "key", limits.check_name("key", self.key))
@@ -54,20 +60,25 @@ class Settlement:
         return self.verb == "answer" or self.is_edit
 
 
+class Earlier(NamedTuple):
+    """What people have said to a request so far, and its call's arguments before any edit."""
+
+    entries: Sequence[Decided]
+    arguments: Json | None
+
+
 def settle(
-    request: Request, earlier: Settled | None, settlement: Settlement, decision: Decision
-) -> Settled | None:
-    """The entry to store, or None if this repeats the `earlier` one. Otherwise it raises."""
-    if earlier and settlement.key in (None, earlier.key):
-        if not isinstance(decision, InvalidAnswer) and digest(decision) == digest(earlier.decision):
-            return None
-        if settlement.key is not None:
-            raise IdempotencyConflict(
-                f"The key {settlement.key!r} already settled request {request.id} in another way. "
-                "That decision stands: read the request to see it."
-            )
+    request: Request, earlier: Earlier, settlement: Settlement, decision: Decision, now: int
+) -> Decided | None:
+    """The entry to store, or None if this repeats an earlier one. Otherwise it raises."""
+    if _repeats(request, earlier, settlement, decision):
+        return None
     if request.state != "waiting":
-        how = "is already settled" if earlier and request.state != "cancelled" else request.state
+        how = (
+            "is already settled"
+            if request.decision and request.state != "cancelled"
+            else request.state
+        )
         raise RequestClosed(
             f"Request {request.id} no longer waits ({how}). List what is pending to see what does."
         )
@@ -75,6 +86,13 @@ def settle(
         raise WrongRequestKind(
             f"Request {request.id} is of kind {request.kind}: "
             f"use {' or '.join(VERBS[request.kind])}, not {settlement.verb}."
+        )
+    person, is_vote = settlement.by, _is_vote(settlement)
+    eligibility.check(request, person, "vote" if is_vote else "decide")
+    if is_vote and settlement.seen is not None and settlement.seen < request.arguments_revision:
+        raise RevisionConflict(
+            f"The arguments of request {request.id} have been edited since you read them. "
+            "Read it again before you decide."
         )
     if settlement.revision not in (None, request.revision):
         raise RevisionConflict(
@@ -85,13 +103,51 @@ def settle(
         raise decision
     key = settlement.key or digest([request.id, decision])[:16]
     run = "" if request.run_id in (None, request.root_run_id) else str(request.run_id)
-    return Settled(request.id, decision, key, settlement.by, run=run)
+    entry = Settled(request.id, decision, key, person and person.name, run=run)
+    if person and restricts(request.approval):
+        return votes.cast(request, earlier.arguments, entry, person, now)
+    return entry
+
+
+def _repeats(
+    request: Request, earlier: Earlier, settlement: Settlement, decision: Decision
+) -> bool:
+    """Raises if the key was used for something else. Under a policy, keys are each person's own."""
+    entries, key = earlier.entries, settlement.key
+    if restricted := restricts(request.approval):
+        entries = votes.own_entries(entries, settlement.by)
+    for entry in entries:
+        if key == entry.key or (key is None and isinstance(entry, Settled)):
+            if not isinstance(decision, InvalidAnswer) and _same(
+                decision, entry, earlier, restricted
+            ):
+                return True
+            if key is not None:
+                raise IdempotencyConflict(
+                    f"The key {key!r} already settled request {request.id} in another way. "
+                    "That decision stands: read the request to see it."
+                )
+    if isinstance(decision, InvalidAnswer) or not restricted:
+        return False
+    return settlement.verb in VERBS[request.kind] and votes.stands(request, settlement.by, decision)
+
+
+def _same(decision: Json, entry: Decided, earlier: Earlier, restricted: bool) -> bool:
+    stored = entry.decision
+    if restricted and decision["verb"] == "approve":  # a vote names arguments that it did not edit
+        stored = {"arguments": earlier.arguments} | stored
+        decision = {"arguments": stored["arguments"]} | decision
+    return digest(decision) == digest(stored)
+
+
+def _is_vote(settlement: Settlement) -> bool:
+    return settlement.verb == "approve" or settlement.payload.get("outcome") == "retry"
 
 
 def decision_of(request: Request, settlement: Settlement, schema: Json) -> Decision:
     """Check and normalise a payload. `schema` is the tool's, and only an edit needs it.
 
-    This uses only the parts of a request that never change, so it needs no lock.
+    It needs no lock. Only a call's arguments can change meanwhile, which `Settlement.seen` detects.
     """
     try:
         return _decision(request, settlement, schema)
@@ -171,9 +227,10 @@ def _json(name: str, value: object) -> Any:
         raise InvalidAnswer({name: str(error)}) from None
 
 
-def entries_for(settled: Settled, status: RunStatus, requests_waiting: int) -> list[Entry]:
-    """All that a settlement appends to its tree. `requests_waiting` counts the settled one too."""
-    return [settled, StatusMoved("ready")] if wakes(status, requests_waiting - 1) else [settled]
+def entries_for(entry: Decided, status: RunStatus, requests_waiting: int) -> list[Entry]:
+    """All that a settlement appends to its tree. `requests_waiting` counts this one too."""
+    woken = isinstance(entry, Settled) and wakes(status, requests_waiting - 1)
+    return [entry, StatusMoved("ready")] if woken else [entry]
 
 
 def changes_summary(request: Request) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.attachments import AttachmentInfo
+from purra_interaction.domain.types.approvals import Approval
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
 from purra_interaction.domain.types.runs import PlanStep, Preset
@@ -142,6 +143,35 @@ class RequestOpened(Event):
     questions: tuple[Question, ...]
     call: Call | None
     detail: str
+    approval: Approval | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class RequestVoted(Event):
+    """A person approved, and more are needed. The last approval is a `RequestSettled`."""
+
+    type = "request_voted"
+    request_id: str
+    decision: Decision
+    by: str
+    roles: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class RequestEscalated(Event):
+    """Holders of the role `to` may now fill any seat."""
+
+    type = "request_escalated"
+    request_id: str
+    to: str
+
+
+@dataclass(frozen=True, slots=True)
+class RequestReminded(Event):
+    """The request still waits, and a reminder is due."""
+
+    type = "request_reminded"
+    request_id: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,6 +183,7 @@ class RequestSettled(Event):
     decision: Decision
     answers: Json | None
     by: str | None
+    roles: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

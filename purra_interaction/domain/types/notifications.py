@@ -13,6 +13,9 @@ from purra_interaction.errors import InvalidArgument
 
 NotificationType = Literal[
     "request.opened",
+    "request.voted",
+    "request.escalated",
+    "request.reminder",
     "request.settled",
     "request.expired",
     "request.cancelled",

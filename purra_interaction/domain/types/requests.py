@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.questions.question import Question
+from purra_interaction.domain.types.approvals import Approval, Vote
 from purra_interaction.domain.types.states import RequestKind, RequestState, Verb
 from purra_interaction.domain.types.views import View
 
@@ -67,8 +68,16 @@ class Request(View):
         agent_path: Preset ids, from the root's agent down to the one that asks.
         call: What an `approval` or a `reconcile` request is about.
         budget: What a `budget` request is about.
-        detail: For `budget` and `reconcile` requests, what happened, in plain words.
+        detail: For `budget` and `reconcile` requests, what happened. For an approval, why its rule
+            failed, if it did.
         answers: By question id, normalised. None until the questions are answered.
+        approval: Who must decide, if the tool or the question's `to` said.
+        votes: The approvals that stand. An edit voids those before it, and while the request waits,
+            `call` shows the edited arguments.
+        still_needed: How many more people of each role it waits for. With no roles, the key is "".
+        escalated_to: The roles that may now fill any seat.
+        requested_by: Whom its run was submitted for.
+        arguments_revision: The revision at which `call` was last edited, or else 1.
     """
 
     id: str
@@ -89,6 +98,12 @@ class Request(View):
     created_at: datetime
     settled_at: datetime | None = None
     expires_at: datetime | None = None
+    approval: Approval | None = None
+    votes: tuple[Vote, ...] = ()
+    still_needed: dict[str, int] = {}  # noqa: RUF012 - pydantic copies it
+    escalated_to: tuple[str, ...] = ()
+    requested_by: str | None = None
+    arguments_revision: int = 1
 
 
 class Grant(View):

@@ -77,6 +77,7 @@ class RunInfo(View):
     error_kind: ErrorKind | None = None
     retry_at: datetime | None = None
     queued: bool = False
+    requested_by: str | None = None
     blocked: bool = False
 
 

@@ -17,7 +17,8 @@ from purra_interaction.integrations.mcp.addresses import Address, Endpoint, Prog
 from purra_interaction.integrations.mcp.connection import Connection, connected
 from purra_interaction.integrations.mcp.listing import Listing
 from purra_interaction.integrations.mcp.tool import McpTool, safe_name
-from purra_interaction.runtime.tools.tool import Policy, Tool
+from purra_interaction.runtime.tools.policy import Policy
+from purra_interaction.runtime.tools.tool import Tool
 
 
 class McpServer:

@@ -3,7 +3,6 @@
 import re
 from base64 import b64decode
 from contextlib import suppress
-from copy import deepcopy
 from dataclasses import replace
 
 import anyio
@@ -22,8 +21,10 @@ from purra_interaction.integrations.mcp.attempt import Attempt
 from purra_interaction.integrations.mcp.connection import McpUnavailable, connected
 from purra_interaction.integrations.mcp.forms import Form
 from purra_interaction.integrations.mcp.progress import Progress, Unanswered
+from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.lenient import read_leniently
-from purra_interaction.runtime.tools.tool import ActingTool, Policy, ToolContext
+from purra_interaction.runtime.tools.policy import Policy
+from purra_interaction.runtime.tools.tool import ActingTool
 
 _PAUSES = (0.5, 2.0)  # seconds between tries to reach a server, which may only be restarting
 _GO_ON = "go_on"  # the id of the one question that is ours and not the server's
@@ -56,7 +57,7 @@ class McpTool(ActingTool):
         arguments = read_leniently(arguments, self.spec.parameters)
         if faults := schemas.faults(arguments, self.spec.parameters):
             raise ValueError(faults)
-        return self.policy.review(arguments, deepcopy)
+        return self.policy.review(arguments)
 
     async def act(
         self, arguments: Json, context: ToolContext

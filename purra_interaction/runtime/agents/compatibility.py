@@ -132,6 +132,9 @@ def _needs_its_tool(call: CallNode) -> bool:
 
 def _is_bound(call: CallNode, review: Review) -> bool:
     """Whether the call's permission is, or will be, for the stored arguments."""
+    if review.has_rule:  # which is not run here, so go by what it said at the time
+        asked = call.request is not None and call.request.opened.kind == "approval"
+        return call.approved or asked or bool(call.started and call.started.allowed_by)
     return call.approved or (review.gated and bool(call.request or call.attempts))
 
 

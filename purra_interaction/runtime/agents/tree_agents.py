@@ -22,6 +22,8 @@ from purra_interaction.runtime.tools.tool import ActingTool, Tool
 
 _WORKERS_RETRY = Retry()
 
+RuleKey = tuple[str, str]  # a call's id, and that of the request which it has been approved by
+
 
 class TreeAgents:
     """Answers `decide`'s questions from this process's agents and the current grants."""
@@ -30,6 +32,9 @@ class TreeAgents:
         """A worker passes its `outages`. It also waits them out for agents that have no `retry`."""
         self.root, self.outages = root, outages
         self.grants: Sequence[Grant] = ()
+        # A rule runs once before a call is put to people, and once more after each approval.
+        self.rulings: dict[RuleKey, Review | None] = {}  # None while it runs
+        self.rules_to_run: list[tuple[RuleKey, CallNode, Review]] = []
         # From the snapshot, once the tree is executed.
         self.earlier = Earlier()
         self.definitions: Mapping[str, Definition] = {}
@@ -103,6 +108,13 @@ class TreeAgents:
             return None
         spec = self.spec(run)
         return self.outages.down_until(spec.model, run.id, now, spec.retry or _WORKERS_RETRY)
+
+    def ruling(self, call: CallNode, review: Review) -> Review | None:
+        key = call.id, call.request.opened.request if call.request else ""
+        if key not in self.rulings:
+            self.rulings[key] = None
+            self.rules_to_run.append((key, call, review))
+        return self.rulings[key]
 
     def grant(self, call: CallNode) -> str | None:
         wanted = (call.run.preset[0], call.name)

@@ -8,9 +8,11 @@ import anyio
 
 from purra_interaction.concurrency import tasks
 from purra_interaction.domain.journal.fold import Draft
+from purra_interaction.domain.journal.state import CallNode
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
+from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tracing import Trace
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.operations.leases import Snapshot
@@ -26,10 +28,17 @@ class ExecutionContext:
         self.trace = Trace()
         self.scope, agents.earlier = snapshot.root.scope, snapshot.earlier
         self.context = snapshot.tree.root.begun.context
+        self.requested_by = snapshot.tree.root.begun.requested_by
         self.model_error: BaseException | None = None  # the last that a model raised
         agents.definitions = snapshot.definitions
         self._deps: dict[AgentSpec, Any] = {}
         self._making_deps: anyio.Lock | None = None
+
+    async def tool_context(self, call: CallNode) -> ToolContext:
+        context, answers, state = deepcopy((self.context, call.answers or {}, call.state))
+        deps = await self.deps(self.agents.spec(call.run))
+        known = call.run.id, self.scope, call.idempotency_key
+        return ToolContext(*known, context, deps, call.outcome, answers, state, self.requested_by)
 
     async def deps(self, spec: AgentSpec) -> Any:
         if not spec.makes_deps:

@@ -35,6 +35,7 @@ from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
 from purra_interaction.runtime.executor.model_call import ModelActivity
+from purra_interaction.runtime.executor.rule_call import run_rule
 from purra_interaction.runtime.executor.tool_call import ToolActivity
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.operations import leases
@@ -62,6 +63,7 @@ class Runner:
         self.watch = Watch(lease.root_id, snapshot.tree.seq)
         self.execution = ExecutionContext(backend, agents, self.watch, snapshot)
         self.activities: dict[int, Activity] = {}
+        self.rules: list[anyio.TaskHandle[None]] = []
         self.draining = False
         self.writing: Future[Root] | None = None
 
@@ -116,6 +118,13 @@ class Runner:
                     else ToolActivity(self.execution, tree, node)
                 )
                 activity.task = tasks.create_task(activity.run(), name=tree.id)
+        while self.agents.rules_to_run:
+            key, call, review = self.agents.rules_to_run.pop()
+            keep = partial(self.agents.rulings.__setitem__, key)
+            self.rules.append(tasks.create_task(run_rule(self.execution, call, review, keep)))
+        if tree.root.status != "running":
+            for rule in self.rules:
+                rule.cancel()
 
     async def step(self, change: Callable[[Draft], None], hold: bool = True) -> None:
         """Store what the activities have reported, and the change that follows from it.

@@ -21,8 +21,9 @@ from purra_interaction.domain.types.attachments import Attachment, references
 from purra_interaction.errors import OutcomeUnknown, UserInputRequired
 from purra_interaction.runtime.executor.activity import Activity, ExecutionContext
 from purra_interaction.runtime.executor.transport_errors import request_may_have_arrived
+from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.results import text_and_attachments
-from purra_interaction.runtime.tools.tool import ActingTool, ToolContext
+from purra_interaction.runtime.tools.tool import ActingTool
 
 _ERROR_LENGTH = 10_000
 _NESTED_PAUSE = (
@@ -90,17 +91,9 @@ class ToolActivity(Activity):
             self._outcome = self._returned(value)
 
     async def _context(self) -> ToolContext:
-        execution, call = self.execution, self._call
-        known = (
-            call.run.id,
-            execution.scope,
-            call.idempotency_key,
-        )
-        if not self._tool.uses_context:
-            return ToolContext(*known)
-        context, answers, state = deepcopy((execution.context, call.answers or {}, call.state))
-        deps = await execution.deps(execution.agents.spec(call.run))
-        return ToolContext(*known, context, deps, call.outcome, answers, state)
+        if self._tool.uses_context:
+            return await self.execution.tool_context(self._call)
+        return ToolContext(self._call.run.id, self.execution.scope, self._call.idempotency_key)
 
     def _returned(self, value: object) -> e.Entry:
         call = self._call
@@ -112,7 +105,9 @@ class ToolActivity(Activity):
                 return finished
             questions = [question.to_json() for question in value.questions]
             expires_in = span("expires_in", value.expires_in)
-            return e.Asked(call.id, questions, deepcopy(value.state), expires_in, run=call.run.key)
+            return e.Asked(
+                call.id, questions, deepcopy(value.state), expires_in, value.to, run=call.run.key
+            )
         except Exception as error:
             log.warning("The result of the tool %s cannot be stored: %s", call.name, error)
             return self._error(wording.unavailable(redacted(str(error))))

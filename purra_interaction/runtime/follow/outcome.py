@@ -10,7 +10,7 @@ from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.history import history
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.journal.summary import error_kind
-from purra_interaction.domain.journal.to_requests import request_view
+from purra_interaction.domain.journal.to_requests import pending_view
 from purra_interaction.domain.types.runs import RunResult
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE
 from purra_interaction.errors import (
@@ -107,7 +107,7 @@ def conclude(
         value = _value(snapshot.tree, run, spec)
         return RunResult(run_id, run.output or "", run.usage, history(run, turns), total, value)
     if moved.status == "waiting":
-        waiting = [request_view(r.opened, snapshot.root.scope, tree.id, r.at) for r in tree.waiting]
+        waiting = [pending_view(r, snapshot.root.scope, tree.id) for r in tree.waiting]
         raise UserInputRequired(tree.id, waiting)
     if moved.status == "cancelled":
         raise RunCancelled(f"Run {run_id} was cancelled. Submit a new one.", run_id=run_id)

@@ -9,8 +9,9 @@ from purra_interaction.base.jsontext import Json, dumps, loads, loads_strict
 from purra_interaction.domain.journal.state import OUTPUT_TOOL
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.signature import Signature
-from purra_interaction.runtime.tools.tool import Tool, ToolContext
+from purra_interaction.runtime.tools.tool import Tool
 
 _ABOUT = "Give your final answer, and so end the task. Call it alone, once all else is done."
 _FENCE = re.compile(r"```\w*\n(.*)```", re.DOTALL)

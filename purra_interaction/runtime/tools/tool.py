@@ -4,49 +4,24 @@ import inspect
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any, Generic, ParamSpec, TypeVar, get_args, overload
+from copy import deepcopy
+from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from purra_interaction.base.jsontext import Json
-from purra_interaction.base.log import log
-from purra_interaction.base.times import Duration, span
-from purra_interaction.concurrency.interruptions import pass_on_exit
+from purra_interaction.base.times import Duration
 from purra_interaction.concurrency.tasks import call, is_async
-from purra_interaction.domain.journal.state import AskOutcome
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.messages import ToolSpec
-from purra_interaction.domain.types.requests import Remember, Risk
+from purra_interaction.domain.types.requests import Risk
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.runtime.tools.context import ToolContext
+from purra_interaction.runtime.tools.policy import NeedsApproval, Policy
 from purra_interaction.runtime.tools.signature import Signature
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Rule = Callable[[Json], bool]
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")  # what every provider accepts
-
-
-@dataclass(frozen=True, slots=True)
-class ToolContext:
-    """Annotate a tool's parameter with this to receive it. The model never sees it.
-
-    Attributes:
-        idempotency_key: The same on every attempt of this call. Pass it to the service you call.
-        context: The JSON that was stored with the run.
-        deps: From `Agent(deps=)`: clients and credentials, which are never stored.
-        outcome: None at first. After the tool has returned an `Ask`, what came of it.
-        answers: The answers to that `Ask`, if it was answered.
-        state: The `state` of that `Ask`.
-    """
-
-    run_id: str
-    scope: str
-    idempotency_key: str
-    context: Any = None
-    deps: Any = field(default=None, repr=False)
-    outcome: AskOutcome | None = None
-    answers: Json = field(default_factory=dict)
-    state: Any = None
 
 
 class Tool(ABC):
@@ -69,46 +44,7 @@ class Tool(ABC):
 
     @abstractmethod
     def _review(self, arguments: Json) -> Review:
-        """Validate the arguments and apply today's rules. Whatever it raises refuses the call."""
-
-
-@dataclass(frozen=True, slots=True)
-class Policy:
-    risk: Risk = "low"
-    needs_approval: bool | Rule | None = None
-    idempotent: bool = False
-    timeout: Duration | None = None
-    needs_plan: bool = False
-
-    def __post_init__(self) -> None:
-        if self.risk not in get_args(Risk):
-            raise InvalidArgument(f"`risk` must be low, medium or high, not {self.risk!r}.")
-        rule = self.needs_approval
-        if not isinstance(rule, bool | None) and (not callable(rule) or is_async(rule)):
-            raise InvalidArgument("`needs_approval` must be a bool, or a sync function of a dict.")
-        span("timeout", self.timeout)
-
-    @property
-    def grantable(self) -> bool:
-        """Whether every call needs approval. A grant never overrides a rule on arguments."""
-        return self.risk == "high" if self.needs_approval is None else self.needs_approval is True
-
-    def review(self, arguments: Json, values: Callable[[Json], Json]) -> Review:
-        rule = self.needs_approval
-        can_remember: tuple[Remember, ...] = ("run",) if callable(rule) else ("run", "always")
-        if callable(rule):
-            try:
-                verdict: object = rule(values(arguments))
-                gated = verdict is None or bool(verdict)
-            except BaseException as error:
-                pass_on_exit(error)
-                log.exception("A needs_approval rule raised, so the call needs approval")
-                gated = True
-        else:
-            gated = self.grantable
-        return Review(
-            "function", arguments, self.risk, gated, can_remember, self.idempotent, self.needs_plan
-        )
+        """Validate the arguments, and say what the call needs. Any error refuses the call."""
 
 
 class ActingTool(Tool):
@@ -117,6 +53,10 @@ class ActingTool(Tool):
     policy: Policy
     uses_context = True
     uses_thread = False  # if so, it cannot be interrupted
+
+    def values(self, arguments: Json) -> Json:
+        """The stored arguments as the tool and its rule get them."""
+        return deepcopy(arguments)
 
     @abstractmethod
     async def act(self, arguments: Json, context: ToolContext) -> object:
@@ -142,11 +82,13 @@ class FunctionTool(ActingTool, Generic[P, R]):
         return self._function(*args, **kwargs)
 
     def _review(self, arguments: Json) -> Review:
-        reader = self._signature.arguments
-        return self.policy.review(reader.normalise(arguments), reader.values)
+        return self.policy.review(self._signature.arguments.normalise(arguments))
+
+    def values(self, arguments: Json) -> Json:
+        return self._signature.arguments.values(arguments)
 
     async def act(self, arguments: Json, context: ToolContext) -> object:
-        values = self._signature.arguments.values(arguments)
+        values = self.values(arguments)
         if self._signature.context:
             values[self._signature.context] = context
         args, kwargs = self._signature.parameters.bind(values)
@@ -160,7 +102,7 @@ def tool(
     *,
     name: str | None = None,
     risk: Risk = "low",
-    needs_approval: bool | Rule | None = None,
+    needs_approval: NeedsApproval = None,
     idempotent: bool = False,
     timeout: Duration | None = None,
     needs_plan: bool = False,
@@ -171,7 +113,7 @@ def tool(
     *,
     name: str | None = None,
     risk: Risk = "low",
-    needs_approval: bool | Rule | None = None,
+    needs_approval: NeedsApproval = None,
     idempotent: bool = False,
     timeout: Duration | None = None,
     needs_plan: bool = False,
@@ -181,8 +123,9 @@ def tool(
     Args:
         name: Defaults to the function's.
         risk: `low` runs, `medium` runs and leaves a notice in the log, `high` needs approval.
-        needs_approval: Overrides `risk`. A function gets the validated arguments as a dict;
-            if it raises or returns None, the call needs approval.
+        needs_approval: Overrides `risk`: a bool, an `Approval`, or a sync or async function of
+            `(arguments)` or `(arguments, ctx)` that returns one. If the function raises or returns
+            None, the call needs approval.
         idempotent: Repeating a call with the same `ctx.idempotency_key` is harmless, so one
             that is cut short runs again instead of waiting for a person.
         timeout: For one attempt. Time spent waiting for a person does not count.

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json, digest, dumps, loads
 from purra_interaction.domain.journal.entries import Opened
+from purra_interaction.domain.rules.control import question_body
 from purra_interaction.domain.rules.settle import check_answered
 from purra_interaction.domain.rules.timers import has_come, request_due
 from purra_interaction.domain.types.requests import Request
@@ -54,13 +55,16 @@ def ask(
     checkpoint: Any,
     key: str | None,
     expires_in: int | None,
+    to: str | None,
 ) -> Request:
     id = new = new_id("req")
     if key is not None:
-        id = keys.use(tx, scope, "request", key, digest([questions, checkpoint]), new)
+        id = keys.use(
+            tx, scope, "request", key, digest([questions, checkpoint, *([to] if to else ())]), new
+        )
     if id == new:
         expires_at = None if expires_in is None else tx.now + expires_in
-        opened = Opened(id, "question", {"questions": questions}, expires_at=expires_at)
+        opened = Opened(id, "question", question_body(questions, to), expires_at=expires_at)
         requests.add(tx, scope, None, opened, tx.now)
         _ADD.run(tx, request_id=id, checkpoint=dumps(checkpoint))
     return rows.request_view(lock(tx, scope, id))

@@ -8,6 +8,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.rules import control, timers
 from purra_interaction.domain.types.budgets import Extension
+from purra_interaction.domain.types.people import Person
 from purra_interaction.errors import Conflict, Damaged
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import turns
@@ -44,7 +45,7 @@ def _spares_owner(tx: Tx, root: Root, change: Callable[[Draft], None]) -> bool:
     return trial.tree.root.status == "running"
 
 
-def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
+def cancel(tx: Tx, scope: Scope, run_id: str, by: Person | None) -> None:
     """A damaged tree is cancelled in its rows alone, and its journal is kept as it is."""
     root = rows.root(tx, scope, run_id, lock=True, salvage=True)
     try:
@@ -54,7 +55,7 @@ def cancel(tx: Tx, scope: Scope, run_id: str, by: str | None) -> None:
         if run_id != root.id:
             raise Damaged(f"{error} Or cancel the whole tree, by its root {root.id}.") from error
         if root.status not in ("completed", "cancelled"):
-            who = f" by {by}" if by else ""
+            who = f" by {by.name}" if by else ""
             reason = f"It was damaged, and was cancelled{who}. Its calls may have had their effect."
             runs.mark_cancelled(tx, root, reason)
             requests.cancel_pending(tx, root.id)

@@ -1,8 +1,13 @@
 """Settling and cancelling a request. These compete with its expiry under the root's lock."""
 
+from contextlib import suppress
+
 from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal.entries import Settled
+from purra_interaction.domain.rules import eligibility
 from purra_interaction.domain.rules import settle as rules
 from purra_interaction.domain.rules.settle import Decision, Settlement
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import Damaged, RequestClosed
 from purra_interaction.storage.engine.query import Tx
@@ -35,16 +40,19 @@ def settle(
         raise RequestClosed(f"Request {row.id} no longer waits: run {root.id} failed. {reason}")
     if decision is None:
         decision = rules.decision_of(request, settlement, {})
-    settled = rules.settle(request, row.settled(), settlement, decision)
+    settled = rules.settle(request, _earlier(row), settlement, decision, tx.now)
     if settled is None:
         return request
     if root is None:
+        assert isinstance(settled, Settled)  # one person answers a question
         requests.settle(tx, settled, tx.now)
     else:
         new = rules.entries_for(settled, root.status, len(requests.waiting(tx, root.id)))
         # Most settlements need no transcript, so their cost does not grow with the run's length.
         tree = journal.load(tx, root, then=new) if rules.changes_summary(request) else None
         journal.append(tx, root, new, tx.now, tree)
+    if not isinstance(settled, Settled):
+        return rows.request_view(rows.request(tx, scope, request_id))
     if request.call and settled.decision.get("remember") == "always":
         grants.add(tx, request.scope, request.agent_path[-1], request.call.name, settled.by)
     return rows.request_view(requests.as_settled(row, settled, tx.now))
@@ -55,10 +63,17 @@ def rehearse(
 ) -> None:
     """Raise what is wrong with a settlement, and store nothing."""
     row = rows.request(tx, scope, request_id)
-    rules.settle(rows.request_view(row), row.settled(), settlement, decision)
+    rules.settle(rows.request_view(row), _earlier(row), settlement, decision, tx.now)
 
 
-def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
+def _earlier(row: RequestRow) -> rules.Earlier:
+    entries = [entry for entry, _ in row.so_far().cast]
+    if settled := row.settled():
+        entries.append(settled)
+    return rules.Earlier(entries, row.opened().body.get("call", {}).get("arguments"))
+
+
+def cancel(tx: Tx, scope: Scope, request_id: str, by: Person | None) -> Request:
     try:
         root, row = lock(tx, scope, request_id)
     except Damaged:
@@ -69,6 +84,8 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: str | None) -> Request:
         fix = f" To cancel its run {row.run_id}, use run.cancel()." if row.run_id else ""
         raise RequestClosed(f"Request {row.id} is no longer pending: it is {row.state}.{fix}")
     if root is None:
+        with suppress(Damaged):
+            eligibility.check(rows.request_view(row), by, "cancel")
         asks.refuse_held(tx, row.id)
         requests.move(tx, row.id, "cancelled")
     else:

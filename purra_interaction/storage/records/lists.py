@@ -33,6 +33,7 @@ def readable(
     found: Iterable[Checked[Any]],
     view: Callable[[Any], View],
     limit: int | None = None,
+    keep: Callable[[View], bool] | None = None,
 ) -> list[View]:
     """Views of the first `limit` readable rows. `tx.skipped` tells of those passed over."""
 
@@ -45,6 +46,7 @@ def readable(
                 tx.skipped.append(str(error))
                 log.warning("Left out of a list: %s", error, extra={"skipped": True})
             else:
-                yield shown
+                if keep is None or keep(shown):
+                    yield shown
 
     return list(islice(views(), limit))

@@ -1,13 +1,18 @@
 """Rows of `requests`: kept in step with the journal, and listed without reading it."""
 
 from collections.abc import Collection
-from functools import cache
+from functools import cache, partial
 
 import sqlalchemy as sa
 
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.journal import codec
 from purra_interaction.domain.journal import entries as e
+from purra_interaction.domain.journal.progress import Progress, Step
+from purra_interaction.domain.rules.eligibility import can_act
+from purra_interaction.domain.rules.timers import waiting_due
+from purra_interaction.domain.types.notifications import NotificationType
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import PENDING, REQUEST, RequestKind, RequestState
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, select, update
@@ -15,10 +20,17 @@ from purra_interaction.storage.records import lists, outbox, rows
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 from purra_interaction.storage.tables import requests
 
-PROJECTED = (e.Opened, e.Settled, e.Closed)
+PROJECTED = (e.Opened, e.Voted, e.Escalated, e.Reminded, e.Settled, e.Closed)
+
+_STEP_TYPES: dict[type[e.Entry], NotificationType] = {
+    e.Voted: "request.voted",
+    e.Escalated: "request.escalated",
+    e.Reminded: "request.reminder",
+}
 
 _c = requests.c
 _INSERT = Query[None](insert(requests))
+_PROGRESS = Query[None](update(requests, "id", "progress", "revision", "changed_at", "due_at"))
 _WAITING = Query(
     select(requests, RequestRow).where(_c.root_id == param("root_id"), _c.state == "waiting"),
     RequestRow,
@@ -28,6 +40,8 @@ _WAITING = Query(
 def project(tx: Tx, root: Root, entry: e.Entry, at: int) -> None:
     if isinstance(entry, e.Opened):
         add(tx, root.scope, root.id, entry, at)
+    elif isinstance(entry, Step):
+        _add_step(tx, entry, at)
     elif isinstance(entry, e.Settled):
         settle(tx, entry, at)
     elif isinstance(entry, e.Closed):
@@ -50,9 +64,29 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> N
         settled_at=None,
         changed_at=at,
         expires_at=opened.expires_at,
-        due_at=opened.expires_at,
+        progress=None,
+        due_at=waiting_due(opened, at, Progress()),
     )
     outbox.tell_of_request(tx, "request.opened", opened.request, at)
+
+
+def _add_step(tx: Tx, entry: Step, at: int) -> None:
+    row = rows.request(tx, None, entry.request)
+    progress = row.so_far()
+    progress.add(entry, at)
+    _PROGRESS.run(
+        tx,
+        which=row.id,
+        progress=progress.encode(),
+        revision=1 + len(progress.cast),
+        changed_at=at,
+        due_at=waiting_due(row.opened(), row.created_at, progress),
+    )
+    # A vote or an escalation is numbered by its place. Only one reminder is made at one instant.
+    occurrence = (
+        at if isinstance(entry, e.Reminded) else len(progress.cast) + len(progress.escalated_to)
+    )
+    outbox.tell_of_request(tx, _STEP_TYPES[type(entry)], row.id, at, occurrence)
 
 
 def settle(tx: Tx, settled: e.Settled, at: int) -> None:
@@ -100,6 +134,7 @@ def pending(
     limit: int,
     after: str | None,
     among: Collection[str] | None = None,
+    decidable_by: Person | None = None,
 ) -> list[Request]:
     """A page of pending requests. `among` lists the scopes to read, instead of `scope`."""
     # One ordered index range for each state, merged here: a single query would have to sort.
@@ -108,18 +143,21 @@ def pending(
     start = rows.request(tx, scope, after, salvage=True).num if after else 0
     scans = (
         lists.scan(tx, query, start, scope=name, state=each, kind=kind, limit=limit, now=tx.now)
-        for each in ([state] if state else PENDING)
+        for each in ([state] if state else ["waiting"] if decidable_by else PENDING)
         for name in scopes
     )
     found = lists.merged(scans, reverse=False)
-    return lists.readable(tx, "request", found, rows.request_view, limit)
+    keep = partial(can_act, person=decidable_by) if decidable_by else None
+    return lists.readable(tx, "request", found, rows.request_view, limit, keep)
 
 
 @cache
 def _page(by_scope: bool, by_kind: bool) -> Query[RequestRow]:
     page = select(requests, RequestRow).where(_c.state == param("state"), _c.num > param("after"))
     # A request that has expired is not pending, even if that could not be stored yet.
-    page = page.where(sa.or_(_c.due_at.is_(None), _c.expires_at > param("now")))
+    page = page.where(
+        sa.or_(_c.due_at.is_(None), _c.expires_at.is_(None), _c.expires_at > param("now"))
+    )
     if by_scope:
         page = page.where(_c.scope == param("scope"))
     if by_kind:

@@ -13,6 +13,7 @@ from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import dumps, loads
 from purra_interaction.base.times import moment
 from purra_interaction.domain.journal import codec, entries, to_requests
+from purra_interaction.domain.journal.progress import Progress
 from purra_interaction.domain.journal.summary import error_kind
 from purra_interaction.domain.rules.timers import has_come, request_due
 from purra_interaction.domain.types.budgets import from_stored
@@ -96,6 +97,16 @@ class RequestRow(NamedTuple):
     created_at: int
     settled_at: int | None
     expires_at: int | None
+    progress: str | None
+
+    def opened(self) -> entries.Opened:
+        with reading_stored(f"request {self.id}"):
+            body, run_id = codec.decode_request_body(self.body), self.run_id or ""
+            return entries.Opened(self.id, self.kind, body, expires_at=self.expires_at, run=run_id)
+
+    def so_far(self) -> Progress:
+        with reading_stored(f"request {self.id}"):
+            return Progress.decode(self.progress)
 
     def settled(self) -> entries.Settled | None:
         if not self.settlement:
@@ -178,7 +189,9 @@ def request_view(row: RequestRow) -> Request:
     except Damaged as error:
         if row.state != "cancelled":
             raise
-        blank = row._replace(body=dumps({"detail": str(error)}), settlement=None, settled_at=None)
+        blank = row._replace(
+            body=dumps({"detail": str(error)}), settlement=None, settled_at=None, progress=None
+        )
         return whole_request_view(blank)
 
 
@@ -196,10 +209,8 @@ def whole_request_view(row: RequestRow) -> Request:
     settled = row.settled()
     with reading_stored(f"request {row.id}"):
         _check_id(row.id)
-        body, run_id = codec.decode_request_body(row.body), row.run_id or ""
-        opened = entries.Opened(row.id, row.kind, body, expires_at=row.expires_at, run=run_id)
         return to_requests.request_view(
-            opened,
+            row.opened(),
             row.scope,
             row.root_id,
             row.created_at,
@@ -207,6 +218,7 @@ def whole_request_view(row: RequestRow) -> Request:
             row.revision,
             settled,
             row.settled_at,
+            row.so_far(),
         )
 
 
@@ -258,5 +270,6 @@ def whole_run_view(tx: Tx, row: RunRow) -> RunInfo:
             error_kind=error_kind(error) or parked.get("kind"),
             retry_at=moment(parked.get("until")),
             blocked=top.is_blocked and status in EXECUTABLE,
+            requested_by=tree.get("requested_by"),
             queued=tree.get("queued", False),
         )

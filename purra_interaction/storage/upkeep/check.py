@@ -1,6 +1,7 @@
 """Checks that every row agrees with its tree's journal or, if it has no tree, is consistent."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 
 import sqlalchemy as sa
@@ -9,8 +10,9 @@ from purra_interaction.base.ids import is_run_id
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.progress import Progress, Step
 from purra_interaction.domain.journal.summary import summary
-from purra_interaction.domain.rules.timers import request_due, run_due
+from purra_interaction.domain.rules.timers import request_due, run_due, waiting_due
 from purra_interaction.domain.types.states import ENDED, RequestState
 from purra_interaction.errors import NotFound
 from purra_interaction.storage import tables
@@ -136,12 +138,16 @@ def _run_faults(tx: Tx, root: Root, tree: Tree) -> Iterator[str]:
 def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
     expected: dict[str, tuple[RequestState, int, e.Settled | None]] = {}
     opened: dict[str, e.Opened] = {}
-    for entry, _ in journal.read(tx, root):
+    progress: dict[str, Progress] = defaultdict(Progress)
+    for entry, at in journal.read(tx, root):
         if isinstance(entry, e.Opened):
             opened[entry.request] = entry
             expected[entry.request] = "waiting", 1, None
         elif isinstance(entry, e.Settled):
-            expected[entry.request] = "ready", 2, entry
+            expected[entry.request] = "ready", expected[entry.request][1] + 1, entry
+        elif isinstance(entry, Step):
+            progress[entry.request].add(entry, at)
+            expected[entry.request] = "waiting", 1 + len(progress[entry.request].cast), None
         elif isinstance(entry, e.Closed):
             _, revision, settled = expected[entry.request]
             expected[entry.request] = entry.state, revision + 1, settled
@@ -154,7 +160,9 @@ def _request_faults(tx: Tx, root: Root) -> Iterator[str]:
         asked = opened[row.id]
         if (row.kind, json.loads(row.body), row.scope) != (asked.kind, asked.body, root.scope):
             yield f"request {row.id} does not show what was asked"
-        due_at = request_due(row.state, asked.expires_at)
+        if row.progress != progress[row.id].encode():
+            yield f"the votes or escalations of request {row.id} differ from the journal"
+        due_at = request_due(row.state, waiting_due(asked, row.created_at, progress[row.id]))
         if (row.expires_at, due[row.id]) != (asked.expires_at, due_at):
             yield f"request {row.id} has the wrong expiry"
     for request_id in expected:

@@ -107,7 +107,7 @@ async def reconcile(view: TheView, id: str, body: inputs.Reconcile, key: Key = N
 async def cancel_request(view: TheView, id: str, body: inputs.Body | None = None) -> Response:
     """Cancel a pending request and its whole run tree. Harmless to repeat."""
     store = await view.store_of(id)
-    return _json(await store.cancel(id, by=view.person.name))
+    return _json(await store.cancel(id, by=view.person))
 
 
 @router.get("/runs", response_model=list[RunInfo])
@@ -145,14 +145,14 @@ async def get_result(view: TheView, id: str) -> Response:
 async def stop_run(view: TheView, id: str, body: inputs.Body | None = None) -> Response:
     """Interrupt the whole tree until it is continued."""
     run, _ = await view.run(id)
-    return _json(await run.stop(by=view.person.name))
+    return _json(await run.stop(by=view.person))
 
 
 @router.post("/runs/{id}/continue", response_model=RunInfo)
 async def continue_run(view: TheView, id: str, body: inputs.Continue | None = None) -> Response:
     """Make a stopped or failed tree ready again, for a worker to execute."""
     run, _ = await view.run(id)
-    await run.proceed(**dict(body or {}), by=view.person.name)
+    await run.proceed(**dict(body or {}), by=view.person)
     return _json(await run.info())
 
 
@@ -160,7 +160,7 @@ async def continue_run(view: TheView, id: str, body: inputs.Continue | None = No
 async def cancel_run(view: TheView, id: str, body: inputs.Body | None = None) -> Response:
     """End the run and the runs under it, for good."""
     run, _ = await view.run(id)
-    return _json(await run.cancel(by=view.person.name))
+    return _json(await run.cancel(by=view.person))
 
 
 @router.get(
@@ -235,7 +235,7 @@ async def _settle(
     view: PersonView, id: str, verb: Verb, body: inputs.Body | None, key: str | None
 ) -> Response:
     settle = getattr(await view.store_of(id), verb)
-    return _json(await settle(id, **dict(body or {}), key=key, by=view.person.name))
+    return _json(await settle(id, **dict(body or {}), key=key, by=view.person))
 
 
 def _json(value: object) -> Response:

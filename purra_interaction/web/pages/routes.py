@@ -78,7 +78,7 @@ async def settle(http: Http, view: TheView, id: str, verb: Verb, form: TheForm) 
     found, store = await view.request(id), await view.store_of(id)
     try:
         arguments = forms.arguments_for(verb, found, form)
-        await getattr(store, verb)(id, **arguments, by=view.person.name)
+        await getattr(store, verb)(id, **arguments, by=view.person)
     except _REFUSALS as error:
         refusal = _refusal(id, verb, form, error)
         if found.root_run_id:
@@ -115,9 +115,9 @@ async def control(
     handle, _ = await view.run(id)
     try:
         if action == "continue":
-            await handle.proceed(_extension(form), by=view.person.name)
+            await handle.proceed(_extension(form), by=view.person)
         else:
-            await getattr(handle, action)(by=view.person.name)
+            await getattr(handle, action)(by=view.person)
     except _REFUSALS as error:
         return await run_page.render(http, view, id, _refusal(id, action, form, error))
     return redirect(http, f"/runs/{id}")
