@@ -8,8 +8,8 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.api.worker import Worker
 from purra_interaction.api.workflow import ClarificationSnapshot, ClarificationWorkflow
 from purra_interaction.domain.questions.question import Ask, Question
-from purra_interaction.domain.types.attachments import Attachment, AttachmentInfo
 from purra_interaction.domain.types.approvals import Approval, Escalation, Vote
+from purra_interaction.domain.types.attachments import Attachment, AttachmentInfo
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.events import (
     BudgetWarning,

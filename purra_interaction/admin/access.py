@@ -8,11 +8,11 @@ import anyio
 
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
+from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.people import ALL_SCOPES, Person
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import RequestKind, RequestState
-from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.errors import NotFound
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.engine.query import Tx

@@ -7,9 +7,9 @@ from typing import Literal
 
 from purra_interaction.api.agent import Agent
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.domain.types.people import name_of
 from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.rules.review import Review
+from purra_interaction.domain.types.people import name_of
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import RunStatus
 from purra_interaction.errors import AgentMismatch, Conflict, NotFound, UnreadableData

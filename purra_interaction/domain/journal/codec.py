@@ -22,8 +22,8 @@ from typing import Any, get_args
 from purra_interaction.base.jsontext import Json, digest, dumps, loads
 from purra_interaction.base.times import SECOND, span
 from purra_interaction.domain.journal import entries as e
-from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.domain.types.approvals import Approval, Escalation
+from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.domain.types.messages import ToolSpec, Usage
 from purra_interaction.domain.types.states import RequestKind
 from purra_interaction.errors import ErrorKind, NewerData

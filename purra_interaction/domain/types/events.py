@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.questions.question import Question
-from purra_interaction.domain.types.attachments import AttachmentInfo
 from purra_interaction.domain.types.approvals import Approval
+from purra_interaction.domain.types.attachments import AttachmentInfo
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
 from purra_interaction.domain.types.runs import PlanStep, Preset
