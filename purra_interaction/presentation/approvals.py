@@ -1,0 +1,57 @@
+"""The words for who may decide a request, and who has. Every front end uses these.
+
+Names and roles come back as they were given: escape the result for wherever it is shown.
+"""
+
+from purra_interaction.domain.rules import eligibility
+from purra_interaction.domain.types.approvals import restricts
+from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.requests import Request
+
+
+def approved_by(request: Request) -> str:
+    """Whose approvals stand, such as "ana (finance), bo". Empty if nobody's."""
+    return ", ".join(
+        f"{vote.by} ({', '.join(vote.roles)})" if vote.roles else vote.by for vote in request.votes
+    )
+
+
+def still_needed(request: Request) -> str:
+    """Whom it waits for, such as "1 of finance and 1 of legal". Empty if anyone may decide."""
+    policy = request.approval
+    if request.state != "waiting" or policy is None or not restricts(policy):
+        return ""
+    more = " more" if request.votes else ""
+    text = " and ".join(
+        f"{count} of {role}" if role else f"{count}{more} {'person' if count == 1 else 'people'}"
+        for role, count in request.still_needed.items()
+    )
+    if policy.roles and request.escalated_to:
+        text += f" (or {' or '.join(dict.fromkeys(request.escalated_to))} in their place)"
+    if policy.not_requester:
+        text += f", other than {request.requested_by or 'its requester'}"
+    return text
+
+
+def why_not(request: Request, person: Person | None) -> str | None:
+    """Why this person cannot approve or answer a waiting request, as a sentence. None if they can.
+
+    Someone who has approved may still deny: `eligibility.obstacle` says what is refused outright.
+    """
+    if request.state != "waiting":
+        return None
+    if reason := eligibility.obstacle(request, person, "vote"):
+        return reason
+    if person and not eligibility.can_act(request, person):
+        return f"{person.name} has already approved it."
+    return None
+
+
+def risk_label(request: Request) -> str | None:
+    """The warning for a request's call: "high risk", "medium risk", or None.
+
+    "low" is only the default of a tool that names no risk, so it is never shown to someone who is
+    asked to decide: a gated call may well be a payment.
+    """
+    call = request.call
+    return None if call is None or call.risk == "low" else f"{call.risk} risk"
