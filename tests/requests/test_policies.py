@@ -10,6 +10,8 @@ import pytest
 from purra_interaction import (
     Approval,
     Ask,
+    Budgets,
+    DeadlineExceeded,
     Escalation,
     IdempotencyConflict,
     InvalidAnswer,
@@ -181,6 +183,87 @@ async def test_an_edit_that_needs_more_than_was_given_is_asked_again(store):
     assert await case.finish() == [9000]
 
 
+async def test_a_summary_is_not_shown_above_arguments_that_it_was_not_written_for(store):
+    case = Refund(store, lambda args: Approval({"finance": 2}, summary=f"{args['euros']} EUR"))
+    case.fails.append(OutcomeUnknown("Lost"))
+    id = await case.open()
+    assert (await store.approve(id, by=ANA)).approval.summary == "150 EUR"
+    assert (await store.approve(id, by=BEN, arguments={"euros": 4000})).approval == TWO
+    await store.approve(id, by=ANA)
+    await case.next()
+    assert (case.request.kind, case.request.approval) == ("reconcile", TWO)
+
+
+async def test_a_retry_needs_what_the_rule_asked_of_the_edited_arguments(store):
+    case = Refund(store, lambda args: Approval({"finance": 1}, not_requester=args["euros"] > 500))
+    case.fails.append(OutcomeUnknown("Lost"))
+    await store.approve(await case.open(requested_by=ANA), by=BEN, arguments={"euros": 9000})
+    await store.approve(await case.next(), by=BEN)
+    with pytest.raises(NotAllowed, match="requested it"):
+        await store.reconcile(await case.next(), outcome="retry", by=ANA)
+
+
+def broken(arguments):
+    raise ConnectionError
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("later", [False, True, Approval({"finance": 1}), broken])
+async def test_a_failed_run_that_proceeds_asks_for_no_less_than_before(store, clock, later):
+    await store.approve(await Refund(store, True).open(), remember="always")
+    case = Refund(store, TWO)
+    await store.approve(await case.open(budgets=Budgets(deadline=60)), by=ANA)
+    clock.advance(60)
+    with pytest.raises(DeadlineExceeded):
+        await case.run.result()
+    after = Refund(store, later)
+    after.run = await store.get_run(case.run.id, after.agent)
+    await after.run.proceed(Budgets(deadline=HOUR))
+    await after.next()
+    asked = after.request
+    assert (asked.approval, asked.votes, asked.call.can_remember) == (TWO, (), ())
+    for by in (ANA, BEN):
+        await store.approve(asked.id, by=by)
+    assert await after.finish() == ([] if later is broken else [150])
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("voted", [[ANA], [ANA, BEN]])
+@pytest.mark.parametrize(
+    ("later", "asked"),
+    [(False, TWO), (lambda args: False, TWO), (Approval({"finance": 3}), Approval({"finance": 3}))],
+)
+async def test_a_move_asks_for_no_less_than_before(store, voted, later, asked):
+    @tool(needs_approval=later)
+    def refund(euros: int, currency: str = "USD"): ...
+
+    case = Refund(store, TWO)
+    id = await case.open()
+    for by in voted:
+        await store.approve(id, by=by)
+    await case.run.move_to(make_agent(store, case.model, refund, preset=Preset("assistant", "2")))
+    assert await case.next() != id
+    assert (case.request.approval, case.request.votes) == (asked, ())
+
+
+async def test_an_approval_that_has_lapsed_is_not_renewed_by_just_anyone(store, clock):
+    policy = Approval({"finance": 1}, valid_for=HOUR)
+    case = Refund(store, lambda args: args["euros"] > 100 and policy)
+    await store.approve(await case.open(), by=ANA, arguments={"euros": 90})
+    clock.advance(HOUR)
+    await case.next()
+    assert (case.request.approval, case.paid) == (policy, [])
+
+
+async def test_a_stranger_cannot_cancel_an_approved_call_that_has_yet_to_start(store):
+    case = Refund(store, Approval({"finance": 1}))
+    id = await case.open()
+    await store.approve(id, by=ANA)
+    with pytest.raises(NotAllowed):
+        await store.cancel(id, by=LAWYER)
+    assert await case.finish() == [150]
+
+
 async def test_grants_and_remember_never_satisfy_a_policy(store):
     await store.approve(await Refund(store, True).open(), remember="always")
     id = await Refund(store, TWO).open()
@@ -334,12 +417,14 @@ async def test_a_rule_gets_the_context_and_runs_off_the_event_loop(store):
         (lambda args: 1 / 0, [150]),
         (lambda args, ctx: 1 / 0, []),
         (lambda args: Approval(count=0), []),
+        (lambda args: Approval, []),
+        (lambda args: [TWO], []),
     ],
 )
 async def test_a_rule_that_raises_gates_the_call_and_cannot_be_got_round(store, rule, paid):
     case = Refund(store, rule)
     await store.approve(await case.open())
-    assert "Error" in case.request.detail or "count" in case.request.detail
+    assert "Error" in case.request.detail or "FaultyPolicy" in case.request.detail
     assert await case.finish() == paid
 
 

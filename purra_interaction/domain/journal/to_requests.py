@@ -1,5 +1,7 @@
 """Builds the `Request` that users see from the entries that opened and settled it."""
 
+from dataclasses import replace
+
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import moment
 from purra_interaction.domain.journal import codec
@@ -73,4 +75,5 @@ def _under_policy(
     # Once it is approved, `decision` has the edit and `call` has what the model asked for.
     if edit is not None and not (settled and is_vote(settled.decision)):
         fields["call"] = about["call"] | {"arguments": edit}
+        fields["approval"] = replace(policy, summary=None)  # it describes the first arguments
     return fields

@@ -76,8 +76,15 @@ def stop(draft: Draft, by: str | None) -> None:
 def cancel(draft: Draft, run_id: str, by: Person | None) -> None:
     tree = draft.tree
     target = tree.runs.get(run_id, tree.root)
-    for request in tree.waiting:
-        if "approval" in request.opened.body and target in tree.runs[request.opened.run].lineage:
+    # A settled request counts until its call has acted on it, or anyone could undo the decision.
+    for call in tree.calls.values():
+        request = call.request
+        if (
+            request
+            and "approval" in request.opened.body
+            and request.opened.request in tree.pending
+            and target in call.run.lineage
+        ):
             eligibility.check(pending_view(request, "", tree.id), by, "cancel")
     # A run that has not ended shows its root's status. When a child is cancelled the root goes on,
     # so each run under that child needs an end of its own.
@@ -151,9 +158,8 @@ def open_reconcile(draft: Draft, call: CallNode) -> None:
         "detail": wording.cut_short(call.name, call.interruption),
     }
     if call.policy:  # whoever had to approve the call decides about it. This request never expires
-        body["approval"] = {
-            k: v for k, v in call.policy.items() if k not in ("expires_in", "valid_for")
-        }
+        dropped = ("expires_in", "valid_for", *(["summary"] if call.edited else ()))
+        body["approval"] = {k: v for k, v in call.policy.items() if k not in dropped}
     open_request(draft, "reconcile", body, call)
 
 

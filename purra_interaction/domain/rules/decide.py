@@ -14,7 +14,7 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
-from purra_interaction.domain.journal.codec import encode_approval
+from purra_interaction.domain.journal.codec import decode_approval, encode_approval
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
 from purra_interaction.domain.rules import control, spending, timers
@@ -25,9 +25,11 @@ from purra_interaction.domain.rules.review import (
     DecisionContext,
     Review,
     approval_holds,
+    policy_to_ask,
     refusal,
     repeated,
 )
+from purra_interaction.domain.types.approvals import restricts
 from purra_interaction.domain.types.messages import Reply
 from purra_interaction.domain.types.states import ENDED
 from purra_interaction.errors import BudgetExceeded, LimitExceeded
@@ -188,7 +190,7 @@ class _Pass(ModelStep):
         if call.approved:
             requester = self.tree.root.begun.requested_by
             return "approval" if approval_holds(call, review, requester, self.draft.now) else None
-        if call.needs_new_approval:
+        if call.needs_new_approval or restricts(decode_approval(call.policy)):
             return None
         if not review.gated:
             return ""
@@ -257,19 +259,19 @@ class _Pass(ModelStep):
 
 
 def open_approval(draft: Draft, call: CallNode, review: Review, timeout: int | None) -> None:
-    repeats = repeated(call, review)
+    repeats, policy = repeated(call, review), policy_to_ask(call, review)
     shown = {
         "name": call.name,
         "arguments": review.arguments,
         "risk": review.risk,
         "reason": _reply(call).text[-_REASON_LENGTH:],
-        "can_remember": list(review.can_remember),
+        "can_remember": [] if restricts(policy) else list(review.can_remember),
         "idempotency_key": call.idempotency_key,
         **({"repeats": len(repeats)} if repeats else {}),
     }
     body: Json = {"call": shown}
-    if review.approval:
-        body["approval"] = encode_approval(review.approval)
+    if policy:
+        body["approval"] = encode_approval(policy)
         timeout = body["approval"].get("expires_in") or timeout
     if review.rule_error:
         body["detail"] = f"The rule on who must approve failed: {review.rule_error}"

@@ -1,7 +1,7 @@
 """Reviewing a call: what the agent's code says of it, and what its run's mode and limits forbid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Literal, Protocol
 
@@ -13,7 +13,7 @@ from purra_interaction.domain.journal import wording
 from purra_interaction.domain.journal.codec import decode_approval
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import CallNode, FinishedCall, RunNode
-from purra_interaction.domain.types.approvals import Approval, empty_seats, restricts
+from purra_interaction.domain.types.approvals import Approval, covers, empty_seats, restricts
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Pricing
 from purra_interaction.domain.types.requests import Remember, Risk
@@ -137,7 +137,20 @@ def approval_holds(call: CallNode, review: Review, requester: str | None, now: i
     if asked is None or not restricts(asked):
         return True
     votes = [v for v in call.votes if not (asked.not_requester and requester in (None, v.by))]
-    return restricts(given) and not empty_seats(asked, votes)
+    # The votes alone are not enough: a retry of the call is decided under the policy `given`.
+    return covers(given, asked) and not empty_seats(asked, votes)
+
+
+def policy_to_ask(call: CallNode, review: Review) -> Approval | None:
+    """The policy of the call's next request. To be asked again never gets round an earlier one.
+
+    One that was met gives way to any that says who must decide. One that was not met, as when the
+    run failed or was moved, gives way only to one that asks for as much.
+    """
+    earlier, asked = decode_approval(call.policy), review.approval
+    if earlier is None or covers(asked, earlier) or (call.approved and restricts(asked)):
+        return asked
+    return replace(earlier, summary=asked.summary if asked else None)
 
 
 def reordered(given: object, validated: object) -> bool:

@@ -110,6 +110,18 @@ def restricts(policy: Approval | None) -> bool:
     return policy is not None and bool(policy.roles or policy.count > 1 or policy.not_requester)
 
 
+def covers(policy: Approval | None, other: Approval | None) -> bool:
+    """Whether `policy` has all the seats of `other`, and keeps the requester out if that does."""
+    if other is None or not restricts(other):
+        return True
+    if policy is None or (other.not_requester and not policy.not_requester):
+        return False
+    seats = policy.roles or {"": policy.count}
+    if not other.roles:
+        return sum(seats.values()) >= other.count
+    return all(seats.get(role, 0) >= count for role, count in other.roles.items())
+
+
 def empty_seats(policy: Approval, votes: Sequence[Vote]) -> dict[str, int]:
     """How many more people are needed, by role. With no roles, under the empty name.
 
