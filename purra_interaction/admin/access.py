@@ -6,13 +6,15 @@ from typing import TypeVar
 
 import anyio
 
+from purra_interaction.admin.inspect import settle_as_seen
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.attachments import Attachment
-from purra_interaction.domain.types.people import ALL_SCOPES, Person
+from purra_interaction.domain.types.people import ALL_SCOPES, Person, person_of
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
-from purra_interaction.domain.types.states import RequestKind, RequestState
+from purra_interaction.domain.types.states import RequestKind, RequestState, Verb
 from purra_interaction.errors import NotFound
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.engine.query import Tx
@@ -54,6 +56,15 @@ class PersonView:
         """The store, limited to the scope of this request, on which to settle it."""
         return self._store.scoped((await self.request(request_id)).scope)
 
+    async def settle(
+        self, request: Request, verb: Verb, payload: Json, seen: int, key: str | None = None
+    ) -> Request:
+        """Settle a request from this view, which the person read at the revision `seen`."""
+        store = self._store.scoped(request.scope)
+        return await settle_as_seen(
+            store, request.id, verb, payload, by=self.person, seen=seen, key=key
+        )
+
     async def run(self, id: str) -> tuple[Run, RunInfo]:
         run = await self._store.get_run(id)
         info = await run.info()
@@ -61,12 +72,19 @@ class PersonView:
         return run, info
 
     async def pending(
-        self, state: RequestState | None, kind: RequestKind | None, limit: int, after: str | None
+        self,
+        state: RequestState | None,
+        kind: RequestKind | None,
+        limit: int,
+        after: str | None,
+        *,
+        decidable: bool = False,
     ) -> list[Request]:
+        person = self.person if decidable else None
         if after:
             await self.request(after)
         return await self._list(
-            lambda tx: requests.pending(tx, None, state, kind, limit, after, self.scopes)
+            lambda tx: requests.pending(tx, None, state, kind, limit, after, self.scopes, person)
         )
 
     async def runs(self, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
@@ -111,6 +129,7 @@ class PersonView:
     async def revoke(self, id: str) -> Grant:
         if all(grant.id != id for grant in await self.grants()):
             raise rows.not_found("grant", id)
+        person_of(self.person)  # refuses someone who may only read
         return await self._store.revoke(id)
 
     async def _list(self, read: Callable[[Tx], list[T]]) -> list[T]:

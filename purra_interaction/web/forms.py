@@ -5,7 +5,7 @@ return all text unchanged.
 """
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from starlette.datastructures import FormData, ImmutableMultiDict
@@ -75,6 +75,14 @@ def arguments_for(verb: Verb, request: Request, form: Form) -> Json:
     return {"remember": form.get("remember") or None, "arguments": edits or None}
 
 
+def seen(form: Form) -> int:
+    """The `arguments_revision` that the form showed. With none, it is that of no edit."""
+    try:
+        return int(form.get("seen", "1"))
+    except ValueError:
+        raise InvalidArgument("The form's `seen` must be a revision. Reload the page.") from None
+
+
 def extension(budget: str, form: Form) -> float | None:
     if not (text := form.get("extend", "").strip()):
         return None
@@ -85,6 +93,17 @@ def extension(budget: str, form: Form) -> float | None:
     if added <= 0:  # the store's own error is worded for programmers
         raise InvalidAnswer({"extend": "add more than 0"})
     return added
+
+
+def returned(state: FormState, request: Request) -> FormState:
+    """A refused form, as it is shown again.
+
+    If someone has edited the call since, the text of its editors is dropped. It would otherwise be
+    sent next time as an edit, and undo theirs.
+    """
+    if state.sent.get("seen", "1") == str(request.arguments_revision):
+        return state
+    return replace(state, sent=Form({"reason": state.sent.get("reason", "")}), problems={})
 
 
 def untouched(request: Request) -> FormState:

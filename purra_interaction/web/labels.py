@@ -5,9 +5,10 @@ from datetime import timedelta
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.messages import Usage
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
-from purra_interaction.presentation import formatting
+from purra_interaction.presentation import approvals, formatting
 
 KINDS = {
     "question": "Question",
@@ -95,6 +96,23 @@ def about(request: Request) -> str:
     if steps := formatting.proposed_plan(request.call):
         return ("Plan: " + "; ".join(step.text for step in steps))[:_LINE]
     return formatting.call_text(request.call.name, request.call.arguments)[:_LINE]
+
+
+def progress(request: Request) -> dict[str, str]:
+    """How far a request is towards meeting its policy, by heading. Empty if it has none."""
+    facts = {
+        "Requested by": request.requested_by if request.approval else None,
+        "Approved by": approvals.approved_by(request),
+        "Still needed": approvals.still_needed(request),
+        "Escalated to": ", ".join(dict.fromkeys(request.escalated_to)),
+    }
+    return {heading: text for heading, text in facts.items() if text}
+
+
+def standing(request: Request, person: Person) -> str:
+    """A request's progress in one line, and why this person cannot approve it, if they cannot."""
+    facts = (f"{heading}: {text}" for heading, text in progress(request).items())
+    return " · ".join(filter(None, (*facts, approvals.why_not(request, person))))
 
 
 def outcome(request: Request) -> str:

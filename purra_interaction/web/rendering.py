@@ -9,8 +9,8 @@ from starlette.responses import HTMLResponse
 
 from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import encodable
-from purra_interaction.presentation import formatting
-from purra_interaction.web import forms, labels, paths
+from purra_interaction.presentation import approvals, formatting
+from purra_interaction.web import forms, labels, paths, permissions
 
 
 def page(http: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -47,4 +47,11 @@ _templates = Environment(
 _templates.filters["verbatim"] = _verbatim
 # An application may record any id of its own as the run that a question led to.
 _templates.tests["our_run"] = lambda id: could_be_id(id) and id.startswith("run_")
-_templates.globals.update(formatting=formatting, labels=labels, fields=forms)
+_templates.globals.update(
+    approvals=approvals,
+    formatting=formatting,
+    labels=labels,
+    fields=forms,
+    permissions=permissions.permissions,
+    has_voted=permissions.has_voted,
+)

@@ -26,6 +26,7 @@ class Paging(Listing):
 class Requests(Paging):
     state: Literal["waiting", "ready", "resuming"] | None = None
     kind: RequestKind | None = None
+    decidable: bool = Field(False, description="Only what this person may decide, and has yet to.")
 
 
 class Runs(Paging):
@@ -41,7 +42,9 @@ class Body(BaseModel):
 
 
 class Settling(Body):
-    revision: int | None = Field(None, description="Refuse unless the request is at this one.")
+    revision: int | None = Field(
+        None, description="Refuse unless the request is at this one. Needed after another's edit."
+    )
 
 
 class Answer(Settling):

@@ -15,9 +15,10 @@ from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import Verb
 from purra_interaction.domain.types.views import to_json
-from purra_interaction.errors import Conflict, InvalidArgument
+from purra_interaction.errors import Conflict, InvalidArgument, RevisionConflict
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.json_api import inputs, sse
+from purra_interaction.web.permissions import Permissions, has_voted, permissions
 from purra_interaction.web.problems import MEDIA_TYPE, Problem
 
 Key = Annotated[
@@ -65,14 +66,22 @@ async def healthz() -> dict[str, str]:
 @router.get("/requests", response_model=list[Request])
 async def list_requests(view: TheView, query: Annotated[inputs.Requests, Query()]) -> Response:
     """Requests not yet resumed, expired or cancelled, oldest first."""
-    view = view.narrowed(query.scope)
-    return _json(await view.pending(query.state, query.kind, query.limit, query.after))
+    found = await view.narrowed(query.scope).pending(
+        query.state, query.kind, query.limit, query.after, decidable=query.decidable
+    )
+    return _json(found)
 
 
 @router.get("/requests/{id}", response_model=Request)
 async def get_request(view: TheView, id: str) -> Response:
     """A request, in any state."""
     return _json(await view.request(id))
+
+
+@router.get("/requests/{id}/permissions", response_model=Permissions)
+async def get_permissions(view: TheView, id: str) -> Response:
+    """Whether this person can decide the request, and if not, why."""
+    return _json(permissions(await view.request(id), view.person))
 
 
 @router.post("/requests/{id}/answer", response_model=Request)
@@ -85,7 +94,7 @@ async def answer(view: TheView, id: str, body: inputs.Answer, key: Key = None) -
 async def approve(
     view: TheView, id: str, body: inputs.Approve | None = None, key: Key = None
 ) -> Response:
-    """Allow a call, or extend a budget."""
+    """Allow a call, or extend a budget. If more people must agree, `state` is still `waiting`."""
     return await _settle(view, id, "approve", body, key)
 
 
@@ -232,10 +241,20 @@ def _as_seconds(schema: Any) -> None:
 
 
 async def _settle(
-    view: PersonView, id: str, verb: Verb, body: inputs.Body | None, key: str | None
+    view: PersonView, id: str, verb: Verb, body: inputs.Settling | None, key: str | None
 ) -> Response:
-    settle = getattr(await view.store_of(id), verb)
-    return _json(await settle(id, **dict(body or {}), key=key, by=view.person))
+    payload = dict(body or {})
+    if (revision := payload.pop("revision", None)) is not None:
+        settle = getattr(await view.store_of(id), verb)
+        return _json(await settle(id, **payload, revision=revision, key=key, by=view.person))
+    # With no revision, the person is only known to have seen the arguments that the request opened
+    # with, or those that they have already voted for.
+    request = await view.request(id)
+    seen = request.revision if has_voted(request, view.person) else 1
+    try:
+        return _json(await view.settle(request, verb, payload, seen, key))
+    except RevisionConflict as error:
+        raise RevisionConflict(f"{error} Then send the `revision` that you read.") from None
 
 
 def _json(value: object) -> Response:

@@ -18,6 +18,7 @@ from purra_interaction.errors import (
     InvalidAnswer,
     InvalidArgument,
     LimitExceeded,
+    NotAllowed,
     NotFound,
     PurraError,
 )
@@ -33,7 +34,7 @@ from purra_interaction.web.rendering import page
 PAGE = 50
 _LONG_POLL_TIME = 2.0  # seconds that a page's poll waits, which also delays a shutdown
 _MOST_FIELDS = 10_000
-_REFUSALS = (Conflict, InvalidAnswer, InvalidArgument, LimitExceeded)
+_REFUSALS = (Conflict, InvalidAnswer, InvalidArgument, LimitExceeded, NotAllowed)
 
 router = APIRouter()
 
@@ -48,11 +49,19 @@ TheForm = Annotated[Form, Depends(_form)]
 
 @router.get("/")
 async def inbox(
-    http: Http, view: TheView, kind: RequestKind | None = None, scope: str = "", after: str = ""
+    http: Http,
+    view: TheView,
+    show: Literal["all"] | None = None,
+    kind: RequestKind | None = None,
+    scope: str = "",
+    after: str = "",
 ) -> Response:
+    """What this person can decide, or with `show=all`, everything that waits."""
     shown = view.narrowed(scope)
-    found = await shown.pending("waiting", kind, PAGE + 1, after)
-    return _listing(http, view, shown, "inbox.html", found, kind=kind, scope=scope, after=after)
+    found = await shown.pending("waiting", kind, PAGE + 1, after, decidable=not show)
+    return _listing(
+        http, view, shown, "inbox.html", found, show=show, kind=kind, scope=scope, after=after
+    )
 
 
 @router.get("/runs")
@@ -75,10 +84,9 @@ async def request(http: Http, view: TheView, id: str) -> Response:
 @router.post("/requests/{id}/{verb}")
 async def settle(http: Http, view: TheView, id: str, verb: Verb, form: TheForm) -> Response:
     """Settle a request. With no key the payload is the key, so a double click is harmless."""
-    found, store = await view.request(id), await view.store_of(id)
+    found = await view.request(id)
     try:
-        arguments = forms.arguments_for(verb, found, form)
-        await getattr(store, verb)(id, **arguments, by=view.person)
+        await view.settle(found, verb, forms.arguments_for(verb, found, form), forms.seen(form))
     except _REFUSALS as error:
         refusal = _refusal(id, verb, form, error)
         if found.root_run_id:

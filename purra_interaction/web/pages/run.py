@@ -10,10 +10,11 @@ from starlette.responses import Response
 from purra_interaction.admin.access import PersonView
 from purra_interaction.admin.inspect import failed_budget, feed_of
 from purra_interaction.domain.journal.fold import Tree
-from purra_interaction.domain.rules import spending
+from purra_interaction.domain.rules import eligibility, spending
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.web.forms import FormState
 from purra_interaction.web.pages.timeline import Timeline
+from purra_interaction.web.permissions import can_cancel
 from purra_interaction.web.rendering import page
 
 
@@ -39,6 +40,7 @@ async def render(
     # Read after the events, so that the status shown is at least as new as the page's `seq`.
     _, info = await view.run(feed.tree.id)
     turns = await view.turns(info)
+    requests = await view.requests_of(info, list(timeline.requests))
     drawn = partial(
         page,
         http,
@@ -47,7 +49,9 @@ async def render(
         run=info,
         seq=feed.tree.seq,
         timeline=timeline,
-        requests=await view.requests_of(info, timeline.request_ids),
+        requests=requests,
+        can_decide=any(eligibility.can_act(each, view.person) for each in requests.values()),
+        can_cancel=can_cancel(requests.values(), view.person),
         turns=[turn.id for turn in turns],
         conversation_usage=sum((turn.usage for turn in turns), Usage()),
         meters=_meters(feed.tree),

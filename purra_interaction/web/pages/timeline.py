@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import ClassVar
 
-from purra_interaction.base.jsontext import Json
+from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.domain.types import events as e
 from purra_interaction.domain.types.attachments import AttachmentInfo
 from purra_interaction.domain.types.runs import PlanStep
@@ -38,8 +38,13 @@ class ValueStep:
 
 @dataclass
 class RequestStep:
+    """A request, with the votes, escalations and reminders that came while it waited."""
+
     kind: ClassVar[str] = "request"
     id: str
+    arguments: Json = field(default_factory=dict)  # of its call, before any edit
+    notes: list["StatusStep"] = field(default_factory=list)
+    reminders: int = 0
 
 
 @dataclass
@@ -94,7 +99,7 @@ class RunSteps:
 
 class Timeline:
     def __init__(self, events: Iterable[e.Event]) -> None:
-        self.request_ids: list[str] = []
+        self.requests: dict[str, RequestStep] = {}
         self.calls: dict[str, CallStep] = {}
         self._runs: dict[str, RunSteps] = {}
         self._open_replies: dict[int, TextStep] = {}
@@ -156,6 +161,15 @@ class Timeline:
                 self._finish(self._call(run, event.call_id, event.name), event)
             case e.RequestOpened():
                 self._open(run, event)
+            case e.RequestVoted():
+                self._vote(event)
+            case e.RequestEscalated():
+                text = f"Escalated to {event.to}, who may now decide too"
+                self.requests[event.request_id].notes.append(
+                    StatusStep(event.seq, "escalated", text)
+                )
+            case e.RequestReminded():
+                _note_reminder(self.requests[event.request_id], event)
             case e.RequestSettled() if event.request_id in self._call_of_request:
                 refused = event.decision.verb == "deny"
                 self._call_of_request[event.request_id].status = "denied" if refused else "queued"
@@ -188,17 +202,26 @@ class Timeline:
             call.status = "not run" if event.duration is None else "error"
 
     def _open(self, run: RunSteps, event: e.RequestOpened) -> None:
-        self.request_ids.append(event.request_id)
+        request = self.requests[event.request_id] = RequestStep(event.request_id)
         if event.call_id is None:
-            run.steps.append(RequestStep(event.request_id))
+            run.steps.append(request)
             return
         call = self._call(run, event.call_id, event.call.name if event.call else "")
         self._call_of_request[event.request_id] = call
-        call.steps.append(RequestStep(event.request_id))
+        call.steps.append(request)
         call.status = "unknown" if event.kind == "reconcile" else "waiting"
         call.has_line = call.name != "ask_user"
         if event.call:
-            call.arguments = event.call.arguments
+            call.arguments = request.arguments = event.call.arguments
+
+    def _vote(self, event: e.RequestVoted) -> None:
+        request, call = self.requests[event.request_id], self._call_of_request[event.request_id]
+        before, call.arguments = call.arguments, event.decision.arguments or request.arguments
+        did = "approved" if event.decision.verb == "approve" else "voted to run it again"
+        if digest(before) != digest(call.arguments):
+            did = f"{formatting.edit_text(before, call.arguments)} and {did}"
+        text = f"{event.by} {did}, which was not yet enough"
+        request.notes.append(StatusStep(event.seq, "voted", text))
 
     def _plan(self, run: RunSteps, event: e.PlanChanged) -> None:
         if self._latest_call:  # the call that changed the plan starts in the same commit
@@ -239,6 +262,14 @@ def _note_outage(run: RunSteps, event: e.ModelDeferred) -> None:
     if not (isinstance(last, StatusStep) and last.status == "parked"):
         cause = "rate-limited" if event.error_kind == "rate_limit" else "unavailable"
         run.steps.append(StatusStep(event.seq, "parked", f"Put off: the model was {cause}"))
+
+
+def _note_reminder(request: RequestStep, event: e.RequestReminded) -> None:
+    """Keep one note for all of a request's reminders, at the place of the latest."""
+    request.reminders += 1
+    text = f"Still waiting after {formatting.count(request.reminders, 'reminder')}"
+    others = (note for note in request.notes if note.status != "reminded")
+    request.notes = [*others, StatusStep(event.seq, "reminded", text)]
 
 
 def _mark_unfinished(run: RunSteps) -> None:

@@ -39,6 +39,10 @@ function morph(old, fresh, submitted) {
   }
   if (old.tagName === "FORM") {
     if (old === submitted) old.replaceWith(fresh);
+    // Edited arguments are not swapped in: a click already on its way would approve them unread.
+    else if (old.elements.seen?.value !== fresh.elements.seen?.value) {
+      old.querySelector("[data-outdated]").hidden = false;
+    }
     return;
   }
   for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
