@@ -5,6 +5,7 @@ return all text unchanged.
 """
 
 import json
+import re
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -23,6 +24,7 @@ Form = ImmutableMultiDict[str, str]
 OTHER = "other"
 # Characters. A longer form could exceed the limit on a body once it is encoded.
 _MOST_EDITABLE = 500_000
+_REVISION = re.compile(r"[1-9][0-9]{0,8}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,10 +79,9 @@ def arguments_for(verb: Verb, request: Request, form: Form) -> Json:
 
 def seen(form: Form) -> int:
     """The `arguments_revision` that the form showed. With none, it is that of no edit."""
-    try:
-        return int(form.get("seen", "1"))
-    except ValueError:
-        raise InvalidArgument("The form's `seen` must be a revision. Reload the page.") from None
+    if not _REVISION.fullmatch(text := form.get("seen", "1")):
+        raise InvalidArgument("The form's `seen` must be a revision. Reload the page.")
+    return int(text)
 
 
 def extension(budget: str, form: Form) -> float | None:

@@ -7,7 +7,7 @@ import pytest
 from fastapi import FastAPI, HTTPException
 from fastapi.routing import iter_route_contexts
 
-from purra_interaction import ALL_SCOPES, InvalidArgument, Reply, Worker
+from purra_interaction import ALL_SCOPES, Attachment, InvalidArgument, Reply, Worker
 from purra_interaction.web import Person, create_app
 from purra_interaction.web.server import token_app
 from tests.cli.helpers import a_doubt, an_approval, deploy, pause_on
@@ -28,12 +28,11 @@ BODIES = {"answer": {"answers": {"env": "x"}}, "reconcile": {"outcome": "done"}}
 def theirs(everything):
     """The ids of one of everything, in the scope "theirs"."""
     store = everything.scoped("theirs")
-    granted = an_approval(store)
+    prompt = ["Ship it", Attachment(b"%PDF-1.7", "application/pdf")]
+    granted = pause_on(store, call("deploy", env="prod"), deploy, prompt=prompt)
     store.sync.approve(granted.id, remember="always")
     Worker(make_agent(store, Script("", "Done."), deploy)).sync.run_until_idle()
-    *_, finished = (
-        e for e in store.sync.get_run(granted.run_id).sync.events() if e.type == "tool_finished"
-    )
+    events = {event.type: event for event in store.sync.get_run(granted.run_id).sync.events()}
     waiting = [
         pause_on(store, ask()),
         a_doubt(store),
@@ -43,7 +42,8 @@ def theirs(everything):
         "requests": [request.id for request in waiting],
         "runs": [granted.run_id, waiting[0].run_id],
         "grants": [store.sync.grants()[0].id],
-        "call_id": [finished.call_id],
+        "call_id": [events["tool_finished"].call_id],
+        "digest": [events["run_started"].attachments[0].digest],
     }
 
 
@@ -191,11 +191,13 @@ def test_checkpoints_and_opaque_parts_are_never_served(store, client):
         "runs": [request.run_id],
         "grants": [],
         "call_id": [],
+        "digest": [],
     }
     for method, path, _ in every_call(client.app, ids):
         if method == "GET":
             response = client.get(path)
-            assert response.is_success and "CONCEALED" not in response.text, path
+            assert response.status_code == (409 if path.endswith("/result") else 200), path
+            assert "CONCEALED" not in response.text, path
 
 
 def test_the_cookie_opens_pages_but_not_the_api_and_hides_the_token(everything):
