@@ -10,7 +10,7 @@ from purra_interaction.cli import exits
 from purra_interaction.cli.invocation import DEFAULT_DB, command
 from purra_interaction.cli.output.redact import masked
 from purra_interaction.cli.output.terminal import one_line, say, tell
-from purra_interaction.errors import PurraError
+from purra_interaction.errors import NotAllowed, PurraError
 
 # Each value is `module.function` in `commands`. The module is imported only when it is needed.
 COMMANDS = {
@@ -58,6 +58,8 @@ def dispatch(words: Sequence[str]) -> int:
         fault, status = str(error), exits.status_of(error)
         if fault.startswith(f"There is no database at {DEFAULT_DB}."):
             fault += " To use another, give --db or set PURRA_DB."
+        if isinstance(error, NotAllowed):
+            fault += " --by NAME and --role ROLE say who you are."
     except OSError as error:
         fault, status = f"{error}. Check permissions and free disk space.", exits.FAILED
     tell(f"purra: {one_line(masked(fault, arguments))}")

@@ -6,6 +6,7 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.lookups import run_events, run_info, waiting_requests
 from purra_interaction.cli.output.terminal import one_line
+from purra_interaction.domain.types.approvals import restricts
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.errors import BudgetExceeded, DeadlineExceeded
@@ -24,12 +25,17 @@ _WAYS: dict[str, list[tuple[str, ...]]] = {
 }
 
 
-def to_settle(cli: Invocation, requests: Sequence[Request]) -> list[str]:
-    return [
-        f"{label}: {cli.hint(verb, request.id, *words)}"
-        for request in requests
-        for label, verb, *words in _WAYS[request.kind]
-    ]
+def to_settle(cli: Invocation, requests: Sequence[Request], who: Sequence[str] = ()) -> list[str]:
+    """`who` holds the --by and --role options that were given, if any."""
+    lines = []
+    for request in requests:
+        for label, verb, *words in _WAYS[request.kind]:
+            if verb == "approve" and request.arguments_revision > 1:
+                words += ["--revision", str(request.revision)]
+            lines.append(one_line(f"{label}: {cli.hint(verb, request.id, *words, *who)}"))
+    if not who and any(restricts(request.approval) for request in requests):
+        lines.append("Add --by NAME, and --role ROLE for each role, to say who you are.")
+    return lines
 
 
 def to_go_on(

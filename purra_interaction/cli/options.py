@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from purra_interaction.cli.input.files import typed_text
+from purra_interaction.domain.types.people import Person
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="A request's id, or its start.")]
 AnyId = Annotated[str, typer.Argument(metavar="ID", help="A request's or run's id, or its start.")]
@@ -25,9 +26,16 @@ Key = Annotated[
 Revision = Annotated[
     int | None, typer.Option(metavar="N", help="Refuse unless the request is at this revision.")
 ]
-By = Annotated[
-    str | None, typer.Option(metavar="NAME", help="Who decides, for the log. Else the OS user.")
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who you are. Else the OS user.")]
+Roles = Annotated[
+    list[str] | None,
+    typer.Option("--role", metavar="ROLE", help="A role that you hold. May be repeated."),
 ]
+
+
+def acting(by: str | None, roles: list[str] | None) -> Person:
+    """Whoever --by and --role name. Nothing checks that: they can write the database anyway."""
+    return Person(person(by), roles=[typed_text("--role", role) for role in roles or ()])
 
 
 def person(by: str | None) -> str:

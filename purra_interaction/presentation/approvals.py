@@ -3,6 +3,8 @@
 Names and roles come back as they were given: escape the result for wherever it is shown.
 """
 
+from collections.abc import Mapping
+
 from purra_interaction.domain.rules import eligibility
 from purra_interaction.domain.types.approvals import restricts
 from purra_interaction.domain.types.people import Person
@@ -21,16 +23,22 @@ def still_needed(request: Request) -> str:
     policy = request.approval
     if request.state != "waiting" or policy is None or not restricts(policy):
         return ""
-    more = " more" if request.votes else ""
-    text = " and ".join(
-        f"{count} of {role}" if role else f"{count}{more} {'person' if count == 1 else 'people'}"
-        for role, count in request.still_needed.items()
-    )
+    text = seats_text(request.still_needed, more=bool(request.votes))
     if policy.roles and request.escalated_to:
         text += f" (or {' or '.join(dict.fromkeys(request.escalated_to))} in their place)"
     if policy.not_requester:
         text += f", other than {request.requested_by or 'its requester'}"
     return text
+
+
+def seats_text(seats: Mapping[str, int], more: bool = False) -> str:
+    """How many people of each role. Under the empty name, they need no role."""
+    return " and ".join(
+        f"{count} of {role}"
+        if role
+        else f"{count} {'more ' if more else ''}{'person' if count == 1 else 'people'}"
+        for role, count in seats.items()
+    )
 
 
 def why_not(request: Request, person: Person | None) -> str | None:

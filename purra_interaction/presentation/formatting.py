@@ -62,7 +62,8 @@ def path_text(agent_path: Sequence[str]) -> str:
 
 
 def risk_text(risk: str) -> str:
-    return "HIGH RISK" if risk == "high" else f"{risk} risk"
+    """Empty for "low", which is only the default of a tool that names no risk."""
+    return {"high": "HIGH RISK", "medium": "medium risk"}.get(risk, "")
 
 
 def assignments(values: Json) -> str:

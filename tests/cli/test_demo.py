@@ -16,10 +16,13 @@ def test_unattended_it_answers_by_itself_and_leaves_other_data_alone(
     assert "scripted" in done.out and "Version 2.4 is built for staging" in done.out
     assert purra("list", "--json").json == [store.public_view(question)]
     _, *ours = purra("runs", "--json").json
-    assert [(run["status"], run["scope"][:5]) for run in ours] == [("completed", "demo-")] * 2
+    assert [(run["status"], run["scope"][:5]) for run in ours] == [("completed", "demo-")] * 3
     after_the_kill = done.out.partition("$ kill -9")[2]
     assert "waits for reconcile" in after_the_kill and "taken over" in after_the_kill
     assert after_the_kill.rpartition("$ cat ledger.txt")[2].count("paid 120 EUR") == 1
+    after_one_vote = done.out.partition("The vote of ana is recorded")[2]
+    assert "approved by ana (finance), ben (finance)" in after_one_vote
+    assert "Sent 9000 EUR" in after_one_vote
 
 
 @pytest.mark.parametrize(
@@ -45,6 +48,25 @@ def test_it_follows_whatever_the_person_decides(
     done = bare("demo")
     assert done.status == 0 and moral in done.out
     assert done.out.rpartition("$ cat ledger.txt")[2].count("paid 120 EUR") == payments
+
+
+@pytest.mark.parametrize(
+    ("second", "moral", "status"),
+    [(None, "nothing was paid", "cancelled"), ("deny", "only one to deny", "completed")],
+)
+def test_one_approval_of_two_pays_nothing(purra, quick_demo, monkeypatch, second, moral, status):
+    real = tour.DemoSession.purra
+
+    def as_ben(session, verb, *words, **options):
+        verb = second if "ben" in words else verb
+        return verb and real(session, verb, *words, **options)
+
+    monkeypatch.setattr(tour, "EXAMPLES", [tour.pay_with_two_people])
+    monkeypatch.setattr(tour.DemoSession, "purra", as_ben)
+    monkeypatch.setenv("COLUMNS", "200")
+    done = purra("demo")
+    assert done.status == 0 and moral in done.out and "Sent 9000" not in done.out
+    assert [run["status"] for run in purra("runs", "--json").json] == [status]
 
 
 def test_on_a_terminal_it_prompts_and_leaves_nothing_behind(tmp_path, monkeypatch):

@@ -48,6 +48,10 @@ def run(
     when_busy: Annotated[
         WhenBusy, typer.Option(help="Whether a busy conversation is an error, or the run waits.")
     ] = "raise",
+    requested_by: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Whom the run is for. A policy may bar their approval."),
+    ] = None,
     attach: Annotated[
         list[str] | None,
         typer.Option(metavar="FILE", help="An image or a PDF for the prompt. May be repeated."),
@@ -106,6 +110,7 @@ def run(
         conversation=conversation,
         when_busy=when_busy,
         mode=mode,
+        requested_by=requested_by and typed_text("--requested-by", requested_by),
         store=store,
     )
     if when_busy == "queue" and submitted.sync.info().queued:

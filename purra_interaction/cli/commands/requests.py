@@ -10,7 +10,7 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.ids import is_run_id
 from purra_interaction.cli import hints, lookups
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.options import AnyId
+from purra_interaction.cli.options import AnyId, By, Roles, acting
 from purra_interaction.cli.output.requests import request_page, request_table
 from purra_interaction.cli.output.runs import run_page
 from purra_interaction.cli.output.terminal import tell
@@ -31,30 +31,51 @@ def list_requests(
     ] = None,
     kind: Annotated[RequestKind | None, typer.Option(help="Only this kind.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The oldest N.")] = None,
+    mine: Annotated[
+        bool,
+        typer.Option("--mine", help="Only those that you can decide. --by or --role implies it."),
+    ] = False,
+    by: By = None,
+    roles: Roles = None,
 ) -> None:
     """List pending requests, oldest first."""
     store = cli.open()
-    requests, more = lookups.collect(partial(store.sync.list_pending, state, kind), limit)
+    person = acting(by, roles) if mine or by is not None or roles else None
+    page = partial(store.sync.list_pending, state, kind, decidable_by=person)
+    requests, more = lookups.collect(page, limit)
     cli.show(to_json(requests), lambda: request_table(requests) if requests else [])
     if more:
         tell("There are more. Leave out --limit to see them all.")
     if not requests:
-        which = "matching" if state or kind or cli.scope else "pending"
+        which = "matching" if state or kind or person or cli.scope else "pending"
         cli.advise(f"No {which} requests in {name_of(store)}.")
 
 
-def show(cli: Invocation, id: AnyId) -> None:
-    """Show a request with its context, or a run."""
+def show(cli: Invocation, id: AnyId, by: By = None, roles: Roles = None) -> None:
+    """Show a request with its context, or a run.
+
+    If you cannot decide the request, it says why.
+    """
     store = cli.open()
     id = resolve(store, id, "request", "run")
-    (_show_run if is_run_id(id) else _show_request)(cli, store, id)
+    if is_run_id(id):
+        _show_run(cli, store, id)
+    else:
+        _show_request(cli, store, id, by, roles)
 
 
-def _show_request(cli: Invocation, store: ClarificationStore, id: str) -> None:
-    request = store.sync.get(id)
-    cli.show(to_json(request), lambda: request_page(request, lookups.events_behind(store, request)))
+def _show_request(
+    cli: Invocation, store: ClarificationStore, id: str, by: str | None, roles: list[str] | None
+) -> None:
+    request, reader = store.sync.get(id), acting(by, roles)
+    cli.show(
+        to_json(request),
+        lambda: request_page(request, lookups.events_behind(store, request), reader),
+    )
     if request.state == "waiting":
-        cli.advise("", *hints.to_settle(cli, [request]))
+        who = ["--by", by] if by else []
+        who += [word for role in roles or () for word in ("--role", role)]
+        cli.advise("", *hints.to_settle(cli, [request], who))
     elif request.state == "ready" and (steps := hints.to_go_on(cli, store, request.root_run_id)):
         cli.advise("", *steps)
     elif request.state == "resuming":

@@ -7,21 +7,26 @@ from typing import Annotated
 
 import typer
 
-from purra_interaction.admin.inspect import resolve
+from purra_interaction.admin.inspect import resolve, settle_as_seen
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.ids import is_run_id
+from purra_interaction.base.jsontext import Json
 from purra_interaction.cli import hints, lookups
 from purra_interaction.cli.input.arguments import edit_of, extension_of, gather
 from purra_interaction.cli.input.files import STDIN, typed_text
 from purra_interaction.cli.input.prompts import ask_all
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, person
+from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, Roles, acting
+from purra_interaction.cli.output.approvals import deciders, vote_lines
 from purra_interaction.cli.output.requests import context, settlement_text
 from purra_interaction.cli.output.tables import fields, hanging
 from purra_interaction.cli.output.terminal import is_terminal, one_line, tell
+from purra_interaction.concurrency.sync import run_blocking
+from purra_interaction.domain.rules import eligibility
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Outcome, Remember, Request
 from purra_interaction.domain.types.views import to_json
-from purra_interaction.errors import Conflict, InvalidArgument, RequestClosed
+from purra_interaction.errors import Conflict, InvalidArgument, RequestClosed, RevisionConflict
 from purra_interaction.presentation.formatting import call_text, clipped, decision_text
 
 
@@ -38,13 +43,14 @@ def answer(
     key: Key = None,
     revision: Revision = None,
     by: By = None,
+    roles: Roles = None,
 ) -> None:
     """Answer a request's questions.
 
     With no answers given, it prompts on a terminal, and otherwise reads JSON from stdin.
     Giving the same answers twice is harmless.
     """
-    store = cli.open()
+    store, person = cli.open(), acting(by, roles)
     request = lookups.request_of(store, id)
     asks = request.state == "waiting" and request.kind == "question"
     if request.kind != "question":
@@ -52,13 +58,13 @@ def answer(
     elif pairs or file is not None:
         answers = gather(request.questions, pairs or [], file)
     elif is_terminal(sys.stdin):
-        answers = _prompt(store, request) if asks else {}
+        answers = _prompt(store, request, person) if asks else {}
     else:
         answers = gather(request.questions, [], STDIN)
     decide = partial(
-        store.sync.answer, request.id, answers=answers, key=key, revision=revision, by=person(by)
+        store.sync.answer, request.id, answers=answers, key=key, revision=revision, by=person
     )
-    _settle(cli, store, request, decide)
+    _settle(cli, store, request, person, decide)
 
 
 def approve(
@@ -79,24 +85,27 @@ def approve(
     key: Key = None,
     revision: Revision = None,
     by: By = None,
+    roles: Roles = None,
 ) -> None:
     """Allow a call, or extend a budget.
 
     Look at it first with `show`. This only stores the decision: `resume` or a worker acts on it.
+    If someone else has edited the arguments, give the --revision that you looked at.
     """
-    store = cli.open()
+    store, person = cli.open(), acting(by, roles)
     request = lookups.request_of(store, id)
-    decide = partial(
-        store.sync.approve,
-        request.id,
-        remember=remember,
-        arguments=None if arguments is None else edit_of(request, "--arguments", arguments),
-        extend=None if extend is None else extension_of(request, "--extend", extend),
-        key=key,
-        revision=revision,
-        by=person(by),
-    )
-    _settle(cli, store, request, decide)
+    payload: Json = {
+        "remember": remember,
+        "arguments": None if arguments is None else edit_of(request, "--arguments", arguments),
+        "extend": None if extend is None else extension_of(request, "--extend", extend),
+    }
+    if revision is None:
+        decide = partial(_approve_unless_edited, store, request, payload, key, person)
+    else:
+        decide = partial(
+            store.sync.approve, request.id, key=key, revision=revision, by=person, **payload
+        )
+    _settle(cli, store, request, person, decide)
 
 
 def deny(
@@ -108,15 +117,16 @@ def deny(
     key: Key = None,
     revision: Revision = None,
     by: By = None,
+    roles: Roles = None,
 ) -> None:
     """Decline a question, or refuse a call or an extension."""
-    store = cli.open()
+    store, person = cli.open(), acting(by, roles)
     request = lookups.request_of(store, id)
     reason = reason and typed_text("--reason", reason)
     decide = partial(
-        store.sync.deny, request.id, reason=reason, key=key, revision=revision, by=person(by)
+        store.sync.deny, request.id, reason=reason, key=key, revision=revision, by=person
     )
-    _settle(cli, store, request, decide)
+    _settle(cli, store, request, person, decide)
 
 
 def reconcile(
@@ -132,12 +142,13 @@ def reconcile(
     key: Key = None,
     revision: Revision = None,
     by: By = None,
+    roles: Roles = None,
 ) -> None:
     """Say what became of a call that was cut short.
 
     Look first at whatever the call acts on: a retry of one that took effect does it twice.
     """
-    store = cli.open()
+    store, person = cli.open(), acting(by, roles)
     request = lookups.request_of(store, id)
     result = typed_text("--result", result) if result else None
     decide = partial(
@@ -147,24 +158,48 @@ def reconcile(
         result=result,
         key=key,
         revision=revision,
-        by=person(by),
+        by=person,
     )
-    _settle(cli, store, request, decide)
+    _settle(cli, store, request, person, decide)
     if request.call and request.call.may_be_running and outcome != "done":
         tell("Warning: the first attempt may still be running, and may yet take effect.")
 
 
-def cancel(cli: Invocation, id: AnyId, by: By = None) -> None:
+def cancel(cli: Invocation, id: AnyId, by: By = None, roles: Roles = None) -> None:
     """Cancel a run, or a request and its run, for good."""
-    store = cli.open()
+    store, person = cli.open(), acting(by, roles)
     id = resolve(store, id, "request", "run")
-    run_id = (_cancel_run if is_run_id(id) else _cancel_request)(cli, store, id, person(by))
+    run_id = (_cancel_run if is_run_id(id) else _cancel_request)(cli, store, id, person)
     for call in lookups.run_info(store, run_id).uncertain_calls if run_id else ():
         tell(*hanging("May have had its effect: ", call_text(call.name, call.arguments)))
 
 
+def _approve_unless_edited(
+    store: ClarificationStore, request: Request, payload: Json, key: str | None, person: Person
+) -> Request:
+    """Approve for someone who named no revision, and so may have seen only the first arguments."""
+    seen = request.revision if any(vote.by == person.name for vote in request.votes) else 1
+    try:
+        return run_blocking(
+            settle_as_seen, store, request.id, "approve", payload, by=person, seen=seen, key=key
+        )
+    except RevisionConflict:
+        now = store.sync.get(request.id)
+        if not (now.call and now.votes and now.state == "waiting"):
+            raise
+        raise RevisionConflict(
+            f"{now.votes[0].by} has edited request {now.id}, so nothing was changed. "
+            f"It is now {call_text(now.call.name, now.call.arguments)}. "
+            f"To approve that, add --revision {now.revision}."
+        ) from None
+
+
 def _settle(
-    cli: Invocation, store: ClarificationStore, before: Request, decide: Callable[[], Request]
+    cli: Invocation,
+    store: ClarificationStore,
+    before: Request,
+    person: Person,
+    decide: Callable[[], Request],
 ) -> None:
     """Store the decision, and print it with what comes next."""
     try:
@@ -174,10 +209,16 @@ def _settle(
         now = store.sync.get(before.id)
         if now.decision is None or now.state in ("cancelled", "expired"):
             raise
-        how = one_line(decision_text(now.decision, now.settled_by, now.answers, now.call))
+        how = one_line(decision_text(now.decision, deciders(now), now.answers, now.call))
         raise RequestClosed(
             f"Request {now.id} no longer waits, so nothing was changed. It was {clipped(how, 400)}."
         ) from None
+    if after.state == "waiting":
+        cli.show(to_json(after), lambda: vote_lines(before, after, person.name))
+        cli.advise(f"Nothing runs yet. Others can review it: {cli.hint('show', after.id)}")
+        return
+    if after.decision is None:  # a repeated vote, on a request that has ended since
+        raise RequestClosed(f"Request {after.id} is {after.state}, so nothing was changed.")
     already = "already " if before.decision else ""
     cli.show(to_json(after), lambda: hanging(f"{after.id} ", already + settlement_text(after)))
     if after.root_run_id is None and after.state == "ready":
@@ -186,7 +227,8 @@ def _settle(
         cli.advise(*hints.to_go_on(cli, store, after.root_run_id))
 
 
-def _prompt(store: ClarificationStore, request: Request) -> dict[str, object]:
+def _prompt(store: ClarificationStore, request: Request, person: Person) -> dict[str, object]:
+    eligibility.check(request, person, "decide")  # before they type answers in vain
     tell(
         *fields([("Request", request.id), *context(request, lookups.events_behind(store, request))])
     )
@@ -200,7 +242,7 @@ def _prompt(store: ClarificationStore, request: Request) -> dict[str, object]:
         raise InvalidArgument("The input ended early. Nothing was changed.") from None
 
 
-def _cancel_run(cli: Invocation, store: ClarificationStore, id: str, by: str) -> str:
+def _cancel_run(cli: Invocation, store: ClarificationStore, id: str, by: Person) -> str:
     info = store.sync.get_run(id).sync.cancel(by=by)
     if info.status != "cancelled":
         raise Conflict(f"Run {id} has already {info.status}, so there is nothing to cancel.")
@@ -208,7 +250,7 @@ def _cancel_run(cli: Invocation, store: ClarificationStore, id: str, by: str) ->
     return id
 
 
-def _cancel_request(cli: Invocation, store: ClarificationStore, id: str, by: str) -> str | None:
+def _cancel_request(cli: Invocation, store: ClarificationStore, id: str, by: Person) -> str | None:
     try:
         request = store.sync.cancel(id, by=by)
     except RequestClosed:

@@ -19,11 +19,13 @@ from purra_interaction.cli import exits, lookups
 from purra_interaction.cli.invocation import DEFAULT_DB, Invocation
 from purra_interaction.cli.output.tables import hanging
 from purra_interaction.cli.output.terminal import Heading, columns, is_terminal, one_line, say
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import PurraError
 
 _PURRA = (sys.executable, "-m", "purra_interaction")
-_APPS = ("release.py", "billing.py")
+_APPS = ("release.py", "billing.py", "treasury.py")
+_CLEANER = Person("purra demo", roles=["finance"])  # the role lets it cancel the treasury's run
 
 
 class DemoSession:
@@ -136,7 +138,7 @@ class DemoSession:
     def _cancel_unfinished(self) -> None:
         """Cancel the demo's runs: their agents' files are about to be deleted with the folder."""
         for run_id in self.runs:
-            self.store.sync.get_run(run_id).sync.cancel(by="purra demo")
+            self.store.sync.get_run(run_id).sync.cancel(by=_CLEANER)
 
     def _say(self, *lines: str) -> None:
         if not self._quiet:

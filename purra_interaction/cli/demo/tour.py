@@ -10,6 +10,7 @@ from purra_interaction.domain.types.requests import Decision, Request
 from purra_interaction.presentation.formatting import answer_text, usage_text, when
 
 RELEASE, BILLING, LEDGER = "release.py:agent", "billing.py:agent", "ledger.txt"
+TREASURY = "treasury.py:agent"
 
 
 def ask_and_resume(session: DemoSession) -> None:
@@ -73,7 +74,37 @@ def pay_and_crash(session: DemoSession) -> None:
         session.narrate("One approval, one crash, one line in the ledger.")
 
 
-EXAMPLES: list[Callable[[DemoSession], None]] = [ask_and_resume, pay_and_crash]
+def pay_with_two_people(session: DemoSession) -> None:
+    session.title("A large payment needs two people from finance")
+    session.narrate("Sam asks for the payment. The tool's policy says who must agree to it.")
+    run_id = session.start(TREASURY, "Pay the deposit to Nordlicht", "--requested-by", "sam")
+    id = session.waiting(run_id).id
+    session.narrate("Sam works in finance too, but may not approve what Sam asked for.")
+    session.purra("approve", id, "--by", "sam", "--role", "finance", expect=exits.NOT_ALLOWED)
+    for name in ("ana", "ben"):
+        if session.interactive:
+            session.narrate(f"Your turn, as {name.title()}.")
+            session.purra("inbox", id, "--by", name, "--role", "finance", prompts=True)
+        else:
+            session.narrate(f"With nobody at a terminal, the demo approves as {name.title()}.")
+            session.purra("approve", id, "--by", name, "--role", "finance")
+        if (request := session.store.sync.get(id)).decision:
+            break
+    else:
+        session.narrate(
+            "Two people have not approved the same arguments, so nothing was paid. "
+            "A real run would go on waiting; this example ends."
+        )
+        return
+    session.purra("resume", TREASURY, run_id)
+    session.purra("log", run_id)
+    if request.decision.verb == "deny":
+        session.narrate("It takes two people to approve, and only one to deny.")
+    else:
+        session.narrate("Two approvals, one payment. The store enforces that for every front end.")
+
+
+EXAMPLES: list[Callable[[DemoSession], None]] = [ask_and_resume, pay_and_crash, pay_with_two_people]
 
 
 def tour(cli: Invocation) -> None:

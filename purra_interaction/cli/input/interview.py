@@ -8,11 +8,16 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.jsontext import Json
 from purra_interaction.cli.input import prompts
 from purra_interaction.cli.input.arguments import edit_of, extension_of
+from purra_interaction.cli.output.requests import name_and_risk
 from purra_interaction.cli.output.tables import hanging
 from purra_interaction.cli.output.terminal import Alert, Heading, tell
+from purra_interaction.domain.rules import eligibility
+from purra_interaction.domain.types.approvals import restricts
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Call, Request
 from purra_interaction.domain.types.states import Verb
-from purra_interaction.presentation.formatting import call_text, proposed_plan, risk_text
+from purra_interaction.presentation.approvals import why_not
+from purra_interaction.presentation.formatting import call_text, proposed_plan
 
 
 class Choice(NamedTuple):
@@ -29,14 +34,14 @@ class Leave(Exception):
         self.quit = quit
 
 
-def interview(store: ClarificationStore, request: Request) -> Choice:
+def interview(store: ClarificationStore, request: Request, person: Person) -> Choice:
     while True:
         if request.call is None:
             choice = _budget(request) if request.kind == "budget" else _question(request)
         elif request.kind == "approval":
-            choice = _approval(store, request, request.call)
+            choice = _approval(store, request, request.call, person)
         else:
-            choice = _reconciliation(request.call)
+            choice = _reconciliation(request, request.call, person)
         if choice:  # otherwise they went back, so ask again
             return choice
 
@@ -48,7 +53,9 @@ def _question(request: Request) -> Choice | None:
     return Choice("answer", {"answers": prompts.ask_all(request.questions)})
 
 
-def _approval(store: ClarificationStore, request: Request, call: Call) -> Choice | None:
+def _approval(
+    store: ClarificationStore, request: Request, call: Call, person: Person
+) -> Choice | None:
     options = {"yes": "run this call, as shown", "no": "deny it", "edit": "change its arguments"}
     lasting = {
         "run": f"yes, and every later call of {call.name} in this run",
@@ -56,33 +63,42 @@ def _approval(store: ClarificationStore, request: Request, call: Call) -> Choice
     }
     options |= {word: lasting[word] for word in call.can_remember}
     # The name and the risk again, since long arguments may have scrolled them away.
-    title = f"Allow {call.name} ({risk_text(call.risk)})?"
+    title = f"Allow {name_and_risk(call)}?"
     if proposed_plan(call):
         title = "Allow this plan?"
         options |= {"yes": "accept the plan, as shown", "edit": "change its steps"}
+    elif restricts(request.approval):
+        options["yes"] = "add your approval of this call, as shown"
+    if why_not(request, person):
+        del options["yes"]
+    if eligibility.obstacle(request, person, "vote"):
+        del options["edit"]
     word = _menu(title, options, alarming=call.risk == "high")
     if word == "yes":
         return Choice("approve", {})
     if word == "no":
         return _denial()
     if word == "edit":
-        return _edit(store, request, call)
+        return _edit(store, request, call, person)
     sure = _confirmed(f"Later calls of {call.name} will run unasked, whatever their arguments.")
     return Choice("approve", {"remember": word}) if sure else None
 
 
-def _edit(store: ClarificationStore, request: Request, call: Call) -> Choice | None:
+def _edit(store: ClarificationStore, request: Request, call: Call, person: Person) -> Choice | None:
     def checked(line: str) -> Json | None:
         if not line.strip():
             return None
         edit = edit_of(request, "That", line)
-        check_edit(store, request.id, edit)
+        check_edit(store, request.id, edit, person)
         return edit
 
     tell("The arguments to change, as a JSON object (Enter to go back):")
     if (edit := prompts.read("> ", checked)) is None:
         return None
-    sure = _confirmed(f"This will run: {call_text(call.name, call.arguments | edit)}")
+    effect = "This will run"
+    if restricts(request.approval):
+        effect = "This voids any earlier approvals, and counts as yours for"
+    sure = _confirmed(f"{effect}: {call_text(call.name, call.arguments | edit)}")
     return Choice("approve", {"arguments": edit}) if sure else None
 
 
@@ -97,12 +113,14 @@ def _budget(request: Request) -> Choice | None:
     return Choice("approve", {"extend": amount})
 
 
-def _reconciliation(call: Call) -> Choice | None:
+def _reconciliation(request: Request, call: Call, person: Person) -> Choice | None:
     options = {
         "done": "it took effect: go on without running it again",
         "retry": "it had no effect: run it again",
         "fail": "give it up, and tell the model that it failed",
     }
+    if why_not(request, person):
+        del options["retry"]
     outcome = _menu(f"What became of {call.name}?", options, alarming=call.may_be_running)
     if outcome != "retry":
         result = prompts.read(

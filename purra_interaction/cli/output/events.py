@@ -2,11 +2,14 @@
 
 from datetime import date, datetime
 
+from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.cli.output.runs import plan_text
 from purra_interaction.cli.output.tables import hanging
-from purra_interaction.cli.output.terminal import Heading
+from purra_interaction.cli.output.terminal import Heading, one_line
 from purra_interaction.domain.types import events as e
+from purra_interaction.domain.types.approvals import Approval, restricts
 from purra_interaction.presentation import formatting
+from purra_interaction.presentation.approvals import seats_text
 
 _LONGEST = 400
 _ALLOWED_BY = {"approval": "approved", "run": "allowed for this run"}
@@ -24,6 +27,7 @@ class EventFormatter:
         self._day: date | None = None
         self._replies: dict[int, str] = {}
         self._opened: dict[str, e.RequestOpened] = {}
+        self._edits: dict[str, Json] = {}  # by request, the arguments of its latest vote
         self._statuses: dict[str, str] = {}
         self._reconciled: set[str | None] = set()
         self._children: dict[tuple[str, ...], list[str]] = {}
@@ -104,6 +108,12 @@ class EventFormatter:
             case e.RequestOpened():
                 self._opened[event.request_id] = event
                 return "request", f"{event.request_id} opened ({event.kind})\n{self._asked(event)}"
+            case e.RequestVoted():
+                return "request", f"{event.request_id} still waits after {self._decided(event)}"
+            case e.RequestEscalated():
+                return "request", f"{event.request_id} escalated to {one_line(event.to)}"
+            case e.RequestReminded():
+                return "request", f"{event.request_id} still waits, and a reminder is due"
             case e.RequestSettled():
                 return "request", f"{event.request_id} {self._decided(event)}"
             case e.RequestEnded():
@@ -151,24 +161,50 @@ class EventFormatter:
         parts = [self._cut(f"{question.id}: {question.prompt}") for question in event.questions]
         if call := event.call:
             text = formatting.call_text(call.name, call.arguments)
-            risk = formatting.risk_text(call.risk)
-            parts.append(plan_text(formatting.proposed_plan(call)) or f"{text} [{risk}]")
+            if risk := formatting.risk_text(call.risk):
+                text += f" [{risk}]"
+            parts.append(plan_text(formatting.proposed_plan(call)) or text)
             parts.append(formatting.repeats_text(call))
             parts.append(call.reason and f"The model's reason: {self._cut(call.reason)}")
+        if event.approval:
+            parts += _policy(event.approval)
         # A reconcile request's detail would repeat the line just printed for its call.
         parts.append("" if event.kind == "reconcile" else event.detail)
         return "\n".join(filter(None, parts))
 
-    def _decided(self, event: e.RequestSettled) -> str:
-        opened = self._opened.pop(event.request_id, None)
-        if opened and event.decision.outcome in ("done", "fail"):
+    def _decided(self, event: e.RequestVoted | e.RequestSettled) -> str:
+        opened, decision = self._opened.get(event.request_id), event.decision
+        if opened and decision.outcome in ("done", "fail"):
             self._reconciled.add(opened.call_id)
         call = opened.call if opened else None
-        text = formatting.decision_text(event.decision, event.by, event.answers, call)
+        if call and decision.verb == "approve":
+            # Every vote carries the edits before it. Show only what this person changed.
+            before = self._edits.get(event.request_id, call.arguments)
+            after = self._edits[event.request_id] = decision.arguments or call.arguments
+            call = call.model_copy(update={"arguments": before})
+            edit = None if digest(before) == digest(after) else after
+            decision = decision.model_copy(update={"arguments": edit})
+        roles = f" ({', '.join(event.roles)})" if event.roles else ""
+        by = event.by and one_line(event.by + roles)
+        if isinstance(event, e.RequestVoted):
+            text = f"a vote to {decision.outcome or 'approve'} by {by}"
+            if call and decision.arguments:
+                text += f": {formatting.edit_text(call.arguments, decision.arguments)}"
+            return text
+        text = formatting.decision_text(decision, by, event.answers, call)
         return self._cut(text) if event.answers else text
 
     def _cut(self, text: str) -> str:
         return formatting.clipped(text, self._most)
+
+
+def _policy(policy: Approval) -> list[str]:
+    lines = [f"Summary: {one_line(policy.summary)}"] if policy.summary else []
+    if restricts(policy):
+        seats = seats_text(policy.roles or {"": policy.count})
+        others = ", other than its requester" if policy.not_requester else ""
+        lines.append(f"Needs {one_line(seats)}{others}")
+    return lines
 
 
 def _permission(event: e.ToolStarted) -> str:

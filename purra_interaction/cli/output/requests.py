@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 
 from purra_interaction.base.jsontext import Json
+from purra_interaction.cli.output.approvals import deciders, policy_lines, progress_text
 from purra_interaction.cli.output.tables import fields, hanging, table
-from purra_interaction.cli.output.terminal import Alert
+from purra_interaction.cli.output.terminal import Alert, one_line
 from purra_interaction.domain.questions.answers import describe_allowed
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.events import Event, ModelStarted, RunStarted, TextDelta
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Call, Request
 from purra_interaction.presentation import formatting
+from purra_interaction.presentation.approvals import why_not
 
 _CONTEXT_LENGTH = 1000
 
@@ -17,6 +20,7 @@ _CONTEXT_LENGTH = 1000
 def request_table(requests: Sequence[Request]) -> list[str]:
     scoped = any(request.scope != "default" for request in requests)
     nested = any(request.agent_path[1:] for request in requests)
+    restricted = any(map(progress_text, requests))
     rows = [
         {
             "ID": request.id,
@@ -25,15 +29,16 @@ def request_table(requests: Sequence[Request]) -> list[str]:
             "AGE": formatting.age(request.created_at),
             **({"SCOPE": request.scope} if scoped else {}),
             **({"AGENT": formatting.path_text(request.agent_path)} if nested else {}),
+            **({"PROGRESS": progress_text(request)} if restricted else {}),
             "ABOUT": _about(request),
         }
         for request in requests
     ]
-    return table(rows, elastic=("SCOPE", "AGENT", "ABOUT"))
+    return table(rows, elastic=("SCOPE", "AGENT", "PROGRESS", "ABOUT"))
 
 
-def request_page(request: Request, events: Sequence[Event]) -> list[str]:
-    call, by = request.call, request.settled_by
+def request_page(request: Request, events: Sequence[Event], reader: Person) -> list[str]:
+    call, by = request.call, deciders(request)
     decision = (
         formatting.decision_text(request.decision, by, call=call) if request.decision else None
     )
@@ -49,12 +54,18 @@ def request_page(request: Request, events: Sequence[Event]) -> list[str]:
         ("Settled", formatting.when(request.settled_at)),
         ("Decision", decision),
     ]
-    return [*fields(head), "", *request_body(request)]
+    lines = [*fields(head), "", *request_body(request)]
+    if reason := why_not(request, reader):
+        verb = "answer" if request.questions else "approve"
+        lines += ["", *hanging(f"You cannot {verb} this: ", one_line(reason))]
+    return lines
 
 
 def request_body(request: Request) -> list[str]:
     """What the person is asked. Nothing here is cut short: they decide on it."""
-    lines = hanging("  ", request.detail) if request.detail else []
+    lines = policy_lines(request)
+    if request.detail:
+        lines += hanging("  ", request.detail)
     if request.budget and request.state == "waiting":
         lines += hanging("  ", "Approving adds as much again, or an amount that you name.")
         lines += hanging("  ", "Denying fails the run.")
@@ -90,10 +101,15 @@ def settlement_text(request: Request) -> str:
     """How a request was settled, and the call that this was about."""
     assert request.decision
     call, decision = request.call, request.decision
-    text = formatting.decision_text(decision, request.settled_by, request.answers, call)
+    text = formatting.decision_text(decision, deciders(request), request.answers, call)
     if call:
         text += "\n" + formatting.call_text(call.name, decision.arguments or call.arguments)
     return formatting.clipped(text, _CONTEXT_LENGTH)
+
+
+def name_and_risk(call: Call) -> str:
+    risk = formatting.risk_text(call.risk)
+    return f"{call.name} ({risk})" if risk else call.name
 
 
 def _reason(request: Request) -> str:
@@ -107,12 +123,12 @@ def _about(request: Request) -> str:
             mark = formatting.risk_text(call.risk)
         else:
             mark = "may still be running" if call.may_be_running else "cut short"
-        mark += ", repeated" if call.repeats else ""
+        mark = ", ".join(filter(None, [mark, "repeated" if call.repeats else ""]))
         if edited := request.decision and request.decision.arguments:
             call = call.model_copy(update={"arguments": edited})
         if request.kind == "approval" and (steps := formatting.proposed_plan(call)):
             return "[plan] " + " ".join(f"{n}. {step.text}" for n, step in enumerate(steps, 1))
-        return f"[{mark}] {formatting.call_text(call.name, call.arguments)}"
+        return (f"[{mark}] " if mark else "") + formatting.call_text(call.name, call.arguments)
     if not request.questions:
         return request.detail
     many = f"({len(request.questions)}) " if len(request.questions) > 1 else ""
@@ -150,7 +166,7 @@ def _call_lines(request: Request, call: Call) -> list[str]:
         label = "Asked to run" if request.state != "waiting" else "If approved, this runs"
     else:
         label = "MAY STILL BE RUNNING" if call.may_be_running else "Cut short"
-    title = hanging("  ", f"{label}: {call.name} ({formatting.risk_text(call.risk)})")
+    title = hanging("  ", f"{label}: {name_and_risk(call)}")
     lines += map(Alert, title) if call.risk == "high" or call.may_be_running else title
     for name, value in call.arguments.items():
         lines += hanging("    ", formatting.assignments({name: value}))
