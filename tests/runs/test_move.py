@@ -1,7 +1,10 @@
 """Moving a paused run to other code: nothing runs that nobody was shown."""
 
+from typing import Annotated
+
 import anyio
 import pytest
+from pydantic import AfterValidator
 
 from purra_interaction import (
     AgentMismatch,
@@ -158,13 +161,19 @@ async def test_live_children_move_with_their_root(store):
 
 
 async def test_a_denial_made_while_the_move_is_decided_stands(store, reopen):
-    def denies_meanwhile(arguments):
+    def denies_meanwhile(to):
         reopen().sync.deny(pause.request_id)  # this would hang inside the move's transaction
-        return True
+        return to
+
+    @tool(name="pay", risk="high")
+    async def changed(
+        to: Annotated[str, AfterValidator(denies_meanwhile)], amount: int = 1, fee: int = 1
+    ) -> str:
+        return "paid"
 
     model = Script(pay(), "Done")
     pause = await paused(make_agent(store, model, payer([])).run("Go"))
-    new = make_agent(store, model, new_payer([], needs_approval=denies_meanwhile))
+    new = make_agent(store, model, changed)
     await (await moved(store, pause.run_id, new)).result()
     assert "denied" in model.results[0].content
 
