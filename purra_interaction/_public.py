@@ -48,7 +48,7 @@ from purra_interaction.domain.types.people import ALL_SCOPES, Person
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
 from purra_interaction.domain.types.requests import Call, Decision, Grant, Request, SpentBudget
-from purra_interaction.domain.types.runs import PlanStep, Preset, RunInfo, RunResult
+from purra_interaction.domain.types.runs import CallResult, PlanStep, Preset, RunInfo, RunResult
 from purra_interaction.errors import (
     AgentMismatch,
     BudgetExceeded,
@@ -93,6 +93,7 @@ __all__ = [
     "BudgetWarning",
     "Budgets",
     "Call",
+    "CallResult",
     "ClarificationSnapshot",
     "ClarificationStore",
     "ClarificationWorkflow",

@@ -3,22 +3,30 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import anyio
 
 from purra_interaction.api.run import Run, spec_of
 from purra_interaction.base import limits
+from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
-from purra_interaction.base.times import SECOND, Duration, span
+from purra_interaction.base.times import SECOND, Duration, seconds, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.settle import Decision, Settlement, decision_of
-from purra_interaction.domain.types.budgets import Extension
+from purra_interaction.domain.types.budgets import Budgets, Extension
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
-from purra_interaction.domain.types.people import ALL_SCOPES, AllScopes, By, Person, person_of
+from purra_interaction.domain.types.people import (
+    ALL_SCOPES,
+    AllScopes,
+    By,
+    Person,
+    name_of,
+    person_of,
+)
 from purra_interaction.domain.types.requests import Grant, Outcome, Remember, Request
-from purra_interaction.domain.types.runs import RunInfo
+from purra_interaction.domain.types.runs import CallResult, RunInfo
 from purra_interaction.domain.types.states import (
     PENDING,
     RUN,
@@ -29,6 +37,7 @@ from purra_interaction.domain.types.states import (
 )
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
+from purra_interaction.runtime import direct_call
 from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -37,6 +46,7 @@ from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.storage.engine.database import Database, Operation
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks, leases, settle
+from purra_interaction.storage.operations.submit import Submission, submit
 from purra_interaction.storage.records import (
     deliveries,
     grants,
@@ -256,6 +266,49 @@ class ClarificationStore:
         person = person_of(by)
         return await self._backend.write(lambda tx: settle.cancel(tx, self._scope, id, person))
 
+    # One call
+
+    async def call(
+        self,
+        tool: Tool,
+        arguments: Mapping[str, object],
+        *,
+        key: str,
+        wait: Duration | None = None,
+        context: Any = None,
+        deps: Any = None,
+        requested_by: Person | str | None = None,
+        expires_in: Duration | None = None,
+    ) -> CallResult:
+        """Call a tool once for a key, with no model. It is gated and reconciled as any call is.
+
+        Every repeat with that key returns the same result, from any process, and runs nothing.
+        Callers that race share one execution. Workers never execute it.
+
+        Args:
+            key: Unique among the calls of the scope.
+            wait: How long to wait for people before raising. By default, not at all.
+            context: JSON that is stored with the first call, and that the tool gets as
+                `ctx.context`.
+            deps: What the tool gets as `ctx.deps`.
+            requested_by: Whom it is for. An `Approval` can keep them from approving it.
+            expires_in: How long its requests wait. By default, for ever.
+
+        Raises:
+            UserInputRequired: A person is needed. Call again, with the same key, once they decide.
+            IdempotencyConflict: The key was used with another tool or other arguments.
+            RunCancelled: Someone cancelled it.
+        """
+        scope, waits = self._one_scope(), seconds("wait", wait) or 0
+        spec = direct_call.spec_for(tool, deps, span("expires_in", expires_in))
+        begun = direct_call.begin(spec, arguments)
+        begun.context = limits.check_json("context", context)
+        begun.requested_by = name_of(requested_by)
+        key, definition = limits.check_name("key", key), spec.definition(begun.mode)
+        new = Submission(new_id("run"), scope, begun, Budgets(), definition, key, None)
+        run_id, snapshot = await self._backend.write(lambda tx: submit(tx, new))
+        return await direct_call.result_of(self._backend, scope, run_id, spec, snapshot, waits)
+
     # Runs
 
     async def resume(self, agent: "Agent", id: str) -> Run:
@@ -378,6 +431,7 @@ class SyncStore(Blocking):
     deny = blocking(ClarificationStore.deny)
     reconcile = blocking(ClarificationStore.reconcile)
     cancel = blocking(ClarificationStore.cancel)
+    call = blocking(ClarificationStore.call, shared=True)
     resume = blocking(ClarificationStore.resume)
     get_run = blocking(ClarificationStore.get_run)
     list_runs = blocking(ClarificationStore.list_runs)

@@ -42,7 +42,8 @@ FORMATS = [
     Format(
         e.RunBegun,
         "begun",
-        "preset definition prompt mode limits context call trace queued attachments requested_by",
+        "preset definition prompt mode limits context call trace queued attachments requested_by "
+        "direct_call",
     ),
     Format(e.StatusMoved, "moved", "status error extend by fence trace retry_at output"),
     Format(e.Reserved, "reserved", "cap rates prior_size note summary"),
@@ -58,7 +59,7 @@ FORMATS = [
     Format(e.Started, "started", "call arguments risk idempotent allowed_by"),
     Format(e.Asked, "asked", "call questions state expires_in to"),
     Format(e.ToolInterrupted, "cut", "call cause may_be_running message"),
-    Format(e.Finished, "finished", "call content is_error attachments"),
+    Format(e.Finished, "finished", "call content is_error attachments is_json"),
     Format(e.Opened, "opened", "request kind body call expires_at"),
     Format(e.Settled, "settled", "request decision key by roles any_seat"),
     Format(e.Voted, "voted", "request decision key by roles any_seat"),
@@ -102,7 +103,7 @@ _OBJECTS = {
 # The fields that hold one of a fixed set of words, or a list of them. A run's status, and a
 # request's state, are not here: no release adds to those.
 _VALUES = {
-    "mode": _names("reactive planned auto"),
+    "mode": _names("reactive planned auto call"),
     "cause": frozenset(get_args(e.Cause)),
     "verb": _names("answer approve deny reconcile"),
     "outcome": _names("done retry fail"),

@@ -48,6 +48,7 @@ class RunBegun(Entry):
     queued: bool = False  # behind earlier turns of its conversation, until `Dequeued`
     attachments: list[Json] | None = None  # each one's media type, size and digest
     requested_by: str | None = None
+    direct_call: list[Any] | None = None  # [our id, name, arguments], if it has no model
 
 
 @dataclass(slots=True)
@@ -210,6 +211,7 @@ class Finished(Entry):
     content: str
     is_error: bool = False
     attachments: list[Json] | None = None  # as in `RunBegun`
+    is_json: bool = False  # of a direct call whose tool returned data, not a string
 
 
 @dataclass(slots=True)

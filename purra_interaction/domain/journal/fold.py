@@ -95,7 +95,7 @@ class Tree:
         in memory until a full garbage collection. A node that outlives the tree keeps its links
         towards the root."""
         for run in self.runs.values():
-            run.calls = []
+            run.calls, run.direct_call = [], None
             if run.parent:
                 run.parent.child = None
         for call in self.calls.values():
@@ -129,6 +129,11 @@ class Tree:
         else:
             self.root, self.limits, self.trace = run, entry.limits or {}, entry.trace
             self.created_at, self.queued = self.at, entry.queued
+        if entry.direct_call:
+            id, name, arguments = entry.direct_call
+            run.direct_call = self.calls[id] = CallNode(id, run, ToolCall(name, arguments, id))
+            run.calls.append(run.direct_call)
+            run.messages.append(Reply(calls=[run.direct_call.message]))
 
     def _moved(self, entry: e.StatusMoved) -> None:
         run = self.runs[entry.run]
@@ -293,6 +298,9 @@ class Tree:
             call.run.finished_calls.append(FinishedCall(call.message, call.arguments, call.denied))
         elif call.name == OUTPUT_TOOL and entry.is_error:
             call.run.corrections, call.run.output_fault = call.run.corrections + 1, entry.content
+        if call is call.run.direct_call:
+            call.finished, call.last_request = entry, call.request
+            call.run.output = entry.content
         call.request = None
         attached = self._attached(entry)
         call.result = ToolResult(

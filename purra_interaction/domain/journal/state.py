@@ -74,6 +74,10 @@ class CallNode:
     run: RunNode
     message: ToolCall  # as the model wrote it
 
+    # Once a direct call has its result: the entry that gave it, and the request that it acted on.
+    finished: e.Finished | None = None
+    last_request: RequestNode | None = None
+
     # The phase.
     result: ToolResult | None = None
     start_seq: int = 0  # the number of the `Started` entry of the attempt in flight
@@ -166,6 +170,7 @@ class RunNode:
     moved: e.StatusMoved = field(default_factory=lambda: e.StatusMoved("ready"))  # the latest
     usage: Usage = field(default_factory=Usage)  # with that of the runs under it
     calls: list[CallNode] = field(default_factory=list)  # of the open round
+    direct_call: CallNode | None = None  # the one call of a run that has no model
     call_ids: set[str] = field(default_factory=set)  # all so far, as the provider knows them
     output: str | None = None  # set by a whole reply with no calls
     last_text: str = ""  # of the latest reply that had any

@@ -83,7 +83,11 @@ class _Pass(ModelStep):
                 self.advance_call(call)
             if call.result is None and in_order:
                 break
-        if not (run.calls or run.start_seq or run.status in ENDED):
+        if run.calls or run.start_seq or run.status in ENDED:
+            return
+        if run.direct_call:
+            control.end(self.draft, run, "completed")
+        else:
             self.advance_model(run)
 
     # Budgets

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
+from purra_interaction.base.jsontext import Json
 from purra_interaction.base.limits import check_name
+from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.messages import Message, Usage
 from purra_interaction.domain.types.requests import Call
@@ -13,6 +15,7 @@ from purra_interaction.domain.types.views import View
 from purra_interaction.errors import ErrorKind
 
 Mode = Literal["reactive", "planned", "auto"]
+CallOutcome = Literal["done", "error", "denied", "expired"]
 WhenBusy = Literal["raise", "queue"]
 
 
@@ -100,3 +103,28 @@ class RunResult:
     messages: list[Message]
     conversation_usage: Usage
     value: Any = None
+
+
+# Runs of `store.call` have this preset. No agent does, so workers leave them to their callers.
+CALL_PRESET = Preset("purra.call", "1")
+
+
+@dataclass(frozen=True, slots=True)
+class CallResult:
+    """What came of `store.call`.
+
+    Attributes:
+        outcome: `"done"`; `"error"` if the arguments were refused, the tool raised or a person
+            marked it as failed; `"denied"`; or `"expired"` if nobody decided in time.
+        content: The text to give a model. It also tells of a denial's reason, or of an edit.
+        value: What the tool returned, as JSON, or the answers to `ask_user`. None unless done.
+        arguments: As they ran or were last shown, with any edit.
+        attachments: Those that the tool returned.
+    """
+
+    outcome: CallOutcome
+    content: str
+    value: Any
+    arguments: Json
+    run_id: str
+    attachments: tuple[Attachment, ...] = ()

@@ -15,12 +15,12 @@ from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.errors import InvalidArgument, LimitExceeded
-from purra_interaction.integrations.mcp import schemas
 from purra_interaction.integrations.mcp.addresses import Address
 from purra_interaction.integrations.mcp.attempt import Attempt
 from purra_interaction.integrations.mcp.connection import McpUnavailable, connected
 from purra_interaction.integrations.mcp.forms import Form
 from purra_interaction.integrations.mcp.progress import Progress, Unanswered
+from purra_interaction.runtime.tools import schemas
 from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.lenient import read_leniently
 from purra_interaction.runtime.tools.policy import Policy

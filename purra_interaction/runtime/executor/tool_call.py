@@ -102,6 +102,8 @@ class ToolActivity(Activity):
                 text, self._attachments = text_and_attachments(value)
                 finished = decide.result(call, text, is_error=False)
                 finished.attachments = references(self._attachments)
+                is_data = type(value) is not str and not self._attachments
+                finished.is_json = is_data and call is call.run.direct_call
                 return finished
             questions = [question.to_json() for question in value.questions]
             expires_in = span("expires_in", value.expires_in)

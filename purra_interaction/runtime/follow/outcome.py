@@ -78,6 +78,15 @@ async def wait_for_rest(
         seen = None
 
 
+async def wait_for_people(backend: Backend, scope: Scope, run_id: str) -> None:
+    """Return once a tree that waits for people no longer does."""
+    look = partial(rows.root, scope=scope, run_id=run_id)
+    with backend.watcher.watching(Watch(run_id, 0)) as watch:
+        while (root := await backend.read_after_timers(scope, look, run_id)).status == "waiting":
+            watch.seq, watch.ticks = root.seq, LOOK_EVERY
+            await watch.signal.wait()
+
+
 async def _follow(backend: Backend, snapshot: Snapshot, run_id: str, to_execute: bool) -> None:
     def look(tx: Tx) -> tuple[int, bool]:
         root = rows.root(tx, None, run_id)

@@ -1,4 +1,4 @@
-"""Checking values against a server's JSON Schemas."""
+"""Checking values against a JSON Schema that came with someone else's tool."""
 
 import json
 

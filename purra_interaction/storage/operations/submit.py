@@ -37,7 +37,8 @@ def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
     A new run with no earlier turns also comes with its snapshot, which saves its executor a read.
     """
     if new.key is not None:
-        run_id = keys.use(tx, new.scope, "run", new.key, _digest(new.begun), new.run_id)
+        kind: keys.Kind = "call" if new.begun.direct_call else "run"
+        run_id = keys.use(tx, new.scope, kind, new.key, _digest(new.begun), new.run_id)
         if run_id != new.run_id:
             return run_id, None
     turn, queued = None, False
@@ -60,6 +61,8 @@ def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
 
 def _digest(begun: RunBegun) -> str:
     """What a key stands for. With no attachments, it must stay as the first release stored it."""
+    if begun.direct_call:
+        return digest(begun.direct_call[1:])
     return digest([begun.prompt, begun.attachments] if begun.attachments else begun.prompt)
 
 

@@ -1,4 +1,4 @@
-"""The keys by which a run is submitted, or a question asked, only once."""
+"""The keys by which a run is submitted, a question asked or a tool called, only once."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from purra_interaction.errors import IdempotencyConflict
 from purra_interaction.storage.engine.query import Query, Tx, insert, param
 from purra_interaction.storage.tables import keys
 
-Kind = Literal["run", "request"]
+Kind = Literal["run", "request", "call"]
 
 _c = keys.c
 _KEEP = Query[None](insert(keys), suffix=" ON CONFLICT DO NOTHING")
@@ -17,7 +17,11 @@ _USED = Query[tuple[str, str]](
         _c.scope == param("scope"), _c.kind == param("kind"), _c.key == param("key")
     )
 )
-_DIFFERS = {"run": "another prompt", "request": "other questions or another checkpoint"}
+_DIFFERS = {
+    "run": "another prompt",
+    "request": "other questions or another checkpoint",
+    "call": "another tool or other arguments",
+}
 
 
 def use(tx: Tx, scope: str, kind: Kind, key: str, digest: str, id: str) -> str:
