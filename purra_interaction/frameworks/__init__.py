@@ -1,0 +1,1 @@
+"""Our guarantees for agents that are written in other frameworks. Each module needs its extra."""

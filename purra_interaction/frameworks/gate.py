@@ -1,0 +1,119 @@
+"""What every adapter shares: one call of a framework's tool, made through `store.call`."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass
+
+from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base.jsontext import Json, digest
+from purra_interaction.base.times import Duration, span
+from purra_interaction.domain.rules.review import Review
+from purra_interaction.domain.types.messages import ToolSpec
+from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.runs import CallResult
+from purra_interaction.errors import InvalidArgument, RunCancelled
+from purra_interaction.runtime.tools import schemas
+from purra_interaction.runtime.tools.builtin import ask_user
+from purra_interaction.runtime.tools.context import ToolContext
+from purra_interaction.runtime.tools.policy import NeedsApproval, Policy
+from purra_interaction.runtime.tools.tool import ActingTool, Tool
+
+Handler = Callable[[Json], Awaitable[object]]  # runs the framework's tool with these arguments
+
+_CANCELLED = "A person cancelled this call. Do not try it again."
+
+
+@dataclass(frozen=True, slots=True)
+class FrameworkCall:
+    """A call as the framework's model made it.
+
+    `reply` tells the model's reply from the others of its conversation, and is the same whenever
+    that reply is resumed. It is part of the key because some providers use one `id` in every reply.
+    """
+
+    conversation: str
+    reply: str
+    id: str
+    tool: ToolSpec
+    arguments: Json
+    requested_by: Person | str | None = None
+
+    @property
+    def key(self) -> str:
+        return digest([self.conversation, self.reply, self.id])
+
+
+class BaseGate:
+    def __init__(
+        self,
+        store: ClarificationStore,
+        tools: Mapping[str, NeedsApproval],
+        *,
+        idempotent: Collection[str] = (),
+        expires_in: Duration | None = None,
+    ) -> None:
+        """
+        Args:
+            tools: By name, the tools that must run at most once, each with its `needs_approval`:
+                a bool, an `Approval` or a rule. Other tools are left to the framework.
+            idempotent: Those of them that may run again after a crash, with nobody asked.
+            expires_in: How long a request waits. By default, for ever.
+        """
+        if not isinstance(store, ClarificationStore):
+            raise InvalidArgument(
+                f'`store` must be like open_store("purra.db"), not {type(store).__name__}.'
+            )
+        if not isinstance(tools, Mapping):
+            raise InvalidArgument(f'`tools` must be like {{"refund": True}}, not {tools!r}.')
+        if unknown := sorted(set(idempotent) - set(tools)):
+            raise InvalidArgument(f"`idempotent` names {unknown}, which `tools` lacks. Add them.")
+        span("expires_in", expires_in)
+        self._store, self._expires_in = store, expires_in
+        self._policies = {
+            name: Policy("high" if needs is not False else "low", needs, name in idempotent)
+            for name, needs in tools.items()
+        }
+
+    def _covers(self, name: str) -> bool:
+        return name in self._policies or name == ask_user.name
+
+    def _check_names(self, offered: Collection[str]) -> None:
+        """A misspelt name would leave the real tool ungated."""
+        if missing := sorted(set(self._policies) - set(offered)):
+            raise InvalidArgument(
+                f"The gate names {', '.join(missing)}, but the agent's tools are "
+                f"{', '.join(sorted(offered)) or 'none'}. Correct the name."
+            )
+
+    async def _call(self, call: FrameworkCall, handler: Handler) -> CallResult:
+        """Raises `UserInputRequired` while a person is needed."""
+        tool: Tool = ask_user
+        if call.tool.name in self._policies:
+            tool = _FrameworkTool(call.tool, self._policies[call.tool.name], handler)
+        try:
+            return await self._store.call(
+                tool,
+                call.arguments,
+                key=call.key,
+                context={"conversation": call.conversation},
+                requested_by=call.requested_by,
+                expires_in=self._expires_in,
+            )
+        except RunCancelled as error:
+            return CallResult("denied", _CANCELLED, None, call.arguments, error.run_id or "")
+
+
+class _FrameworkTool(ActingTool):
+    uses_context = False
+    uses_thread = True  # the framework may use one, and then an interrupted call runs on
+
+    def __init__(self, spec: ToolSpec, policy: Policy, handler: Handler) -> None:
+        super().__init__(spec.name, spec.description, spec.parameters)
+        self.policy, self._handler = policy, handler
+
+    def _review(self, arguments: Json) -> Review:
+        if faults := schemas.faults(arguments, self.spec.parameters):
+            raise ValueError(faults)
+        return self.policy.review(arguments)
+
+    async def act(self, arguments: Json, context: ToolContext) -> object:
+        return await self._handler(self.values(arguments))
