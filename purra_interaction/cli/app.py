@@ -58,7 +58,8 @@ def dispatch(words: Sequence[str]) -> int:
         fault, status = str(error), exits.status_of(error)
         if fault.startswith(f"There is no database at {DEFAULT_DB}."):
             fault += " To use another, give --db or set PURRA_DB."
-        if isinstance(error, NotAllowed):
+        has_roles = any(word.startswith("--role") for word in arguments)
+        if isinstance(error, NotAllowed) and not has_roles:
             fault += " --by NAME and --role ROLE say who you are."
     except OSError as error:
         fault, status = f"{error}. Check permissions and free disk space.", exits.FAILED

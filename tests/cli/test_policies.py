@@ -70,7 +70,7 @@ def test_someone_without_the_role_is_refused(purra, store, verb):
 def test_the_requester_cannot_approve_but_can_cancel_the_run(purra, store):
     run_id = store.sync.get(id := a_refund(store)).run_id
     assert "sam requested it" in purra("approve", id, *SAM).refusal(6)
-    purra("cancel", run_id).refusal(6)
+    assert "--role ROLE" in purra("cancel", run_id).refusal(6)
     assert purra("cancel", run_id, "--by", "sam").status == 0
 
 

@@ -124,7 +124,7 @@ def form(desk, person, verb, seen):
     return reply.is_error and (HTTP[reply.status_code], text_of(reply))
 
 
-WAYS = [library, api, form]
+WAYS = [library, cli, api, form]
 
 
 class Refusal(NamedTuple):
