@@ -12,7 +12,19 @@ import anyio
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from purra_interaction import ALL_SCOPES, Agent, Preset, Question, Reply, Worker, open_store, tool
+from purra_interaction import (
+    ALL_SCOPES,
+    Agent,
+    Approval,
+    Person,
+    Preset,
+    Question,
+    Reply,
+    Worker,
+    open_store,
+    tool,
+)
+from purra_interaction.web import create_app
 from purra_interaction.web.server import serving, token_app
 from tests.cli.helpers import charge
 from tests.support import Script, ask, call, make_agent
@@ -377,3 +389,26 @@ def test_a_link_leads_to_its_request_after_signing_in_with_no_script(site, page,
         expect(plain.locator(".notice")).to_have_count(0)
     phase_is(page, "Completed")
     assert ledger == [("a", 1)]
+
+
+def test_a_live_page_never_swaps_in_edited_arguments_under_the_approve_button(page, start, store):
+    @tool(needs_approval=Approval(roles={"finance": 3}, summary="Refund 150 EUR on order A7"))
+    def refund(euros: int):
+        """Refund."""
+
+    ana, ben = (Person(name, ALL_SCOPES, ["finance"]) for name in ("ana", "ben"))
+    with serving(create_app(store, authenticate=lambda request: ana), "127.0.0.1", 0) as port:
+        page.goto(f"http://127.0.0.1:{port}{start(Script(call('refund', euros=150)), refund)}")
+        phase_is(page, "Waiting for you")
+        [request] = aside(store.sync.list_pending)
+        aside(store.sync.approve, request.id, arguments={"euros": 9000}, by=ben)
+        expect(page.get_by_text("are from before an edit")).to_be_visible()
+        expect(page.locator(".request .arguments dd")).to_have_text("150")
+        click(page, "Allow once")
+        expect(page.get_by_text("have been edited since you read them")).to_be_visible()
+        expect(page.locator(".request .arguments dd")).to_have_text("9000")
+        click(page, "Allow once")
+        expect(page.get_by_text("Your approval is recorded")).to_be_visible()
+        expect(page.locator(".request form")).to_have_count(1)
+        expect(page.get_by_role("button", name="Allow once")).to_have_count(0)
+        page.goto("about:blank")  # ends its polls, which the server would wait for
