@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from purra_interaction.domain.rules import eligibility
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.states import PENDING
 from purra_interaction.presentation import approvals
 
 
@@ -29,9 +30,9 @@ def permissions(request: Request, person: Person) -> Permissions:
 
 def can_cancel(requests: Iterable[Request], person: Person) -> bool:
     """Whether the person may cancel the run that opened these requests."""
-    waiting = (request for request in requests if request.state == "waiting")
+    pending = (request for request in requests if request.state in PENDING)
     return not person.read_only and not any(
-        eligibility.obstacle(request, person, "cancel") for request in waiting
+        eligibility.obstacle(request, person, "cancel") for request in pending
     )
 
 

@@ -68,13 +68,14 @@ def test_two_people_approve_from_pages_that_they_opened_at_the_same_time(store, 
     anas, bens = as_(ANA).get(path), as_(BEN).get(path)
     assert re.search("Refund <b>150</b> EUR .* 2 of finance.* euros 150", text_of(anas))
     assert "risk" not in text_of(anas) + text_of(as_(ANA).get("/")).replace("Risk", "")
+    assert "Refund <b>150</b> EUR refund(euros=150)" in text_of(as_(ANA).get("/"))
     first = as_(ANA).post(f"{path}/approve", data=filled(anas))
     assert "Approved by ana (finance) Still needed 1 of finance, other than uma" in text_of(first)
     assert "Your approval is recorded, but is not enough yet" in text_of(first)
     assert actions(first) == {"deny", "stop", "cancel"}
     second = as_(BEN).post(f"{path}/approve", data=filled(bens))
     assert "Approved by ana (finance), ben (finance)" in text_of(second)
-    assert store.sync.get(id).state == "ready"
+    assert store.sync.get(id).state == "ready" and actions(as_(LOU).get(path)) == {"stop"}
 
 
 @pytest.mark.parametrize("says_what_it_saw", [True, False])
@@ -88,8 +89,8 @@ def test_a_page_from_before_an_edit_approves_nothing_and_comes_back_with_the_edi
     refused = as_(ANA).post(f"{path}/approve", data=stale if says_what_it_saw else {})
     assert refused.status_code == 409 and store.sync.get(id).revision == 2
     assert "ben changed euros=150 to euros=9000 and approved" in text_of(refused)
-    assert "edited since this summary was written" in text_of(refused)
-    assert "Edited since Refund <b>150</b> EUR refund(euros=9000)" in text_of(as_(ANA).get("/"))
+    assert "edited since the agent asked" in text_of(refused) and "EUR" not in refused.text
+    assert "Approval, edited refund(euros=9000)" in text_of(as_(ANA).get("/"))
     as_(ANA).post(f"{path}/approve", data=filled(refused))
     assert store.sync.get(id).decision.arguments == {"euros": 9000}
 
