@@ -24,6 +24,12 @@ def upgrade() -> None:
         sa.Column("media_type", sa.Text(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
     )
+    op.create_table(
+        "purra_sessions",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("proof", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), nullable=False),
+    )
     # The votes, escalations and reminders of a request that has a policy.
     op.add_column("purra_requests", sa.Column("progress", sa.Text()))
     # What a receiver has asked for: a wait (Retry-After), or no more notifications (410).

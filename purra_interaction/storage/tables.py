@@ -242,6 +242,15 @@ deliveries = sa.Table(
     sa.Index("purra_deliveries_by_run", "run_id"),
 )
 
+# Who is signed in to `purra serve`. See admin/sessions.py.
+sessions = sa.Table(
+    "purra_sessions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _required("proof", sa.Text),
+    _required("expires_at", sa.BigInteger),
+)
+
 # Tell whether a commit happened on a lost connection. See engine/postgres/connections.py.
 receipts = sa.Table(
     "purra_receipts",

@@ -50,7 +50,7 @@ def create_app(
         exception_handlers=dict.fromkeys(problems.EXPECTED, problems.respond),
     )
     app.state.closing = False  # set by a server that wants its event streams to end
-    app.state.signs_in = False  # whether there is a /sign-in that takes a token
+    app.state.signs_in = None  # the ways in that /sign-in offers, if there is such a page
     app.include_router(api.router)
     app.include_router(api.health)
     app.include_router(pages.router, include_in_schema=False)

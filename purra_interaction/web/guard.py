@@ -18,13 +18,13 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.limits import PAYLOAD_BYTES
 from purra_interaction.concurrency.tasks import call
 from purra_interaction.domain.types.people import Person
-from purra_interaction.errors import InvalidArgument
+from purra_interaction.errors import InvalidArgument, StorageError
 from purra_interaction.web import problems
 from purra_interaction.web.paths import is_api, route_path
 
 Authenticate = Callable[[Request], Person | Awaitable[Person | None] | None]
 
-_OPEN = re.compile(r"/healthz|/sign-in|/static/[\w.]+")
+_OPEN = re.compile(r"/healthz|/sign-in|/sign-in/oidc(/callback)?|/static/[\w.]+")
 _HOST = re.compile(r"\*|(\*\.)?[\w.-]+|\[[^/\]]+\]")
 _HEADERS = {
     "Content-Security-Policy": (
@@ -61,7 +61,7 @@ class Guard:
                 scope["purra.admit"] = lambda: self._admit(request)
                 scope["purra.view"] = await self._admit(request)
             _check_origin(request)
-        except HTTPException as refusal:
+        except (HTTPException, StorageError) as refusal:  # sessions are in the database
             app = await problems.respond(request, refusal)
         await app(scope, _limited(receive), _with_headers(send))
 

@@ -18,6 +18,12 @@ def route_path(request: Request) -> str:
     return path.removeprefix(prefix) if path.startswith(f"{prefix}/") else path
 
 
+def path_and_query(request: Request) -> str:
+    """The page that was asked for, without the prefix, and URL-encoded."""
+    query = quote(request.scope["query_string"], "&=%+")
+    return quote(route_path(request), errors="replace") + (query and f"?{query}")
+
+
 def is_api(request: Request) -> bool:
     return route_path(request).split("/")[1:2] in (["api"], ["openapi.json"], ["healthz"])
 

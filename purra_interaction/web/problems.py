@@ -12,7 +12,7 @@ from purra_interaction import errors
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.base.log import log
 from purra_interaction.domain.types.views import to_json
-from purra_interaction.web.paths import is_api, route_path
+from purra_interaction.web.paths import is_api, path_and_query
 from purra_interaction.web.rendering import page
 
 MEDIA_TYPE = "application/problem+json"
@@ -51,7 +51,7 @@ async def respond(request: Request, error: Exception) -> Response:
     if is_api(request):
         response = Response(dumps(to_json(problem)), problem.status, media_type=MEDIA_TYPE)
     elif problem.status == 401 and request.app.state.signs_in:
-        back = route_path(request) if request.method == "GET" else "/"
+        back = path_and_query(request) if request.method == "GET" else "/"
         response = page(request, "sign_in.html", 401, path=back)
     else:
         response = page(request, "problem.html", problem.status, problem=problem)

@@ -1,70 +1,42 @@
-"""The inbox as a server of its own: one token, and uvicorn on a thread."""
+"""The inbox as a server of its own: signing in, and uvicorn on a thread."""
 
-import hmac
 import socket
 import threading
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from urllib.parse import quote
 
 import uvicorn
 from fastapi import FastAPI
-from starlette.requests import Request
-from starlette.responses import Response
 
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.domain.types.people import ALL_SCOPES, Person, SharedIdentity
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.web.app import LOOPBACK, create_app
-from purra_interaction.web.pages.routes import TheForm
-from purra_interaction.web.paths import is_api, redirect
-from purra_interaction.web.rendering import page
+from purra_interaction.web.sign_in import routes
+from purra_interaction.web.sign_in.settings import Shared, SignIn
 
 _GRACE = 5  # seconds, for responses that are under way
+
+
+def server_app(store: ClarificationStore, sign_in: SignIn, hosts: Collection[str] = ()) -> FastAPI:
+    """The inbox, with its own pages for signing in and out."""
+    authenticator = routes.Authenticator(store, sign_in)
+    app = create_app(
+        store, authenticate=authenticator.authenticate, allowed_hosts=[*LOOPBACK, *hosts]
+    )
+    app.state.signs_in, app.state.authenticator = sign_in, authenticator
+    app.include_router(routes.router, include_in_schema=False)
+    if sign_in.provider:
+        from purra_interaction.web.sign_in import oidc  # it needs the `oidc` extra
+
+        oidc.add_routes(app, sign_in.provider)
+    return app
 
 
 def token_app(
     store: ClarificationStore, token: str, name: str, hosts: Collection[str] = ()
 ) -> FastAPI:
     """An app in which anyone with the token acts as `name`, in every scope of the store."""
-    person = SharedIdentity(name, ALL_SCOPES)
-    # A browser sends a cookie to every port of a host, so it must not give the token away.
-    session = hmac.new(_bytes(token), b"purra session", "sha256").hexdigest()
-
-    async def authenticate(request: Request) -> Person | None:
-        scheme, _, bearer = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() == "bearer":
-            return person if _same(bearer.strip(), token) else None
-        cookie = request.cookies.get(_cookie(request), "")
-        return person if _same(cookie, session) and not is_api(request) else None
-
-    def admit(request: Request, given: str, target: str) -> Response:
-        if not _same(given.strip(), token):
-            return page(request, "sign_in.html", 401, path=target, wrong=bool(given))
-        # One slash, then nothing that a browser could take for the start of another host.
-        response = redirect(request, "/" + quote(target.lstrip("/"), errors="replace"))
-        secure = request.url.scheme == "https"
-        response.set_cookie(_cookie(request), session, httponly=True, secure=secure)
-        return response
-
-    app = create_app(store, authenticate=authenticate, allowed_hosts=[*LOOPBACK, *hosts])
-    app.state.signs_in = True
-
-    @app.get("/sign-in", include_in_schema=False)
-    async def sign_in_by_link(request: Request, token: str = "") -> Response:
-        return admit(request, token, "/")
-
-    @app.post("/sign-in", include_in_schema=False)
-    async def sign_in(request: Request, form: TheForm) -> Response:
-        return admit(request, form.get("token", ""), form.get("next", "/"))
-
-    @app.post("/sign-out", include_in_schema=False)
-    async def sign_out(request: Request) -> Response:
-        response = redirect(request, "/sign-in")
-        response.delete_cookie(_cookie(request))
-        return response
-
-    return app
+    return server_app(store, SignIn(Shared(token, name)), hosts)
 
 
 @contextmanager
@@ -93,15 +65,3 @@ def serving(app: FastAPI, host: str, port: int) -> Iterator[int]:
         finally:
             app.state.closing = server.should_exit = True
             thread.join()
-
-
-def _cookie(request: Request) -> str:
-    return f"purra_{request.url.port or 'session'}"  # one cookie for each port
-
-
-def _same(given: str, secret: str) -> bool:
-    return hmac.compare_digest(_bytes(given), _bytes(secret))
-
-
-def _bytes(text: str) -> bytes:
-    return text.encode(errors="surrogatepass")

@@ -63,6 +63,7 @@ def test_every_command_works_and_none_shows_the_password(
     walk("reconcile", a_doubt(store).id, "done")
     walk("cancel", denied.id)
     walk("notifications")
+    walk("token")
     walk("db check")
     walk("db backup", "backup.db")
     assert Path("backup.db").read_bytes().startswith(b"SQLite format 3")

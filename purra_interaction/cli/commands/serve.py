@@ -16,6 +16,17 @@ from purra_interaction.cli.process.receivers import (
     WebhookUrl,
     receivers_of,
 )
+from purra_interaction.cli.process.sign_in import (
+    SESSION,
+    OidcClientId,
+    OidcIssuer,
+    OidcRolesClaim,
+    OidcScope,
+    People,
+    Session,
+    provider_of,
+    sign_in_of,
+)
 from purra_interaction.cli.process.web_server import HOST, check_extra, listening, wait_for_signal
 from purra_interaction.cli.process.worker import (
     CONCURRENCY,
@@ -42,8 +53,14 @@ def serve(
     ] = None,
     by: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="Whom every decision is logged under. Else the OS user."),
+        typer.Option(metavar="NAME", help="The name of the shared token. Else the OS user."),
     ] = None,
+    people: People = None,
+    oidc_issuer: OidcIssuer = None,
+    oidc_client_id: OidcClientId = None,
+    oidc_roles_claim: OidcRolesClaim = None,
+    oidc_scope: OidcScope = None,
+    session: Session = SESSION,
     concurrency: Concurrency = CONCURRENCY,
     grace: Grace = GRACE,
     webhook: WebhookUrl = None,
@@ -53,18 +70,21 @@ def serve(
 ) -> None:
     """Serve the web inbox and the HTTP API.
 
-    Every visitor needs the token: PURRA_TOKEN, or else one that is made and printed. With an APP,
-    or somewhere to notify, it also does what `worker` does. With no APP it executes nothing, and
-    the runs wait for a worker.
+    People sign in as themselves with --people or --oidc-issuer. Otherwise they share a token, which
+    meets no approval policy: PURRA_TOKEN, or else one that is made and printed. With an APP, or
+    somewhere to notify, it also does what `worker` does. With no APP it executes nothing, and the
+    runs wait for a worker.
     """
     allowed = grace_of(grace)
     agents = [load_agent(app) for app in apps or ()]
     receivers = receivers_of(webhook, slack, inbox_url, notify)
     check_extra()
+    provider = provider_of(oidc_issuer, oidc_client_id, oidc_roles_claim, oidc_scope)
+    sign_in = sign_in_of(person(by), people and cli.cwd / people, provider, session)
     store = open_for(cli, agents) if agents else cli.open()
     anyio.run(store.__aenter__)
     worker = Worker(agents, store, concurrency, notify=receivers) if agents or receivers else None
-    with listening(cli, store, host, port, allow_host or (), person(by)):
+    with listening(cli, store, host, port, allow_host or (), sign_in):
         if worker:
             WorkerProcess(worker, False, allowed).work(store)
         else:

@@ -14,6 +14,7 @@ from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import person
 from purra_interaction.cli.output.terminal import is_terminal
 from purra_interaction.cli.process import web_server
+from purra_interaction.cli.process.sign_in import sign_in_of
 from purra_interaction.cli.process.worker import GRACE, WorkerProcess, grace_of
 
 AGENTS = [release.agent, web_agents.support, web_agents.accounts, web_agents.research]
@@ -25,7 +26,9 @@ def open_inbox(cli: Invocation, port: int) -> None:
     session = DemoSession(cli)
     store = session.store.scoped(session.cli.scope or "demo")
     anyio.run(_populate, store, session.runs)
-    with web_server.listening(cli, store, web_server.HOST, port, (), person(None)) as link:
+    with web_server.listening(
+        cli, store, web_server.HOST, port, (), sign_in_of(person(None))
+    ) as link:
         cli.advise("The models are scripted and the tools only pretend. Ctrl-C ends the demo.")
         if is_terminal(sys.stdout):
             threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()

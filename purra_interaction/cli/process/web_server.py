@@ -1,17 +1,20 @@
 """The web inbox as a process: its token, its link, and waiting for its end."""
 
-import os
-import secrets
 import signal
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.invocation import Invocation
+from purra_interaction.cli.process.sign_in import given_token
 from purra_interaction.cli.process.worker import logging_to_stderr
 from purra_interaction.concurrency.shared_loop import LONGEST_SLEEP
 from purra_interaction.errors import InvalidArgument
+
+if TYPE_CHECKING:
+    from purra_interaction.web.sign_in.settings import SignIn
 
 HOST = "127.0.0.1"
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}  # each wildcard address, and its loopback
@@ -24,25 +27,37 @@ def check_extra() -> None:
 
 @contextmanager
 def listening(
-    cli: Invocation, store: ClarificationStore, host: str, port: int, names: Sequence[str], by: str
+    cli: Invocation,
+    store: ClarificationStore,
+    host: str,
+    port: int,
+    names: Sequence[str],
+    sign_in: "SignIn",
 ) -> Iterator[str]:
     """Serve during the block. It prints and yields the link to the inbox."""
-    from purra_interaction.web.server import serving, token_app
+    from purra_interaction.web.server import server_app, serving
 
     if not host:
         raise InvalidArgument("--host is empty. For every interface, give 0.0.0.0.")
-    given = os.environ.get("PURRA_TOKEN", "").strip()
-    token = given or secrets.token_urlsafe(24)
+    made = sign_in.shared.token if sign_in.shared and not given_token() else None
     here = _EVERYWHERE.get(host, host)
     here = f"[{here}]" if ":" in here else here
-    with serving(token_app(store, token, by, [here, *names]), host, port) as port:
+    with serving(server_app(store, sign_in, [here, *names]), host, port) as port:
         url = f"http://{here}:{port}/"
-        link = url if given else f"{url}sign-in?token={token}"
-        lines = [f"Inbox: {link}", f"Token: {'as in PURRA_TOKEN' if given else token}"]
-        cli.show({"url": url, "token": None if given else token}, lambda: lines)
+        link = f"{url}sign-in?token={made}" if made else url
+        cli.show({"url": url, "token": made}, lambda: [f"Inbox: {link}", *_ways_in(sign_in, made)])
         if not here.startswith(("127.", "[::1]", "localhost")) or host in _EVERYWHERE:
             cli.advise("Other machines can reach this, over plain HTTP. Put a TLS proxy before it.")
         yield link
+
+
+def _ways_in(sign_in: "SignIn", made: str | None) -> Iterator[str]:
+    if sign_in.shared:
+        yield f"Token: {made or 'as in PURRA_TOKEN'}"
+    if sign_in.people:
+        yield f"People: {sign_in.people.path}"
+    if sign_in.provider:
+        yield f"OpenID provider: {sign_in.provider.issuer}"
 
 
 def wait_for_signal() -> None:

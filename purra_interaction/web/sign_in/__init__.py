@@ -1,0 +1,1 @@
+"""Who is at the other end of `purra serve`: tokens, OpenID Connect, and sessions."""
