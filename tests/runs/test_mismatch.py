@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, Field, NewPath
 
 from purra_interaction import (
     AgentMismatch,
+    Approval,
     Ask,
     Budgets,
     DeadlineExceeded,
@@ -97,6 +98,54 @@ async def test_a_new_default_inside_an_argument_is_a_mismatch(store):
     id = await approved(store, shipping(Old))
     with pytest.raises(AgentMismatch, match="nobody was shown"):
         await store.resume(shipping(New), id)
+
+
+class Address(BaseModel):
+    city: str
+    floor: int = 0
+
+
+class Express(Address):
+    express: bool = True
+
+
+class Upstairs(Address):
+    floor: int = 1
+
+
+def shipper(store, address, needs_approval=True):
+    @tool(needs_approval=needs_approval)
+    def ship(to: list[address], note: str = ""):
+        return repr([each.model_dump() for each in to])
+
+    return make_agent(store, Script(call("ship", to=[]), "Done"), ship)
+
+
+@pytest.mark.parametrize("count", [1, 2], ids=["settled", "one vote of two"])
+@pytest.mark.parametrize("changed", [Express, Upstairs])
+async def test_a_new_default_inside_what_an_edit_added_is_shown_first(store, changed, count):
+    old, new = (shipper(store, each, Approval(count=count)) for each in (Address, changed))
+    pause = await paused(old.run("Go"))
+    await store.approve(pause.request_id, arguments={"to": [{"city": "Oslo"}]}, by="ann")
+    run = await store.get_run(pause.run_id, new)
+
+    if count == 1:
+        with pytest.raises(AgentMismatch, match="values for to that nobody was shown"):
+            await run.result()
+    await run.move_to(new)
+
+    [request] = await store.list_pending()
+    assert request.state == "waiting"
+    assert request.call.arguments["to"] == [changed(city="Oslo").model_dump()]
+
+
+async def test_an_edit_may_leave_out_a_default_that_has_not_changed(store):
+    class Described(Address):
+        """Where it goes."""
+
+    id = await approved(store, shipper(store, Address), arguments={"to": [{"city": "Oslo"}]})
+    result = await resumed(store, shipper(store, Described), id)
+    assert result.messages[2].content.endswith("[{'city': 'Oslo', 'floor': 0}]")
 
 
 async def test_the_order_in_which_a_set_is_stored_is_no_mismatch(store):

@@ -62,7 +62,8 @@ def plan_move(agents: TreeAgents, snapshot: Snapshot) -> list[RunMove]:
             if fault := _fault(agents, call, snapshot, bound=_keeps_its_values(call)):
                 if call.attempts:
                     raise _mismatch(agents, call, fault)
-                changed[call] = agents.review(call)
+                edit = _edit(call)
+                changed[call] = agents.review_with(call, edit) if edit else agents.review(call)
         preset, definition = [spec.preset.id, spec.preset.revision], spec.definition(run.begun.mode)
         if changed or (preset, definition.id) != (run.preset, run.definition):
             moves.append(RunMove(run, preset, definition.id, changed, spec.request_timeout))
@@ -86,6 +87,8 @@ def _fault(
     if call.child and not isinstance(tool, AgentTool):
         return "is now another kind of tool"
     shown, review = call.arguments or {}, agents.review(call)
+    offered = snapshot.definitions[call.run.definition].tools
+    schema = next((spec.parameters for spec in offered if spec.name == tool.name), {})
     if call.edited and call.request and call.request.opened.kind == "approval":
         # Edited arguments may fail a validator even though the tool is unchanged. So
         # review the original arguments to learn whether the tool has changed.
@@ -95,18 +98,57 @@ def _fault(
     if isinstance(review, str):
         # A validator may depend on outside state that the call itself changed. So its
         # refusal leads to a reconcile request or an error result, unless the schema changed.
-        same = any(
-            spec.name == tool.name and same_types(spec.parameters, tool.spec.parameters)
-            for spec in snapshot.definitions[call.run.definition].tools
-        )
-        if call.attempts and same:
+        if call.attempts and same_types(schema, tool.spec.parameters):
             return None
         return f"no longer takes the stored arguments ({review.removeprefix('Not run: ')})"
     if call.started and review.kind == "agent" and not call.child:
         return "is now another kind of tool"
-    if (bound or _is_bound(call, review)) and (names := _drift(shown, review.arguments)):
-        return f"would now run with values for {names} that nobody was shown"
-    return None
+    if not (bound or _is_bound(call, review)):
+        return None
+    names = _drift(shown, review.arguments)
+    if (edit := _edit(call)) and isinstance(filled := agents.review_with(call, edit), Review):
+        names = names or _new_defaults(edit, filled.arguments, schema, tool.spec.parameters)
+    return f"would now run with values for {names} that nobody was shown" if names else None
+
+
+def _edit(call: CallNode) -> Json | None:
+    """The arguments that a person has written for the call's request, even if others must agree."""
+    request = call.request
+    if request is None or request.opened.kind != "approval":
+        return None
+    said = [*(vote.decision for vote, _ in request.progress.cast), request.decision]
+    return next(filter(None, reversed(said)), {}).get("arguments")
+
+
+def _new_defaults(edit: Json, filled: Json, then: Json, today: Json) -> str:
+    """The arguments in which an edit leaves out a field whose default is new or has changed.
+
+    An edit is stored as it was written, so only the schemas say what would have been filled in.
+    """
+    return ", ".join(
+        name
+        for name, value in edit.items()
+        if any(
+            _defaults(then, field) != _defaults(today, field)
+            for field in _left_out(value, filled.get(name))
+        )
+    )
+
+
+def _left_out(given: object, filled: object) -> Iterator[str]:
+    """The names of the fields that validation has added, at any depth."""
+    if isinstance(given, dict) and isinstance(filled, dict):
+        for name, value in filled.items():
+            yield from _left_out(given[name], value) if name in given else [name]
+    elif isinstance(given, list) and isinstance(filled, list):
+        for before, after in zip(given, filled, strict=False):
+            yield from _left_out(before, after)
+
+
+def _defaults(schema: Json, field: str) -> list[str]:
+    """The default of each nested field of that name. A factory's is not in the schema."""
+    types = (part.get("properties", {}) for part in schema.get("$defs", {}).values())
+    return sorted(_canonical(each[field].get("default", ...)) for each in types if field in each)
 
 
 def _mismatch(agents: TreeAgents, call: CallNode, fault: str) -> AgentMismatch:
