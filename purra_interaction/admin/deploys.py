@@ -1,11 +1,15 @@
 """Checking and moving all the runs of an agent, before and after a deploy. These calls block."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from purra_interaction.api.agent import Agent
+from purra_interaction.api.open import open_store
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.rules.review import Review
@@ -34,6 +38,19 @@ class Moved:
     asked_again: Sequence[str] = ()
     not_run: Sequence[str] = ()
     reason: str | None = None
+
+
+@contextmanager
+def without_migrating(store: ClarificationStore) -> Iterator[ClarificationStore]:
+    """The store, or a temporary copy if using it would migrate it under an older release."""
+    database = store._backend.database
+    if not database.is_outdated():
+        yield store
+        return
+    with TemporaryDirectory(prefix="purra-") as folder:
+        database.backup_outdated(path := Path(folder, "copy.db"))
+        with closing((copy := open_store(path, store.scope)).sync):
+            yield copy
 
 
 def live_runs(store: ClarificationStore) -> list[RunInfo]:

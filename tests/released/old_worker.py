@@ -17,7 +17,7 @@ from purra_interaction import (
 from purra_interaction.testing import FunctionModel
 
 
-def payer(store, ledger, after_paying=lambda: None):
+def payer(store, ledger, after_paying=lambda: None, revision="1"):
     @tool(risk="high")
     def pay(euros: int) -> str:
         """Pay the supplier."""
@@ -32,7 +32,7 @@ def payer(store, ledger, after_paying=lambda: None):
             return Reply(f"Paid: {last.content}")
         return Reply(calls=[ToolCall("pay", {"euros": 40})])
 
-    return Agent(FunctionModel(reply), Preset("payer", "1"), tools=[pay], store=store)
+    return Agent(FunctionModel(reply), Preset("payer", revision), tools=[pay], store=store)
 
 
 def hold():

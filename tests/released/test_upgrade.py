@@ -13,6 +13,8 @@ import sqlalchemy as sa
 
 from purra_interaction import StorageError, Worker, open_store
 from purra_interaction.admin import upkeep
+from purra_interaction.cli.app import dispatch
+from purra_interaction.cli.commands import deploys
 from purra_interaction.testing import Clock
 from tests.released import old_worker
 from tests.storage.postgres import helpers as postgres
@@ -110,6 +112,26 @@ def test_the_upgrade_is_refused_until_the_payment_is_stored_and_survives_kills(
         assert dump() == before
 
     assert_paid_once(store, ledger)
+
+
+@pytest.mark.parametrize("command", [["check"], ["move", "--dry-run"]], ids=" ".join)
+def test_looking_ahead_to_a_deploy_leaves_the_database_to_the_released_code(
+    command, paying, db, db_kind, dump, ledger, monkeypatch, capsys
+):
+    revised = old_worker.payer(None, ledger, revision="2")
+    monkeypatch.setattr(deploys, "load_agent", lambda app: revised)
+    before = dump()
+
+    status = dispatch([*command, "app:agent", "--db", db])
+
+    out, err = capsys.readouterr()
+    if db_kind == "postgres":
+        assert status == 1 and "purra db backup before.db" in err
+    else:
+        assert ("1 of 1" if command == ["check"] else "Would move 1") in out
+    assert dump() == before
+    paying.communicate("\n", timeout=PATIENCE)
+    assert paying.returncode == 0
 
 
 def test_a_payment_whose_worker_was_killed_is_reconciled_after_the_upgrade(

@@ -23,11 +23,12 @@ def check(
 ) -> int:
     """Name the live runs that this code could not continue, and why.
 
-    It changes no run, and exits with 1 if there are any. It looks at every scope unless --scope
+    It changes nothing, and exits with 1 if there are any. It looks at every scope unless --scope
     is given.
     """
     agents = [load_agent(app) for app in apps]
     store = open_for(cli, agents, create=False)
+    store = cli.cleanup.enter_context(deploys.without_migrating(store))
     checked, found, others = 0, [], Counter[str]()
     for run in deploys.live_runs(store):
         if own := [agent for agent in agents if agent.preset.id == run.preset.id]:
@@ -54,7 +55,7 @@ def move(
     cli: Invocation,
     app: App,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would happen, and change no run.")
+        bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")
     ] = False,
     by: By = None,
 ) -> int:
@@ -65,6 +66,8 @@ def move(
     """
     agent = load_agent(app)
     store = open_for(cli, [agent], create=False)
+    if dry_run:
+        store = cli.cleanup.enter_context(deploys.without_migrating(store))
     results = []
     for moved in deploys.move_all(store, agent, person(by), dry_run):
         results.append(moved)

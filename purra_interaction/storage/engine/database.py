@@ -104,6 +104,14 @@ class Database(ABC):
     def backup(self, target: Path) -> None:
         """Write a consistent copy to a new file, in this thread."""
 
+    @abstractmethod
+    def is_outdated(self) -> bool:
+        """Whether it has an older release's schema. Unlike any other use, this does not migrate."""
+
+    @abstractmethod
+    def backup_outdated(self, target: Path) -> None:
+        """Like `backup`, but the database and the copy keep their older schema."""
+
     def file_mode(self) -> int:
         """The permissions to give a file that holds a copy of this database."""
         return 0o600

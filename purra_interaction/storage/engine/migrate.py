@@ -40,7 +40,11 @@ def is_behind(found: Version, database: str, create: bool) -> bool:
             "Check its name, or add the tables with `purra db upgrade`."
         )
     refuse_incompatible(found, database)
-    return found.revision in (None, *REVISIONS[:-1])
+    return found.revision is None or is_older(found.revision)
+
+
+def is_older(revision: str | None) -> bool:
+    return revision in REVISIONS[:-1]
 
 
 def is_newer(revision: str | None) -> bool:

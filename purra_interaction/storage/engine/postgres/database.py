@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
 from purra_interaction.base.ids import new_id
-from purra_interaction.storage.engine import copy
+from purra_interaction.errors import StorageError
+from purra_interaction.storage.engine import copy, migrate
 from purra_interaction.storage.engine.backup_file import write_backup
 from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.postgres.address import Address
@@ -71,6 +72,16 @@ class PostgresDatabase(Database):
                 self.read_long(self.refusing_newer(lambda tx: copy.copy(tx, file)))
 
         write_backup(fill, target, self.file_mode())
+
+    def is_outdated(self) -> bool:
+        return migrate.is_older(self.server.version().revision)
+
+    def backup_outdated(self, target: Path) -> None:
+        raise StorageError(
+            f"{self.name} has an older release's schema. Reading it would migrate it, and lock "
+            "that release out, so nothing was done. Run `purra db backup before.db` with the "
+            "older release, and repeat this command with `--db before.db`."
+        )
 
     def disable_idle_timeout(self, tx: Tx) -> None:
         tx.cursor.execute(timeouts(frozen_waits=0))

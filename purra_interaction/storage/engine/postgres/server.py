@@ -88,6 +88,14 @@ class PostgresServer:
             self.reached = True
         return self.address.connect()
 
+    def version(self) -> migrate.Version:
+        try:
+            with self.address.connect() as connection, connection.transaction():
+                self._prepare_transaction(connection)
+                return self._version(connection)
+        except psycopg.Error as error:
+            raise self.address.translate(error) from error
+
     @contextmanager
     def migration(self) -> Iterator[sa.Connection]:
         try:

@@ -1,13 +1,16 @@
 """SQLite: one thread that reads and one that writes, on the clock of this machine."""
 
 import itertools
+import sqlite3
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
+from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.backup_file import write_backup
 from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.query import Tx
@@ -57,15 +60,19 @@ class SqliteDatabase(Database):
         return faults
 
     def backup(self, target: Path) -> None:
-        # VACUUM INTO only reads the database, so it needs no write lock and holds up no worker.
         with self.file.translating():
             mode, connection = self.file_mode(), self.file.connect()
         try:
-            write_backup(
-                lambda path: connection.execute("VACUUM INTO ?", [str(path)]), target, mode
-            )
+            write_backup(partial(_copy, connection), target, mode)
         finally:
             self.file.disconnect(connection)
+
+    def is_outdated(self) -> bool:
+        return migrate.is_older(self.file.version().revision)
+
+    def backup_outdated(self, target: Path) -> None:
+        with self.file.unmigrated() as connection:
+            write_backup(partial(_copy, connection), target, self.file_mode())
 
     def file_mode(self) -> int:
         return self.file.path.stat().st_mode & 0o666
@@ -77,3 +84,8 @@ class SqliteDatabase(Database):
     def close(self) -> None:
         super().close()
         self.file.locks.close()
+
+
+def _copy(connection: sqlite3.Connection, path: Path) -> None:
+    # VACUUM INTO only reads the database, so it needs no write lock and holds up no worker.
+    connection.execute("VACUUM INTO ?", [str(path)])

@@ -46,6 +46,21 @@ class SqliteFile:
         connection.execute("PRAGMA foreign_keys=ON")
         return connection
 
+    @contextmanager
+    def unmigrated(self) -> Iterator[sqlite3.Connection]:
+        """A connection to the existing file, whatever its schema."""
+        with self.translating():
+            self._check_path()
+            connection = self._open("rw")
+            try:
+                yield connection
+            finally:
+                self.disconnect(connection)
+
+    def version(self) -> migrate.Version:
+        with self.unmigrated() as connection:
+            return _version(connection)
+
     def disconnect(self, connection: sqlite3.Connection) -> None:
         # The last connection to close checkpoints the log. If the lock cannot be had, its holder
         # has a connection open, so this one is not the last.
