@@ -1,11 +1,13 @@
 """The types of notification that a receiver must ask for, and the blocked runs of one of them."""
 
+from decimal import Decimal
+
 import pytest
 
 from purra_interaction import Agent, InvalidArgument, Preset, Receiver
 from purra_interaction.integrations import slack
 from purra_interaction.testing import FunctionModel
-from tests.support import Script, ask, make_agent
+from tests.support import Script, ask, call, make_agent
 from tests.support.receiving import Ear
 from tests.support.workers import work_off
 
@@ -36,6 +38,18 @@ async def test_a_receiver_gets_the_types_that_it_asks_for_and_no_others(store):
         "A question was cancelled",
         "A run was cancelled",
     ]
+
+
+@pytest.mark.parametrize(
+    ("kind", "value"), [(dict[str, Decimal], {"euros": "12.50"}), (bool, False), (str, "12")]
+)
+async def test_a_typed_result_is_announced_as_plain_json(store, kind, value):
+    notify = Receiver(ear := Ear(), ["run.completed"])
+    await work_off([], store, notify=notify)
+    agent = make_agent(store, Script(call("final_result", value=value)), output_type=kind)
+    result = await agent.run("Go")
+    await work_off([], store, notify=notify)
+    assert [(repr(each.value), each.output) for each in ear] == [(repr(value), result.output)]
 
 
 async def test_what_is_owed_of_a_dropped_type_waits_for_a_worker_that_asks(store):
