@@ -1,7 +1,8 @@
 """The agents that wrote the released databases, and what each run's model has been told to do.
 
-The files depend on these: add to them, and change nothing that is here. To write the file of a new
-format, run `python -m tests.released.stories`.
+The files depend on these: add to them, and change nothing that is here. What a later schema added
+is in `stories_<revision>.py`. To write the file of a new format, run
+`python -m tests.released.stories`.
 """
 
 import asyncio
@@ -33,6 +34,7 @@ from purra_interaction import (
 )
 from purra_interaction.storage.engine.migrate import REVISIONS
 from purra_interaction.testing import Clock
+from tests.released import stories_0002
 from tests.support import Script, ask, call, make_agent, paused, resumed
 
 HERE = Path(__file__).parent
@@ -167,7 +169,9 @@ async def tell_the_stories(everything):
 async def write(target):
     with tempfile.TemporaryDirectory() as folder:
         db = Path(folder) / "released.db"
-        async with open_store(db, ALL_SCOPES, clock=Clock(WRITTEN_AT)) as everything:
+        clock = Clock(WRITTEN_AT - stories_0002.DURATION)
+        async with open_store(db, ALL_SCOPES, clock=clock) as everything:
+            await stories_0002.tell_the_stories(everything, clock)
             crashing = await tell_the_stories(everything)
             with (
                 closing(sqlite3.connect(db)) as connection,

@@ -1,13 +1,17 @@
 """What a release stored opens whole today, and each of its runs goes on."""
 
+import json
 import sqlite3
 from contextlib import closing
+from decimal import Decimal
 
 import pytest
 
 from purra_interaction import (
     ALL_SCOPES,
     ClarificationWorkflow,
+    NotAllowed,
+    Person,
     Question,
     RunCancelled,
     Usage,
@@ -19,6 +23,7 @@ from purra_interaction.domain.journal import codec
 from purra_interaction.storage.engine.migrate import REVISIONS
 from purra_interaction.testing import Clock
 from tests.released.stories import HERE, ODD_TEXT, SCOPE, WRITTEN_AT, Cast
+from tests.released.stories_0002 import QUORUM, SCOPE_0002, Cast0002, Receipt
 
 pytestmark = pytest.mark.anyio
 
@@ -51,6 +56,26 @@ OUTPUTS = {
     "granted": "paid",
     "Hi": "Hello",
 }
+OUTPUTS_0002 = {
+    **dict.fromkeys(["parked", "refused"], "Recovered"),
+    **dict.fromkeys(["typed", "corrected"], '{"total":"12.50"}'),
+    **dict.fromkeys(["moved", "repeated"], "paid"),
+    **dict.fromkeys(["quorum", "escalated"], "Refunded"),
+    "blocked": "Began",
+    "first": "Hello",
+    "dequeued": "Noted",
+    "queued": "9 messages",
+    "summarised": "It remembers",
+    "clipped": "It fits",
+    "attached": "Every byte is there",
+    "role": "production",
+}
+# Fields of schema 0001. A field that is added needs a story.
+IN_NO_STORY = {
+    *("asked.expires_in", "begun.trace", "cut.may_be_running", "lost.cost", "wrote.restart"),
+    *("moved.by", "moved.extend", "moved.trace", "replied.incomplete"),
+    *("started.arguments", "started.idempotent"),
+}
 
 
 @pytest.fixture
@@ -72,15 +97,16 @@ async def everything(request, tmp_path, db_kind, reopen, clock):
         yield server if db_kind == "postgres" else file
 
 
-async def settle_all(store):
+async def settle_all(store, by=None):
     for request in await store.list_pending("waiting"):
         if request.kind == "question":
             values = {"env": "production", "day": "2 Jan 2027"}
-            await store.answer(request.id, answers={q.id: values[q.id] for q in request.questions})
+            answers = {q.id: values[q.id] for q in request.questions}
+            await store.answer(request.id, answers=answers, by=by)
         elif request.kind == "reconcile":
             await store.reconcile(request.id, outcome="done", result="found in the ledger")
         else:
-            await store.approve(request.id)
+            await store.approve(request.id, by=by)
 
 
 @pytest.mark.on("sqlite", "postgres")
@@ -141,6 +167,44 @@ async def test_keys_grants_and_checkpoints_still_hold(everything):
     assert [snapshot.checkpoint for snapshot in seen] == [{"ticket": ODD_TEXT}]
 
 
-def test_todays_format_has_a_file_with_every_kind_of_entry():
-    text = (HERE / f"{REVISIONS[-1]}.sql").read_text(encoding="utf-8")
-    assert [f.tag for f in codec.FORMATS if f",'{f.tag}',{f.version}," not in text] == []
+@pytest.mark.on("sqlite", "postgres")
+@pytest.mark.parametrize("everything", DUMPS[1:], ids=lambda dump: dump.stem, indirect=True)
+async def test_runs_that_use_what_0002_added_finish(everything, clock):
+    store = everything.scoped(SCOPE_0002)
+    cast, infos = Cast0002(store), {info.title: info for info in await store.list_runs()}
+    assert infos["parked"].retry_at and infos["queued"].queued and infos["blocked"].blocked
+    assert (infos["refused"].error_kind, str(infos["moved"].preset)) == ("auth", "moved@2")
+    requests = {request.agent_path[0]: request for request in await store.list_pending("waiting")}
+    assert requests["quorum"].approval == QUORUM and requests["quorum"].requested_by == "rita"
+    assert [vote.by for vote in requests["quorum"].votes] == ["ann", "max"]
+    assert requests["repeated"].call.repeats
+
+    with pytest.raises(NotAllowed):
+        await store.answer(requests["role"].id, answers={"env": "production"}, by="ann")
+    clock.advance(2 * 86_400)  # until the parked run is due
+    everyone = Person("eve", roles=["finance", "ops"])
+    await settle_all(store, by=everyone)
+    runs = {
+        title: await store.get_run(info.id, cast.agents[info.preset.id])
+        for title, info in infos.items()
+    }
+    await runs["refused"].proceed()
+    await Worker(cast.agents.values(), store).run_until_idle()
+    await settle_all(store, by=everyone)  # the queued turn's question
+    await Worker(cast.agents.values(), store).run_until_idle()
+
+    results = {title: await run.wait(0) for title, run in runs.items()}
+    assert {title: result.output for title, result in results.items()} == OUTPUTS_0002
+    assert sorted(cast.effects) == ["pay 50 EUR", "pay 60 EUR", "refund 71", "refund 80"]
+    assert results["typed"].value == results["corrected"].value == Receipt(total=Decimal("12.50"))
+    assert await upkeep.check(everything) == []
+
+
+def test_todays_format_has_a_file_with_every_kind_of_entry_and_every_new_field():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        connection.executescript((HERE / f"{REVISIONS[-1]}.sql").read_text(encoding="utf-8"))
+        rows = connection.execute("SELECT tag, version, body FROM purra_journal").fetchall()
+    assert {(f.tag, f.version) for f in codec.FORMATS} == {row[:2] for row in rows}
+    stored = {f"{tag}.{name}" for tag, _, body in rows for name in json.loads(body)}
+    fields = {f"{f.tag}.{name}" for f in codec.FORMATS for name in f.defaults if name != "run"}
+    assert fields - stored == IN_NO_STORY
