@@ -38,6 +38,11 @@ async def test_the_result_is_its_type_with_the_agent_and_json_without(store):
         (list[int], call("final_result", value=[1, 2]), [1, 2]),
         (list[int], "[1, 2]", [1, 2]),
         (Literal["yes", "no"], "yes", "yes"),
+        (Literal["yes", "no"], "yes\n", "yes"),
+        (str, "true", "true"),
+        (str, '{"a": 1}', '{"a": 1}'),
+        (str, '{"value": "a"}', "a"),
+        (dict[str, int], '{"value": 1}', {"value": 1}),
         (Refund | None, call("final_result", value=None), None),
         (Refund, '```json\n{"euros": "12.50", "on": "2027-01-02"}\n```', REFUND),
     ],
@@ -58,11 +63,17 @@ async def test_a_result_beside_an_open_call_is_not_accepted(store):
     assert (await resumed(store, agent, pause.request_id)).value is False
 
 
+@pytest.mark.parametrize("blanks", [1, 2])
+async def test_after_an_empty_reply_the_text_beside_an_earlier_call_is_no_result(store, blanks):
+    model = Script(Reply("Paid", [call("pay")]), *[""] * blanks, "Not paid")
+    assert (await make_agent(store, model, output_type=str).run("Go")).value == "Not paid"
+
+
 @pytest.mark.parametrize("bad", ["It is done.", call("final_result", value="many")])
 async def test_a_result_that_never_validates_fails_with_the_cause_and_can_proceed(store, bad):
     agent = make_agent(store, Script(*[bad] * 5, "7"), output_type=int)
     run = await agent.submit("Go")
-    with pytest.raises(ModelError, match=r"no valid result in 5 tries.*integer"):
+    with pytest.raises(ModelError, match=r"no valid result in 5 tries.*integer\. To go on"):
         await run.result()
     assert (await (await run.proceed()).result()).value == 7
 

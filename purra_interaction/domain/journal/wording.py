@@ -11,6 +11,7 @@ from purra_interaction.domain.journal.entries import Cause, Compacted, StatusMov
 from purra_interaction.domain.types.attachments import Attachment
 
 BLANK_REPLY = "[System note: your last reply was empty. Carry on, or give your final answer.]"
+BLANK_OUTPUT = "The reply was empty."
 OUTPUT_ACCEPTED = "Accepted."
 OUTPUT_NOT_ALONE = "Not accepted: read the results of your other calls, then make this one alone."
 RAN_BEFORE = "An earlier attempt at this call may have had its effect. "

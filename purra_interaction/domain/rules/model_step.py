@@ -56,7 +56,9 @@ class ModelStep:
     def conclude(self, run: RunNode, text: str) -> None:
         """The last reply had no calls."""
         if self.context.has_output_type(run):
-            review = self.context.review_output(run, text)
+            # After a blank reply, `text` is an earlier one's, perhaps from before a call's outcome.
+            blank = run.blank_replies > 0
+            review = wording.BLANK_OUTPUT if blank else self.context.review_output(run, text)
             if not isinstance(review, str):
                 control.end(self.draft, run, "completed", output=review.output)
             elif run.corrections + 1 >= OUTPUT_ATTEMPTS:
@@ -73,7 +75,8 @@ class ModelStep:
         control.end(self.draft, run, "completed")
 
     def fail_on_output(self, run: RunNode, fault: str) -> None:
-        self.fail(run, f"The model gave no valid result in {OUTPUT_ATTEMPTS} tries. {fault}")
+        cause = fault.removesuffix(".")
+        self.fail(run, f"The model gave no valid result in {OUTPUT_ATTEMPTS} tries. {cause}.")
 
     def fail(self, run: RunNode, message: str, kind: ErrorKind = "other") -> None:
         message = f"The history could not be summarised. {message}" if run.summarising else message

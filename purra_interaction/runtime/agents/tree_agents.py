@@ -84,10 +84,10 @@ class TreeAgents:
         tool = self.spec(run).output
         assert tool
         try:
-            return tool._review(tool.arguments_in(text))
+            return tool.review_text(text)
         except BaseException as error:
             pass_on_exit(error)
-            return f"The reply is no valid result: {error}."
+            return f"The reply is no valid result: {redacted(str(error))}."
 
     def earlier_turns(self, run: RunNode) -> Sequence[RunNode]:
         return () if run.parent else self.earlier.turns

@@ -45,19 +45,30 @@ class OutputTool(Tool):
         """The stored result, as its type."""
         return self._signature.arguments.values({"value": loads(output)})["value"]
 
-    def arguments_in(self, text: str) -> Json:
-        """Some models write the result in their reply, instead of calling the tool."""
-        value: object = text
+    def review_text(self, text: str) -> Review:
+        """Some models write the result in their reply, instead of calling the tool.
+
+        The first reading that is valid is taken. With none, the first's fault is raised.
+        """
+        faults = []
+        for arguments in self._readings(text.strip()):
+            try:
+                return self._review(arguments)
+            except ValueError as fault:
+                faults.append(fault)
+        raise faults[0] if faults else ValueError("it is not a JSON object")
+
+    def _readings(self, text: str) -> list[Json]:
+        """The text as the tool's arguments, as a JSON value, and as it is."""
+        values: list[object] = [text]
         with suppress(ValueError):
-            fenced = _FENCE.fullmatch(text.strip())
-            value = loads_strict(fenced[1] if fenced else text)
-        if self._is_wrapped:
-            return (
-                value if isinstance(value, dict) and value.keys() == {"value"} else {"value": value}
-            )
-        if not isinstance(value, dict):
-            raise ValueError("it is not a JSON object")
-        return value
+            fenced = _FENCE.fullmatch(text)
+            values.insert(0, loads_strict(fenced[1] if fenced else text))
+        objects = [value for value in values if isinstance(value, dict)]
+        if not self._is_wrapped:
+            return objects
+        whole = [each for each in objects if each.keys() == {"value"}]
+        return [*whole, *({"value": value} for value in values)]
 
     def _review(self, arguments: Json) -> Review:
         valid = self._signature.arguments.normalise(
