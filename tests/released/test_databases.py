@@ -3,6 +3,7 @@
 import json
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
@@ -175,7 +176,8 @@ async def test_runs_that_use_what_0002_added_finish(everything, clock):
     assert infos["parked"].retry_at and infos["queued"].queued and infos["blocked"].blocked
     assert (infos["refused"].error_kind, str(infos["moved"].preset)) == ("auth", "moved@2")
     requests = {request.agent_path[0]: request for request in await store.list_pending("waiting")}
-    assert requests["quorum"].approval == QUORUM and requests["quorum"].requested_by == "rita"
+    assert requests["quorum"].approval == replace(QUORUM, summary=None)  # it was edited
+    assert requests["quorum"].requested_by == "rita"
     assert [vote.by for vote in requests["quorum"].votes] == ["ann", "max"]
     assert requests["repeated"].call.repeats
 
