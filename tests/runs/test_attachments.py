@@ -47,6 +47,26 @@ def test_what_is_no_image_or_pdf_is_refused_at_once(data, media_type, error, wor
         Attachment(data, media_type)
 
 
+@pytest.mark.parametrize(("kind", "sent_again"), [("request", ()), ("auth", (PDF,))])
+async def test_an_attachment_that_the_provider_refused_does_not_end_the_conversation(
+    store, kind, sent_again
+):
+    def reply(request):
+        seen.append([getattr(message, "attachments", None) for message in request.messages])
+        if len(seen) == 2:
+            raise ModelError("Refused.", kind=kind)
+        return "Read"
+
+    seen, agent = [], make_agent(store, FunctionModel(reply))
+    await agent.run(["First", PNG], conversation="c")
+    with pytest.raises(ModelError):
+        await agent.run(["Second", PDF], conversation="c")
+    result = await agent.run("Third", conversation="c")
+
+    assert seen[2] == [(PNG,), None, sent_again, ()]
+    assert result.messages[2].attachments == (PDF,)
+
+
 def test_the_limit_is_twenty_mebibytes():
     largest = PNG.data.ljust(20 * 2**20)
     assert Attachment(largest, "image/png").data == largest

@@ -63,6 +63,8 @@ def window(run: RunNode, earlier: Sequence[RunNode], model: str | None = None) -
     for turn in chain([run], reversed(earlier)):
         stale = len(turn.messages) if shortened_later else turn.shortened_at
         messages = _messages(turn, run.definition, model, stale)
+        if turn is not run and (turn.moved.error or {}).get("kind") == "request":
+            messages = _without_unanswered_attachments(messages)
         for count, length in (*turn.clips, *([(len(messages), clip)] if clip else ())):
             messages[:count] = [_clipped(message, length) for message in messages[:count]]
             clip = min(clip or length, length)
@@ -109,6 +111,12 @@ def _messages(turn: RunNode, definition: str, model: str | None, stale: int) -> 
     # An earlier turn that failed or was cancelled may have left calls with no result.
     messages += [call.result or _result_at_end(call) for call in turn.calls]
     return messages
+
+
+def _without_unanswered_attachments(messages: list[Message]) -> list[Message]:
+    """For a turn that the provider refused. If they were the cause, it would refuse every turn."""
+    answered = max((n for n, each in enumerate(messages) if isinstance(each, Reply)), default=0)
+    return [*messages[:answered], *(keeping_only((), each) for each in messages[answered:])]
 
 
 def _clipped(message: Message, length: int) -> Message:
