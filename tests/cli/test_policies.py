@@ -113,7 +113,7 @@ def test_approving_another_persons_edit_needs_its_revision(purra, store):
     assert voters(store, id) == ["ben"]
 
     shown = purra("show", id, *ANA)
-    assert "Summary, from before the edit" in shown.out and "edited by: ben" in shown.out
+    assert "Refund 150" not in shown.out and "edited by: ben" in shown.out
     assert f"approve {id} --revision 3 --by ana --role finance" in shown.err
     assert purra("approve", id, *ANA, "--revision", "3", "--json").json["state"] == "ready"
     log = purra("log", id).out

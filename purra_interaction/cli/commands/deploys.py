@@ -21,7 +21,7 @@ def check(
         list[str], typer.Argument(metavar="APP", help="module:agent or file.py:agent.")
     ],
 ) -> int:
-    """Name the live runs that this code could not continue, and why.
+    """Name the live runs that this code could not continue.
 
     It changes nothing, and exits with 1 if there are any. It looks at every scope unless --scope
     is given.

@@ -11,10 +11,7 @@ def policy_lines(request: Request) -> list[str]:
     """The summary, who has approved and who is still needed."""
     waits = request.state == "waiting"
     edited = request.votes[0] if request.votes and request.votes[0].arguments else None
-    lines = _labelled(
-        "Summary, from before the edit" if edited else "Summary",
-        request.approval.summary if request.approval else None,
-    )
+    lines = _labelled("Summary", request.approval.summary if request.approval else None)
     if waits and edited:
         lines += map(Alert, _labelled("Arguments edited by", edited.by))
     lines += _labelled("Requested by", request.requested_by)
