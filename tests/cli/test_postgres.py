@@ -46,6 +46,8 @@ def test_every_command_works_and_none_shows_the_password(
     assert "PGPASSWORD" in walk("run", "app:agent", "Go", status=5).err
     [asked] = walk("list", "--json").json
     walk("show", asked["id"])
+    walk("check", "app:agent")
+    walk("move", "app:agent", "--dry-run")
     walk("stop", asked["id"])
     walk("continue", asked["id"])
     walk("answer", asked["id"], "env=x")

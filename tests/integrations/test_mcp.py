@@ -10,7 +10,7 @@ import pytest
 from mcp import types
 
 from purra_interaction import Attachment, InvalidAnswer, InvalidArgument
-from purra_interaction.integrations.mcp import McpServer, McpUnavailable, connection, tool
+from purra_interaction.integrations.mcp import McpServer, McpUnavailable, listing, tool
 from purra_interaction.runtime.tools.tool import Policy
 from tests.integrations.mcp_shop import OneCall, Shop
 from tests.support import Script, call, make_agent
@@ -244,13 +244,13 @@ def test_a_person_may_give_up_on_a_server_that_turns_the_call_away(shop, one_cal
 def test_a_server_that_goes_away_just_before_an_ungated_call_is_only_an_error(
     shop, one_call, monkeypatch
 ):
-    run, list_tools = one_call(shop.ungated("pay"), PAY), connection.Connection.list_tools
+    run, read = one_call(shop.ungated("pay"), PAY), listing.Listing.read
 
-    async def list_then_lose(self):
-        await list_tools(self)
+    async def list_then_lose(self, client):
+        await read(self, client)
         shop.kill()
 
-    monkeypatch.setattr(connection.Connection, "list_tools", list_then_lose)
+    monkeypatch.setattr(listing.Listing, "read", list_then_lose)
     result = run.result()
     assert result.is_error and "was not sent" in result.content
 

@@ -40,7 +40,9 @@ def locked(store, request_id):
 @pytest.fixture
 def writes(monkeypatch):
     made, apply = [], timers.apply_timers
-    monkeypatch.setattr(timers, "apply_timers", lambda tx, due: (made.append(due), apply(tx, due)))
+    monkeypatch.setattr(
+        timers, "apply_timers", lambda tx, item: (made.append(item), apply(tx, item))
+    )
     return made
 
 

@@ -154,6 +154,7 @@ async def test_a_provider_accepts_the_history_of_cancelled_and_failed_turns(stor
         Say("Paying.", calls, reasoning=True),
         Fail(400),
         Say(reasoning=True),
+        Say(reasoning=True),  # it is asked once more
         "B",
         "C",
     ]

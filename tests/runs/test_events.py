@@ -29,7 +29,7 @@ from purra_interaction import (
     tool,
 )
 from purra_interaction.runtime import watcher
-from purra_interaction.runtime.agents.tree_agents import TreeAgents
+from purra_interaction.runtime.follow import outcome
 from tests.guarantees.crash.backend import around_commits
 from tests.support import ON_BOTH_LOOPS, Script, ask, call, make_agent, paused
 from tests.support.streaming import only, read_all, read_until, shown, statuses, writing
@@ -62,7 +62,7 @@ async def test_a_stream_executes_the_run_and_tells_its_story(store, clock):
     assert events == await run.events() == await read_all(run.stream())
 
 
-async def test_every_kind_of_event_is_exported_and_turns_into_json(store):
+async def test_events_are_exported_and_turn_into_json(store):
     @tool(risk="high")
     async def pay(amount: int) -> str:
         raise purra.OutcomeUnknown
@@ -88,7 +88,12 @@ async def test_every_kind_of_event_is_exported_and_turns_into_json(store):
     events = await read_all(run.stream())
     exported = [getattr(purra, name) for name in purra.__all__]
     kinds = {kind for kind in exported if isinstance(kind, type) and issubclass(kind, purra.Event)}
-    assert {type(event) for event in events} == kinds - {purra.Event}
+    elsewhere = (  # in the tests of outages, compaction, queued turns, moves and policies
+        "ModelDeferred HistoryCompacted TurnDequeued RunMoved RequestVoted RequestEscalated "
+        "RequestReminded"
+    )
+    missing = kinds - {purra.Event, *map(type, events)}
+    assert {kind.__name__ for kind in missing} == set(elsewhere.split())
     for event in events:
         plain = event.to_json()
         assert json.loads(json.dumps(plain)) == plain
@@ -342,8 +347,14 @@ async def test_a_mismatch_is_raised_by_the_iterator_and_interrupts_nothing_else(
 async def test_a_mismatch_that_was_not_read_is_raised_on_leaving(store, monkeypatch):
     await make_agent(store, Script("Done")).submit("Go", key="once")
     newer = make_agent(store, Script("Done"), preset=Preset("assistant", "2"))
-    run, checked, check = await newer.submit("Go", key="once"), anyio.Event(), TreeAgents.check
-    monkeypatch.setattr(TreeAgents, "check", lambda *given: checked.set() or check(*given))
+    run, checked, check = (
+        await newer.submit("Go", key="once"),
+        anyio.Event(),
+        outcome.check_can_continue,
+    )
+    monkeypatch.setattr(
+        outcome, "check_can_continue", lambda *given: checked.set() or check(*given)
+    )
     with pytest.raises(AgentMismatch):
         async with run.stream():
             await checked.wait()

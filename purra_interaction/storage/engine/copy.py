@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from purra_interaction.errors import Conflict, StorageError
+from purra_interaction.errors import Conflict, Damaged, StorageError
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.database import Database
@@ -44,13 +44,20 @@ def copy(
             done, written = done + len(page), written + _hash(page)
             progress(done, total)
         target.reset_sequences(into)
-        if checksum(into) != written:
+        if not _reads_back(into, written):
             raise StorageError(f"{target.name} did not read back as written. Nothing was copied.")
         if source_checksum and source_checksum() != written:
             raise Conflict(
                 "The source changed meanwhile, so nothing was copied. Stop what uses it."
             )
     return done
+
+
+def _reads_back(target: Tx, written: int) -> bool:
+    try:
+        return checksum(target) == written
+    except Damaged:  # its advice, to restore a backup, is not meant for a new copy
+        return False
 
 
 def _count(tx: Tx) -> int:

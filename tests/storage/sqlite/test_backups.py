@@ -100,4 +100,4 @@ async def test_text_that_cannot_be_decoded_hides_no_other_run(db, store):
     assert [line.split(":")[0] for line in await check(store)] == [f"Run {run.id}" for run in bad]
     await work_off(asker(store), concurrency=1)
     assert await status(good) == "waiting"
-    assert "decode" in (await bad[0].info()).reason
+    assert "damaged" in (await bad[0].info()).reason
