@@ -112,6 +112,16 @@ def test_it_notifies_as_a_worker_does(launch, apps):
 def test_the_demo_has_one_of_each_kind_and_acts_on_a_decision(launch, tmp_path):
     demo = launch("demo", "--web", PURRA_TOKEN=TOKEN, TMPDIR=str(tmp_path))
     with over_tcp(demo.stdout.readline().split()[1]) as client:
+        [payment] = [one for one in client.get("/api/requests").json() if one["approval"]]
+        approve = f"/api/requests/{payment['id']}/approve"
+        assert client.post(approve, json={}).status_code == 403
+        links = (line.split()[1] for line in demo.stderr if "sign-in?token=" in line)
+        for state in ("waiting", "ready"):
+            link = next(links)
+            assert client.get(link).is_redirect
+            own = {"Authorization": f"Bearer {link.partition('token=')[2]}"}
+            assert client.post(approve, json={}, headers=own).json()["state"] == state
+        assert "Sent 9000 EUR" in client.get(f"/api/runs/{payment['run_id']}/events").text
         waiting = {request["kind"]: request for request in client.get("/api/requests").json()}
         assert set(waiting) == {"question", "approval", "reconcile", "budget"}
         for request in waiting.values():
@@ -119,7 +129,8 @@ def test_the_demo_has_one_of_each_kind_and_acts_on_a_decision(launch, tmp_path):
         doubt = waiting["reconcile"]
         client.post(f"/api/requests/{doubt['id']}/reconcile", json={"outcome": "retry"})
         assert '"completed"' in client.get(f"/api/runs/{doubt['run_id']}/events").text
-    assert "scripted" in ended(demo)
+    assert any("scripted" in line for line in demo.stderr)
+    ended(demo)
     assert [path.name for path in tmp_path.iterdir()] == ["app.py"]
 
 

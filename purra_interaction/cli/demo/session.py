@@ -33,14 +33,14 @@ class DemoSession:
         self.interactive = is_terminal(sys.stdin) and is_terminal(sys.stdout) and not cli.json
         self.steps: list[Json] = []
         self._quiet = cli.json
-        self._folder = Path(cli.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="purra-")))
+        self.folder = Path(cli.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="purra-")))
         for name in _APPS:
-            (self._folder / name).write_bytes((files(__package__) / name).read_bytes())
+            (self.folder / name).write_bytes((files(__package__) / name).read_bytes())
 
         # In someone's own database, a fresh scope keeps the demo apart from their data.
         self.kept = cli.db is not None
         scope = f"demo-{secrets.token_hex(3)}" if self.kept and cli.scope is None else cli.scope
-        db = cli.db if self.kept else str(self._folder / DEFAULT_DB)
+        db = cli.db if self.kept else str(self.folder / DEFAULT_DB)
         self.cli = replace(cli, db=db, scope=scope)
         self.store = self.cli.open(create=True)
         self.store.sync.list_runs(limit=1)  # a bad --db fails here, before the first example
@@ -73,7 +73,7 @@ class DemoSession:
         words = self._announce(arguments)
         done = subprocess.run(
             [*_PURRA, *words],
-            cwd=self._folder,
+            cwd=self.folder,
             env=self._environment(),
             stdin=None if prompts else subprocess.DEVNULL,
             stdout=None if prompts else subprocess.PIPE,
@@ -98,7 +98,7 @@ class DemoSession:
         words = self._announce(arguments, ending=" &")
         with subprocess.Popen(
             [*_PURRA, *words],
-            cwd=self._folder,
+            cwd=self.folder,
             env=self._environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -115,7 +115,7 @@ class DemoSession:
 
     def read(self, name: str) -> list[str]:
         """The lines of a file that a tool writes."""
-        path = self._folder / name
+        path = self.folder / name
         return path.read_text("utf-8").splitlines() if path.exists() else []
 
     def cat(self, name: str) -> list[str]:

@@ -1,14 +1,19 @@
 """The web demo: an inbox with a request of each kind, and a worker that acts on decisions."""
 
+import secrets
 import sys
 import threading
 import webbrowser
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin
 
 import anyio
 
 from purra_interaction import Agent, Budgets, ClarificationStore, Worker
-from purra_interaction.cli.demo import release, web_agents
+from purra_interaction.admin.people import PeopleFile, hash_token
+from purra_interaction.cli.demo import release, treasury, web_agents
 from purra_interaction.cli.demo.session import DemoSession
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import person
@@ -17,7 +22,13 @@ from purra_interaction.cli.process import web_server
 from purra_interaction.cli.process.sign_in import sign_in_of
 from purra_interaction.cli.process.worker import GRACE, WorkerProcess, grace_of
 
-AGENTS = [release.agent, web_agents.support, web_agents.accounts, web_agents.research]
+AGENTS = [
+    release.agent,
+    web_agents.support,
+    web_agents.accounts,
+    web_agents.research,
+    treasury.agent,
+]
 _DAY = 86400
 
 
@@ -26,14 +37,30 @@ def open_inbox(cli: Invocation, port: int) -> None:
     session = DemoSession(cli)
     store = session.store.scoped(session.cli.scope or "demo")
     anyio.run(_populate, store, session.runs)
-    with web_server.listening(
-        cli, store, web_server.HOST, port, (), sign_in_of(person(None))
-    ) as link:
+    tokens = {name: secrets.token_urlsafe(24) for name in ("ana", "ben")}
+    sign_in = replace(sign_in_of(person(None)), people=_finance_team(session.folder, tokens))
+    with web_server.listening(cli, store, web_server.HOST, port, (), sign_in) as link:
+        links = {name: urljoin(link, f"sign-in?token={token}") for name, token in tokens.items()}
+        cli.advise(
+            "One payment needs two people from finance. Approve it as one, then as the other:",
+            *(f"  {name.title()}: {own}" for name, own in links.items()),
+        )
         cli.advise("The models are scripted and the tools only pretend. Ctrl-C ends the demo.")
         if is_terminal(sys.stdout):
-            threading.Thread(target=webbrowser.open, args=(link,), daemon=True).start()
+            threading.Thread(target=webbrowser.open, args=(links["ana"],), daemon=True).start()
         web_agents.WordDelay.seconds = 0.05  # slow enough for a person to follow
         WorkerProcess(Worker(AGENTS, store), False, grace_of(GRACE)).work(store)
+
+
+def _finance_team(folder: Path, tokens: dict[str, str]) -> PeopleFile:
+    """A people file of these names, since the shared token can never meet a policy."""
+    tables = (
+        f'[people.{name}]\nscopes = ["*"]\nroles = ["finance"]\ntoken = "{hash_token(token)}"\n'
+        for name, token in tokens.items()
+    )
+    path = folder / "people.toml"
+    path.write_text("\n".join(tables), "utf-8")
+    return PeopleFile(path)
 
 
 async def _populate(store: ClarificationStore, run_ids: list[str]) -> None:
@@ -43,6 +70,7 @@ async def _populate(store: ClarificationStore, run_ids: list[str]) -> None:
         (web_agents.support, "The customer says it never came. Sort it out.", refund),
         (release.agent, "Release version 2.4", {"budgets": Budgets(deadline=2 * _DAY)}),
         (web_agents.accounts, "Pay invoice 1042", {}),
+        (treasury.agent, "Pay the deposit to Nordlicht", {"requested_by": "sam"}),
         (
             web_agents.research,
             "Find out why checkout got slower this week",
