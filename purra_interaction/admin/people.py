@@ -17,6 +17,7 @@ import os
 import re
 import threading
 import tomllib
+import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -141,13 +142,7 @@ class PeopleFile:
             line = content.count(b"\n", 0, error.start) + 1
             message = "This is not UTF-8. Save the file as UTF-8."
         except tomllib.TOMLDecodeError as error:
-            cause, _, place = str(error).rpartition(" (at ")
-            found = re.match(r"line (\d+)", place)
-            line = int(found[1]) if found else text.rstrip().count("\n") + 1
-            message = (
-                f"This is not TOML: {cause}. Put text in straight quotes, close each bracket, "
-                "and give each person and key once."
-            )
+            line, message = _explain_syntax(text, error)
         except _Fault as fault:
             line, message = _line_of(text, fault.keys), str(fault)
         raise InvalidArgument(f"{self.path}, line {line}: {message}")
@@ -183,6 +178,21 @@ def _index_of(data: dict[str, Any]) -> _Index:
             if not (key == "email" and entry.subject):  # an address can pass to someone else
                 index.by_proof[proof] = person
     return index
+
+
+def _explain_syntax(text: str, error: tomllib.TOMLDecodeError) -> tuple[int, str]:
+    cause, _, place = str(error).rpartition(" (at ")
+    fix = "Put text in quotes, close each bracket, and give each person and key once."
+    if not (found := re.match(r"line (\d+), column (\d+)", place)):  # it is at the very end
+        return text.rstrip().count("\n") + 1, f"This is not TOML: {cause}. {fix}"
+    line, column = map(int, found.groups())
+    character = text.split("\n")[line - 1][column - 1 : column]
+    if not character.isascii():  # from a word processor, and hard to tell from the right one
+        name = unicodedata.name(character, ascii(character)).lower()
+        fix = f"Column {column} has a {name}. Use plain spaces and straight quotes."
+    elif "\\r" in cause:
+        fix = "Save it with LF or CRLF line endings."
+    return line, f"This is not TOML: {cause}. {fix}"
 
 
 def _explain(kind: str, keys: _Keys) -> _Fault:

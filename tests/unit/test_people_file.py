@@ -53,6 +53,9 @@ def test_someone_with_a_subject_is_not_found_by_address(path):
     [
         ("roles = [finance]", "not TOML"),
         ('roles = ["finance"', "not TOML"),
+        ("roles =\N{NO-BREAK SPACE}[]", "Column 8 has a no-break space"),
+        ("roles = [“finance”]", "straight quotes"),
+        ("# Old Macs\rroles = []", "LF or CRLF"),
         ("[people.kim]", "each person and key once"),
         ('role = ["finance"]', "unknown key 'role'. Use scopes, roles"),
         ('roles = "finance"', "must be a list"),
@@ -69,7 +72,7 @@ def test_someone_with_a_subject_is_not_found_by_address(path):
     ],
 )
 def test_a_fault_names_its_line_and_the_fix(path, added, words, newline):
-    path.write_text(f"{GOOD}{added}\n", newline=newline)
+    path.write_text(f"{GOOD}{added}\n", "utf-8", newline=newline)
     with pytest.raises(InvalidArgument, match=r"people\.toml, line 13: ") as caught:
         PeopleFile(path)
     assert words in str(caught.value)

@@ -14,7 +14,7 @@ import httpx2
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from purra_interaction import ALL_SCOPES, Approval, open_store
+from purra_interaction import Approval, open_store
 from purra_interaction.admin.people import PeopleFile, hash_token
 from purra_interaction.admin.sessions import OpenIdAccount
 from purra_interaction.web.server import server_app, serving
@@ -79,7 +79,7 @@ def visit(issuer, store):
         def visit(people=None, **changes):
             provider = replace(Provider(issuer, CLIENT_ID, CLIENT_SECRET, "groups"), **changes)
             sign_in = SignIn(None, people and PeopleFile(people), provider)
-            app = server_app(store.scoped(ALL_SCOPES), sign_in)
+            app = server_app(store, sign_in)
             port = cleanup.enter_context(serving(app, "127.0.0.1", 0))
             options = {"follow_redirects": True, "trust_env": False, "timeout": 60}
             client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", headers=OUR_PAGE, **options)
