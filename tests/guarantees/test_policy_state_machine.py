@@ -250,10 +250,17 @@ class Machine(RuleBasedStateMachine):
             self.each_payment_was_approved()
             self.submit(euros)
 
-    @rule(order=st.permutations(list(ROLES)), euros=amounts)
-    def approve_and_execute(self, order, euros):
+    @rule(order=st.permutations(list(ROLES)), late=st.booleans(), euros=amounts)
+    def approve_and_execute(self, order, late, euros):
         self.vote_until_settled(order)
+        self.wait(VALID_FOR if late else VALID_FOR - 1)
         self.execute(euros)
+
+    @rule(order=st.permutations(list(ROLES)), edit=amounts, euros=amounts)
+    def escalate_and_execute(self, order, edit, euros):
+        self.wait(ESCALATE_AFTER)
+        self.consent(self.pages[-1], "max", edit)
+        self.approve_and_execute(order, False, euros)
 
     @precondition(lambda self: self.crashes < MOST_CRASHES)
     @rule(order=st.permutations(list(ROLES)), dies=st.sampled_from(["before", "after"]))
@@ -285,7 +292,10 @@ class Machine(RuleBasedStateMachine):
         payments = self.ledger.read_text().split()
         for euros in map(int, payments[self.judged :]):
             self.seen.update(
-                retried=self.mandate.attempted, edited=euros != self.euros, granted=self.granted
+                paid=1,
+                retried=self.mandate.attempted,
+                edited=euros != self.euros,
+                granted=self.granted,
             )
             group = self.mandate.spend(euros, self.now)
             self.seen["escalated"] += any(consent.name == "max" for consent in group)
@@ -298,7 +308,7 @@ def test_no_payment_is_made_without_enough_eligible_people_who_saw_it(fresh_db, 
         seed(SEED)(lambda: Machine(fresh_db, tmp_path / "ledger", seen)),
         settings=settings(
             max_examples=6,
-            stateful_step_count=30,
+            stateful_step_count=20,
             database=None,
             report_multiple_bugs=False,
             phases=[Phase.generate],  # add Phase.shrink for a shorter failure
@@ -306,6 +316,26 @@ def test_no_payment_is_made_without_enough_eligible_people_who_saw_it(fresh_db, 
             suppress_health_check=list(HealthCheck),
         ),
     )
-    # To refuse everything would also keep the invariant, so each of these must have happened.
-    payments = {"retried", "edited", "granted", "escalated"}
-    assert set(+seen) >= payments | {"refused", "NotAllowed", "RevisionConflict"}, seen
+    assert seen["paid"]  # to refuse everything would also keep the invariant
+
+
+def test_the_invariant_holds_through_each_kind_of_step(fresh_db, tmp_path):
+    """Which steps a seed gives changes with the code, so this sequence has them all."""
+    seen, everyone = Counter(), sorted(ROLES, reverse=True)
+    machine = Machine(fresh_db, tmp_path / "ledger", seen)
+    try:
+        machine.submit(900)
+        machine.grant()
+        machine.vote("ana", None)
+        machine.vote_unaware_of_an_edit("lou", 901, ["ben", "cy", "uma"], 150)
+        machine.approve_and_execute(everyone, True, 150)
+        machine.crash(everyone, "after")
+        machine.escalate_and_execute(everyone, 901, 150)
+        machine.vote("ana", 9000)
+        machine.execute(150)
+        machine.refuse("lou", "fail")
+        machine.execute(150)
+    finally:
+        machine.teardown()
+    assert seen["paid"] == 2 and seen["retried"] == seen["refused"] == 1
+    assert set(+seen) >= {"edited", "granted", "escalated", "NotAllowed", "RevisionConflict"}
