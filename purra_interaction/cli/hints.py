@@ -10,7 +10,7 @@ from purra_interaction.domain.types.approvals import restricts
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.errors import BudgetExceeded, DeadlineExceeded
-from purra_interaction.presentation.formatting import when
+from purra_interaction.presentation.formatting import CALL_IS_READY, is_call, when
 
 # For each kind of request: a label, a command, and any arguments that follow the request's id.
 _WAYS: dict[str, list[tuple[str, ...]]] = {
@@ -52,6 +52,8 @@ def to_go_on(
             f"The run is parked, and a worker tries it again at {when(info.retry_at)}.",
             f"To try now: {cli.hint('stop', run_id)}, then {to_continue(cli, info)}",
         ]
+    if info.status == "ready" and is_call(info):
+        return [CALL_IS_READY]
     if info.status == "ready":
         # Nothing stored says where the agent's code is.
         return [

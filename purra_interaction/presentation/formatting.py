@@ -11,7 +11,7 @@ from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.attachments import AttachmentInfo
 from purra_interaction.domain.types.messages import Usage
 from purra_interaction.domain.types.requests import Call, Decision
-from purra_interaction.domain.types.runs import PlanStep, RunInfo
+from purra_interaction.domain.types.runs import CALL_PRESET, PlanStep, RunInfo
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 _PAST = {"answer": "answered", "approve": "approved", "deny": "denied", "reconcile": "reconciled"}
@@ -194,3 +194,11 @@ def _spelled_out(found: re.Match[str]) -> str:
     if character in "\t" + _JOINERS or unicodedata.category(character) not in _UNSAFE_CATEGORIES:
         return character
     return character.encode("unicode_escape").decode()
+
+
+CALL_IS_READY = "It goes on when the program that made this call repeats it. No worker takes it up."
+
+
+def is_call(run: RunInfo) -> bool:
+    """Whether the run is one `store.call`, with no agent, prompt or model."""
+    return run.preset == CALL_PRESET

@@ -76,6 +76,8 @@ class EventFormatter:
 
     def _describe(self, event: e.Event) -> tuple[str, str]:
         match event:
+            case e.RunStarted(mode="call"):
+                return "run", f"{event.run_id} started as one call: {self._cut(event.prompt)}"
             case e.RunStarted():
                 mode = "" if event.mode == "reactive" else f" in {event.mode} mode"
                 began = "queued" if event.queued else "started"
