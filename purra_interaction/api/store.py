@@ -408,7 +408,9 @@ class ClarificationStore:
             lambda tx: settle.request_and_schema(tx, self._scope, id, settlement)
         )
         # An edit is merged into the arguments as they are now, so those must not change meanwhile.
-        seen = min(settlement.seen or request.revision, request.revision)
+        seen = (
+            request.revision if settlement.seen is None else min(settlement.seen, request.revision)
+        )
         decision = await anyio.to_thread.run_sync(decision_of, request, settlement, schema)
         return replace(settlement, seen=seen), decision
 

@@ -58,7 +58,8 @@ def call_text(name: str, arguments: Json) -> str:
 
 
 def path_text(agent_path: Sequence[str]) -> str:
-    return " > ".join(agent_path)
+    """Empty for a `store.call`, which no agent made."""
+    return "" if tuple(agent_path) == (CALL_PRESET.id,) else " > ".join(agent_path)
 
 
 def risk_text(risk: str) -> str:

@@ -15,4 +15,6 @@ def test_a_call_shows_as_one_and_its_hints_name_no_agent(store, purra):
     run, log = (purra(name, pause.value.run_id).out for name in ("show", "log"))
     assert "Call" in run and "started as one call: pay" in log
     for text in shown, approved.err, run:
-        assert not [word for word in ("APP", "Prompt", "Task", "purra.call") if word in text], text
+        assert not [
+            word for word in ("APP", "Prompt", "Task", "purra.call", "model's") if word in text
+        ], text

@@ -28,6 +28,7 @@ from tests.support import Script, ask, call, make_agent, paused, results_in, res
 from tests.support.attachments import PDF, PNG, scan
 
 SCOPE_0002 = "0002"
+SCOPE_OF_CALLS = "0002 calls"
 DURATION = timedelta(hours=5)  # for which they move the clock
 QUORUM = Approval(
     roles={"finance": 3},
@@ -148,6 +149,7 @@ class Cast0002:
             agent("role", call("choose"), repeat, tools=[choose]),
         ]
         self.agents = {agent.preset.id: agent for agent in agents}
+        self.tools = {"pay": pay, "count": tool(name="count")(lambda: {"count": 3})}
         self.before_the_move = agent("moved", call("pay", amount=50), tools=[old_pay])
         self.cannot_unblock = agent("blocked", revision="2")
 
@@ -190,6 +192,10 @@ async def tell_the_stories(everything, clock):
     ]
     await first.result()
     await paused(second.result())
+
+    calls = everything.scoped(SCOPE_OF_CALLS)
+    await calls.call(cast.tools["count"], {}, key="counted")
+    await paused(calls.call(cast.tools["pay"], {"amount": 90}, key="waits"))
 
     moving = await cast.before_the_move.submit("moved")
     await store.approve((await paused(moving.result())).request_id)

@@ -18,13 +18,14 @@ from purra_interaction import (
     Usage,
     Worker,
     open_store,
+    tool,
 )
 from purra_interaction.admin import upkeep
 from purra_interaction.domain.journal import codec
 from purra_interaction.storage.engine.migrate import REVISIONS
 from purra_interaction.testing import Clock
 from tests.released.stories import HERE, ODD_TEXT, SCOPE, WRITTEN_AT, Cast
-from tests.released.stories_0002 import QUORUM, SCOPE_0002, Cast0002, Receipt
+from tests.released.stories_0002 import QUORUM, SCOPE_0002, SCOPE_OF_CALLS, Cast0002, Receipt
 
 pytestmark = pytest.mark.anyio
 
@@ -200,6 +201,17 @@ async def test_runs_that_use_what_0002_added_finish(everything, clock):
     assert sorted(cast.effects) == ["pay 50 EUR", "pay 60 EUR", "refund 71", "refund 80"]
     assert results["typed"].value == results["corrected"].value == Receipt(total=Decimal("12.50"))
     assert await upkeep.check(everything) == []
+
+
+@pytest.mark.parametrize("everything", DUMPS[1:], ids=lambda dump: dump.stem, indirect=True)
+async def test_stored_calls_keep_their_results_and_go_on(everything):
+    store = everything.scoped(SCOPE_OF_CALLS)
+    cast = Cast0002(store)
+    counted = tool(name="count")(lambda: "It ran again")
+    assert (await store.call(counted, {}, key="counted")).value == {"count": 3}
+    await settle_all(store)
+    assert (await store.call(cast.tools["pay"], {"amount": 90}, key="waits")).value == "paid"
+    assert cast.effects == ["pay 90 EUR"]
 
 
 def test_todays_format_has_a_file_with_every_kind_of_entry_and_every_new_field():

@@ -33,6 +33,7 @@ from purra_interaction.errors import (
     RevisionConflict,
     UnreadableData,
 )
+from purra_interaction.presentation.formatting import is_call
 
 
 def inbox(
@@ -80,7 +81,8 @@ def inbox(
         if not roles:
             cli.advise("If you hold a role, add --role ROLE.")
     runs = dict.fromkeys(request.root_run_id for request in settled if request.root_run_id)
-    if ready := [run for run in runs if lookups.run_info(store, run).status == "ready"]:
+    infos = [lookups.run_info(store, run) for run in runs]
+    if ready := [info.id for info in infos if info.status == "ready" and not is_call(info)]:
         go_on = ("resume", "APP", ready[0]) if len(ready) == 1 else ("worker", "APP")
         cli.advise("If no worker is running, go on, with APP as your file.py:agent:")
         cli.advise(f"  {cli.hint(*go_on)}")

@@ -85,7 +85,7 @@ def context(request: Request, events: Sequence[Event]) -> list[tuple[str, str | 
         if event.run_id != request.run_id:
             continue
         if isinstance(event, RunStarted):
-            task = event.prompt
+            task = "" if event.mode == "call" else event.prompt
         elif isinstance(event, ModelStarted):
             said = ""
         elif isinstance(event, TextDelta):
@@ -157,7 +157,8 @@ def _call_lines(request: Request, call: Call) -> list[str]:
     if request.kind == "approval":
         # The model's reason comes before the call, so that the last thing read is what will run.
         reason = formatting.clipped(call.reason, _CONTEXT_LENGTH) or "(none given)"
-        lines += hanging("  The model's reason: ", reason)
+        if formatting.path_text(request.agent_path):  # or no model of ours made the call
+            lines += hanging("  The model's reason: ", reason)
         if steps := formatting.proposed_plan(call):
             lines.append("  The plan:")
             for number, step in enumerate(steps, 1):
