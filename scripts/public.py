@@ -20,6 +20,7 @@ MODULES = [
     "purra_interaction.web",
     "purra_interaction.integrations.mcp",
     "purra_interaction.integrations.otel",
+    "purra_interaction.integrations.slack",
     "purra_interaction.integrations.webhooks",
 ]
 # Users get these from the library, as they do events and views, and do not construct them.

@@ -37,6 +37,17 @@ def upgrade() -> None:
     op.add_column("purra_receivers", sa.Column("gone_at", sa.BigInteger()))
     # The types of notification that a receiver has chosen.
     op.add_column("purra_receivers", sa.Column("types", sa.Text()))
+    op.create_table(
+        "purra_slack_messages",
+        sa.Column(
+            "request_id",
+            sa.Text().with_variant(sa.Text(collation="C"), "postgresql"),
+            sa.ForeignKey("purra_requests.id", ondelete="CASCADE"),
+            primary_key=True,
+        ),
+        sa.Column("channel", sa.Text(), primary_key=True),
+        sa.Column("ts", sa.Text(), primary_key=True),
+    )
     # For listing the runs that no worker can continue.
     blocked = sa.text("blocked IS NOT NULL")
     for name, columns in (

@@ -16,7 +16,7 @@ from purra_interaction.domain.types.notifications import Notification
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.extras import needing
-from purra_interaction.integrations import slack
+from purra_interaction.integrations.slack import messages
 from purra_interaction.runtime.worker.notifier import Undelivered
 
 with needing("webhooks", "A webhook"):
@@ -78,7 +78,8 @@ class SlackWebhook:
 
     async def __call__(self, notification: Notification) -> None:
         await anyio.sleep(self._pace.reserve(time.monotonic()))
-        await self._endpoint.post(dumps(slack.message(notification, self._inbox_url)), {})
+        message = messages.of_notification(notification, self._inbox_url)
+        await self._endpoint.post(dumps(message), {})
 
 
 class _Pace:

@@ -251,6 +251,17 @@ sessions = sa.Table(
     _required("expires_at", sa.BigInteger),
 )
 
+# The Slack messages that show a request. They are forgotten along with it.
+slack_messages = sa.Table(
+    "purra_slack_messages",
+    metadata,
+    sa.Column(
+        "request_id", _ID, sa.ForeignKey("purra_requests.id", ondelete="CASCADE"), primary_key=True
+    ),
+    sa.Column("channel", sa.Text, primary_key=True),
+    sa.Column("ts", sa.Text, primary_key=True),
+)
+
 # Tell whether a commit happened on a lost connection. See engine/postgres/connections.py.
 receipts = sa.Table(
     "purra_receipts",

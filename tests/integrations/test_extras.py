@@ -15,12 +15,14 @@ USES = {
     "import purra_interaction.integrations.mcp": "mcp",
     "import purra_interaction.integrations.otel": "otel",
     "import purra_interaction.integrations.webhooks": "webhooks",
+    "slack.SlackApp(None, token='t', channel='C1', people={})": "slack",
 }
 PROGRAM = """
 import json, sys
-absent = "anthropic httpx2 mcp openai opentelemetry pydantic_ai standardwebhooks".split()
+absent = "anthropic httpx2 mcp openai opentelemetry pydantic_ai slack_sdk standardwebhooks".split()
 import purra_interaction.cli.commands.worker
 from purra_interaction import Agent, InvalidArgument, Preset
+from purra_interaction.integrations import slack
 
 seen = {"loaded": [name for name in absent if name in sys.modules]}
 sys.modules.update(dict.fromkeys(absent))

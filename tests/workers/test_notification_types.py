@@ -5,7 +5,7 @@ from decimal import Decimal
 import pytest
 
 from purra_interaction import Agent, InvalidArgument, Preset, Receiver
-from purra_interaction.integrations import slack
+from purra_interaction.integrations.slack import messages
 from purra_interaction.testing import FunctionModel
 from tests.support import Script, ask, call, make_agent
 from tests.support.receiving import Ear
@@ -33,7 +33,7 @@ async def test_a_receiver_gets_the_types_that_it_asks_for_and_no_others(store):
     assert bare.types == ["request.opened"]
     assert chosen.types == ["run.completed", "request.cancelled", "run.cancelled"]
     assert (chosen[0].output, chosen[0].value) == ("Done", None)
-    assert [slack.message(each, None)["text"].split(":")[0] for each in chosen] == [
+    assert [messages.of_notification(each, None)["text"].split(":")[0] for each in chosen] == [
         "A run completed",
         "A question was cancelled",
         "A run was cancelled",
