@@ -2,11 +2,12 @@
 
 import socket
 import threading
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.errors import InvalidArgument
@@ -37,6 +38,16 @@ def token_app(
 ) -> FastAPI:
     """An app in which anyone with the token acts as `name`, in every scope of the store."""
     return server_app(store, SignIn(Shared(token, name)), hosts)
+
+
+class SignedRoutes:
+    """Middleware for ASGI apps that check a signature themselves, and so come before the guard."""
+
+    def __init__(self, app: ASGIApp, routes: Mapping[str, ASGIApp]) -> None:
+        self._app, self._routes = app, routes
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._routes.get(scope.get("path", ""), self._app)(scope, receive, send)
 
 
 @contextmanager

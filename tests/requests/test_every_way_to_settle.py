@@ -2,14 +2,17 @@
 
 A way is a function of `(desk, person, verb, seen)`, where `seen` is the request as the person last
 read it. If it is refused, it returns the kind of error and the words that the person is shown.
+Slack shows only words, so its kind is None.
 """
 
 import io
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
+from starlette.testclient import TestClient
 
 from purra_interaction import (
     ALL_SCOPES,
@@ -25,8 +28,10 @@ from purra_interaction import (
 )
 from purra_interaction.cli import exits
 from purra_interaction.cli.app import dispatch
+from purra_interaction.integrations.slack import messages
 from purra_interaction.web import create_app
 from tests.support import Script, call, make_agent
+from tests.support import slack as loopback
 from tests.web.helpers import browse, text_of
 
 pytestmark = pytest.mark.on("sqlite")
@@ -91,7 +96,8 @@ class Desk:
 
 
 @pytest.fixture
-def desk(store, db, clock):
+def desk(store, db, clock, monkeypatch):
+    loopback.without_proxies(monkeypatch)
     return Desk(store, db, clock)
 
 
@@ -124,7 +130,20 @@ def form(desk, person, verb, seen):
     return reply.is_error and (HTTP[reply.status_code], text_of(reply))
 
 
-WAYS = [library, cli, api, form]
+def slack(desk, person, verb, seen):
+    message = messages.of_request(seen, None) | {"channel": loopback.CHANNEL, "ts": "1.0"}
+    with loopback.running() as server:
+        endpoint = server.app(desk.store, {"U1": person}).endpoint(loopback.SECRET)
+        click = server.click("U1", verb, message)
+        click["actions"][0]["action_ts"] = str(time.time_ns())  # no click here is a replay
+        TestClient(endpoint).post("/", **loopback.signed(click)).raise_for_status()
+    # Someone who approves twice is told so, where the other ways just show the request again.
+    return next(
+        ((None, said) for _, said in server.private if "already approved" not in said), None
+    )
+
+
+WAYS = [library, cli, api, form, slack]
 
 
 class Refusal(NamedTuple):
@@ -154,6 +173,8 @@ REFUSALS = {
 
 def can_express(way, refusal):
     """The command line has no read-only people: whoever runs it can write the database."""
+    if way is slack:  # it has no buttons for these
+        return refusal.verb not in ("cancel", "reconcile")
     return not (way is cli and refusal.person.read_only)
 
 
@@ -170,7 +191,7 @@ def test_a_refusal_says_why_and_changes_nothing(desk, way, refusal):
     seen = getattr(desk, refusal.request)()
     before = desk.store.sync.get(seen.id)
     error, words = way(desk, refusal.person, refusal.verb, seen)
-    assert error is refusal.error and refusal.says in words
+    assert error is (None if way is slack else refusal.error) and refusal.says in words
     assert desk.store.sync.get(seen.id) == before
 
 

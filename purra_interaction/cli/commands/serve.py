@@ -27,6 +27,11 @@ from purra_interaction.cli.process.sign_in import (
     provider_of,
     sign_in_of,
 )
+from purra_interaction.cli.process.slack_app import (
+    SlackChannel,
+    deciding_in_slack,
+    slack_settings_of,
+)
 from purra_interaction.cli.process.web_server import HOST, check_extra, listening, wait_for_signal
 from purra_interaction.cli.process.worker import (
     CONCURRENCY,
@@ -65,6 +70,7 @@ def serve(
     grace: Grace = GRACE,
     webhook: WebhookUrl = None,
     slack: SlackUrl = None,
+    slack_channel: SlackChannel = None,
     inbox_url: InboxUrl = None,
     notify: NotifyTypes = None,
 ) -> None:
@@ -77,15 +83,20 @@ def serve(
     """
     allowed = grace_of(grace)
     agents = [load_agent(app) for app in apps or ()]
-    receivers = receivers_of(webhook, slack, inbox_url, notify)
     check_extra()
     provider = provider_of(oidc_issuer, oidc_client_id, oidc_roles_claim, oidc_scope)
     sign_in = sign_in_of(person(by), people and cli.cwd / people, provider, session)
+    slack_app = slack_settings_of(slack_channel, sign_in.people, inbox_url)
+    receivers = receivers_of(webhook, slack, inbox_url, notify, slack_app is not None)
     store = open_for(cli, agents) if agents else cli.open()
     anyio.run(store.__aenter__)
-    worker = Worker(agents, store, concurrency, notify=receivers) if agents or receivers else None
-    with listening(cli, store, host, port, allow_host or (), sign_in):
-        if worker:
-            WorkerProcess(worker, False, allowed).work(store)
-        else:
-            wait_for_signal()
+    with deciding_in_slack(slack_app, store) as (more, routes):
+        receivers += more
+        worker = (
+            Worker(agents, store, concurrency, notify=receivers) if agents or receivers else None
+        )
+        with listening(cli, store, host, port, allow_host or (), sign_in, routes):
+            if worker:
+                WorkerProcess(worker, False, allowed).work(store)
+            else:
+                wait_for_signal()

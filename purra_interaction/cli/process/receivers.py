@@ -33,10 +33,14 @@ NotifyTypes = Annotated[
 
 
 def receivers_of(
-    webhooks: WebhookUrl, slacks: SlackUrl, inbox_url: InboxUrl, notify: NotifyTypes
+    webhooks: WebhookUrl,
+    slacks: SlackUrl,
+    inbox_url: InboxUrl,
+    notify: NotifyTypes,
+    has_slack_app: bool = False,
 ) -> list[Receiver]:
     webhook, slack = _url("webhook", webhooks), _url("slack", slacks)
-    if inbox_url is not None and slack is None:
+    if inbox_url is not None and slack is None and not has_slack_app:
         raise InvalidArgument("--inbox-url is for the links in Slack messages. Give --slack too.")
     if webhook is None and slack is None:
         if notify:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.process.sign_in import given_token
+from purra_interaction.cli.process.slack_app import Routes
 from purra_interaction.cli.process.worker import logging_to_stderr
 from purra_interaction.concurrency.shared_loop import LONGEST_SLEEP
 from purra_interaction.errors import InvalidArgument
@@ -33,16 +34,20 @@ def listening(
     port: int,
     names: Sequence[str],
     sign_in: "SignIn",
+    signed_routes: Routes | None = None,
 ) -> Iterator[str]:
     """Serve during the block. It prints and yields the link to the inbox."""
-    from purra_interaction.web.server import server_app, serving
+    from purra_interaction.web.server import SignedRoutes, server_app, serving
 
     if not host:
         raise InvalidArgument("--host is empty. For every interface, give 0.0.0.0.")
     made = sign_in.shared.token if sign_in.shared and not given_token() else None
     here = _EVERYWHERE.get(host, host)
     here = f"[{here}]" if ":" in here else here
-    with serving(server_app(store, sign_in, [here, *names]), host, port) as port:
+    app = server_app(store, sign_in, [here, *names])
+    if signed_routes:
+        app.add_middleware(SignedRoutes, signed_routes)
+    with serving(app, host, port) as port:
         url = f"http://{here}:{port}/"
         link = f"{url}sign-in?token={made}" if made else url
         cli.show({"url": url, "token": made}, lambda: [f"Inbox: {link}", *_ways_in(sign_in, made)])

@@ -14,6 +14,7 @@ from purra_interaction.extras import needing
 if TYPE_CHECKING:
     from purra_interaction.api.store import ClarificationStore
 
+API_URL = "https://slack.com/api/"
 _URL = re.compile(r"https?://[^\s/?#@]+(/[^\s?#]{0,1000})?")
 
 
@@ -42,7 +43,7 @@ class SlackApp(Receiver):
         channel: str | Callable[[Request], str | Awaitable[str | None] | None],
         people: Mapping[str, Person] | Callable[[str], Person | Awaitable[Person | None] | None],
         inbox_url: str | None = None,
-        base_url: str = "https://slack.com/api/",
+        base_url: str = API_URL,
     ) -> None:
         check_extra()
         from purra_interaction.integrations.slack.client import Client

@@ -163,8 +163,8 @@ def _summary(request: Request) -> str:
 def _call(request: Request) -> str:
     call = request.call
     assert call
-    risk = f"[{formatting.risk_text(call.risk)}] " if approvals.risk_label(request) else ""
-    return risk + formatting.call_text(call.name, call.arguments)
+    risk = formatting.risk_text(call.risk)
+    return (risk and f"[{risk}] ") + formatting.call_text(call.name, call.arguments)
 
 
 def _progress(request: Request) -> list[str]:
