@@ -67,6 +67,32 @@ def upgrade() -> None:
         sqlite_where=live,
         postgresql_where=live,
     )
+    _add_labels()
+
+
+def _add_labels() -> None:
+    op.create_table(
+        "purra_labels",
+        sa.Column("num", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("value", sa.Text(), nullable=False),
+        sa.Column("run", sa.BigInteger(), sa.ForeignKey("purra_runs.num", ondelete="CASCADE")),
+        sa.Column(
+            "request", sa.BigInteger(), sa.ForeignKey("purra_requests.num", ondelete="CASCADE")
+        ),
+        sa.CheckConstraint("(run IS NULL) <> (request IS NULL)", name="purra_labels_about"),
+    )
+    for owner in ("run", "request"):
+        has = sa.text(f"{owner} IS NOT NULL")
+        for name, columns in (("of", [owner]), ("to", ["name", "value", owner])):
+            op.create_index(
+                f"purra_labels_{name}_{owner}",
+                "purra_labels",
+                columns,
+                sqlite_where=has,
+                postgresql_where=has,
+            )
 
 
 def downgrade() -> None:

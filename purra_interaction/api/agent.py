@@ -1,6 +1,6 @@
 """An agent: a model, its instructions and its tools."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 from purra_interaction.api.run import Run
@@ -135,6 +135,7 @@ class Agent:
         mode: Mode | None = None,
         store: ClarificationStore | None = None,
         requested_by: Person | str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> Run:
         """Store a `ready` run. Nothing executes until `result()`, or a worker, takes it up.
 
@@ -149,6 +150,7 @@ class Agent:
             mode: Instead of the agent's.
             store: Instead of the agent's, such as `store.scoped(tenant)`.
             requested_by: Whom it is for. An `Approval` can keep them from approving its calls.
+            labels: Up to 20 pairs of strings to find it by, such as `{"order": "A7"}`.
 
         Raises:
             IdempotencyConflict: The key was used with another prompt.
@@ -173,6 +175,7 @@ class Agent:
         self._spec.attach(begun, attached)
         begun.context = limits.check_json("context", context)
         begun.requested_by = name_of(requested_by)
+        begun.labels = limits.check_labels(labels) or None
         begun.trace = self._spec.tracer.mark()
         budgets, definition = budgets or Budgets(), self._spec.definition(mode)
         if budgets.max_cost_usd is not None and (fault := self._spec.price_fault()):
@@ -203,6 +206,7 @@ class Agent:
         mode: Mode | None = None,
         store: ClarificationStore | None = None,
         requested_by: Person | str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> RunResult:
         """`submit`, then `result`. Raises `UserInputRequired` when a person is needed."""
         run = await self.submit(
@@ -215,6 +219,7 @@ class Agent:
             mode=mode,
             store=store,
             requested_by=requested_by,
+            labels=labels,
         )
         return await run.result()
 

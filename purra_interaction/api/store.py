@@ -169,6 +169,7 @@ class ClarificationStore:
         checkpoint: object = None,
         expires_in: Duration | None = None,
         to: str | None = None,
+        labels: Mapping[str, str] | None = None,
     ) -> Request:
         """Put questions in the inbox with no run behind them. `ClarificationWorkflow` goes on.
 
@@ -178,13 +179,17 @@ class ClarificationStore:
             checkpoint: The application's own JSON. Only `submit` is ever shown it.
             expires_in: How long the request waits. By default, for ever.
             to: The role whose holders alone may answer.
+            labels: Up to 20 pairs of strings to find it by, such as `{"order": "A7"}`.
         """
         scope, wait = self._one_scope(), span("expires_in", expires_in)
         asked = [question.to_json() for question in Ask(questions, to=to).questions]
         kept = limits.check_json("checkpoint", checkpoint)
         if key is not None:
             key = limits.check_name("key", key)
-        return await self._backend.write(lambda tx: asks.ask(tx, scope, asked, kept, key, wait, to))
+        pairs = limits.check_labels(labels)
+        return await self._backend.write(
+            lambda tx: asks.ask(tx, scope, asked, kept, key, wait, to, pairs)
+        )
 
     async def answer(
         self,
@@ -278,6 +283,7 @@ class ClarificationStore:
         context: Any = None,
         deps: Any = None,
         requested_by: Person | str | None = None,
+        labels: Mapping[str, str] | None = None,
         expires_in: Duration | None = None,
     ) -> CallResult:
         """Call a tool once for a key, with no model. It is gated and reconciled as any call is.
@@ -292,6 +298,7 @@ class ClarificationStore:
                 `ctx.context`.
             deps: What the tool gets as `ctx.deps`.
             requested_by: Whom it is for. An `Approval` can keep them from approving it.
+            labels: Up to 20 pairs of strings to find it by, such as `{"order": "A7"}`.
             expires_in: How long its requests wait. By default, for ever.
 
         Raises:
@@ -304,6 +311,7 @@ class ClarificationStore:
         begun = direct_call.begin(spec, arguments)
         begun.context = limits.check_json("context", context)
         begun.requested_by = name_of(requested_by)
+        begun.labels = limits.check_labels(labels) or None
         key, definition = limits.check_name("key", key), spec.definition(begun.mode)
         new = Submission(new_id("run"), scope, begun, Budgets(), definition, key, None)
         run_id, snapshot = await self._backend.write(lambda tx: submit(tx, new))

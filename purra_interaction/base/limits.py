@@ -1,6 +1,6 @@
 """How large things may be, and the checks that enforce it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from purra_interaction.base.jsontext import dumps_strict, loads, paired
@@ -15,6 +15,8 @@ QUESTIONS = 20
 CHOICES = 100
 JSON_DEPTH = 64
 NAME_LENGTH = 255
+LABELS = 20
+LABEL_BYTES = 250  # of its name and value, so that its index entry fits on PostgreSQL
 TREE_DEPTH = 5
 TREE_RUNS = 200
 
@@ -84,3 +86,20 @@ def check_one_of(what: str, value: T, allowed: Collection[object]) -> T:
         names = ", ".join(str(name) for name in allowed if name is not None)
         raise InvalidArgument(f"`{what}` must be one of {names}, not {value!r}.")
     return value
+
+
+def check_labels(labels: Mapping[str, str] | None) -> dict[str, str]:
+    """Return the labels as they will read back from storage."""
+    if not isinstance(labels, Mapping | None):
+        raise InvalidArgument(f'`labels` must be like {{"order": "A7"}}, not {labels!r}.')
+    if labels and len(labels) > LABELS:
+        raise LimitExceeded(f"There are {len(labels)} labels; the limit is {LABELS}. Drop some.")
+    checked = {
+        check_name("label's name", name): check_name(f"value of the label {name!r}", value)
+        for name, value in (labels or {}).items()
+    }
+    for name, value in checked.items():
+        if "=" in name:  # the command line and the HTTP API write a label as NAME=VALUE
+            raise InvalidArgument(f"A label's name cannot hold `=`, as {name!r} does. Rename it.")
+        check_text(f"label {name!r}", name + value, LABEL_BYTES)
+    return checked

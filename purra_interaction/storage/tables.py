@@ -177,6 +177,23 @@ requests = sa.Table(
     _partial("purra_requests_by_due", "due_at", where="due_at IS NOT NULL"),
 )
 
+# An index of the labels in the summaries of root runs and in the bodies of requests.
+labels = sa.Table(
+    "purra_labels",
+    metadata,
+    _serial(),
+    _required("scope", AnyText),
+    _required("name", AnyText),
+    _required("value", AnyText),
+    sa.Column("run", sa.BigInteger, sa.ForeignKey("purra_runs.num", ondelete="CASCADE")),
+    sa.Column("request", sa.BigInteger, sa.ForeignKey("purra_requests.num", ondelete="CASCADE")),
+    sa.CheckConstraint("(run IS NULL) <> (request IS NULL)", name="purra_labels_about"),
+    _partial("purra_labels_of_run", "run", where="run IS NOT NULL"),
+    _partial("purra_labels_of_request", "request", where="request IS NOT NULL"),
+    _partial("purra_labels_to_run", "name", "value", "run", where="run IS NOT NULL"),
+    _partial("purra_labels_to_request", "name", "value", "request", where="request IS NOT NULL"),
+)
+
 # The checkpoint and the claim of a request from store.ask, which belongs to no run.
 asks = sa.Table(
     "purra_asks",

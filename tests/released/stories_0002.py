@@ -166,7 +166,10 @@ async def tell_the_stories(everything, clock):
         await store.deny(id, reason=reason)
         return (await paused(resumed(store, agents[name], id))).request_id
 
-    quorum, escalated = await pause("quorum", requested_by="rita"), await pause("escalated")
+    quorum, escalated = (
+        await pause("quorum", requested_by="rita", labels={"order": "A7"}),
+        await pause("escalated"),
+    )
     await store.approve(quorum, arguments={"euros": 71}, by=Person("ann", roles=["finance"]))
     clock.advance(DURATION.total_seconds())
     for name in ("parked", "blocked"):

@@ -43,7 +43,7 @@ FORMATS = [
         e.RunBegun,
         "begun",
         "preset definition prompt mode limits context call trace queued attachments requested_by "
-        "direct_call",
+        "labels direct_call",
     ),
     Format(e.StatusMoved, "moved", "status error extend by fence trace retry_at output"),
     Format(e.Reserved, "reserved", "cap rates prior_size note summary"),
@@ -89,7 +89,7 @@ _OBJECTS = {
     "limits": _BUDGETS,
     "extend": _BUDGETS,
     "error": _names("code message budget kind"),
-    "body": _names("agent_path questions call budget detail approval requested_by"),
+    "body": _names("agent_path questions call budget detail approval requested_by labels"),
     "questions": _names("id prompt type choices allow_other required default descriptions"),
     "call": _names(
         "name arguments risk reason can_remember idempotency_key may_be_running repeats"

@@ -48,6 +48,7 @@ class RunBegun(Entry):
     queued: bool = False  # behind earlier turns of its conversation, until `Dequeued`
     attachments: list[Json] | None = None  # each one's media type, size and digest
     requested_by: str | None = None
+    labels: dict[str, str] | None = None
     direct_call: list[Any] | None = None  # [our id, name, arguments], if it has no model
 
 

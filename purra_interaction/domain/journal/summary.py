@@ -21,6 +21,8 @@ def summary(tree: Tree, run: RunNode) -> Json:
         found["parked"] = {"until": tree.retry_at, "kind": next(kinds, "unavailable")}
     if run.parent is None and run.begun.requested_by:
         found["requested_by"] = run.begun.requested_by
+    if run.parent is None and run.begun.labels:
+        found["labels"] = run.begun.labels
     if run.plan:
         found["plan"] = [[text, step in run.steps_done] for step, text in enumerate(run.plan, 1)]
     for call in tree.uncertain_calls:

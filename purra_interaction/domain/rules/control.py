@@ -175,6 +175,8 @@ def open_request(
     body = {"agent_path": run.path, **body}
     if requester := draft.tree.root.begun.requested_by:
         body["requested_by"] = requester
+    if labels := draft.tree.root.begun.labels:
+        body["labels"] = labels
     draft.add(e.Opened(new_id("req"), kind, body, call.id if call else "", expires_at, run=run.key))
 
 

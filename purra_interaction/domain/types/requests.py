@@ -77,6 +77,7 @@ class Request(View):
         still_needed: How many more people of each role it waits for. With no roles, the key is "".
         escalated_to: The roles that may now fill any seat.
         requested_by: Whom its run was submitted for.
+        labels: Those of its run, or those given to `store.ask`.
         arguments_revision: The revision at which `call` was last edited, or else 1.
     """
 
@@ -104,6 +105,10 @@ class Request(View):
     escalated_to: tuple[str, ...] = ()
     requested_by: str | None = None
     arguments_revision: int = 1
+    labels: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
 
 class Grant(View):

@@ -57,6 +57,7 @@ class RunInfo(View):
         retry_at: When it will next call its model, while it is parked.
         queued: It waits for the earlier turns of its conversation to end.
         blocked: No worker can continue it. `reason` says why.
+        labels: Those that its root was submitted with.
     """
 
     id: str
@@ -82,6 +83,10 @@ class RunInfo(View):
     queued: bool = False
     requested_by: str | None = None
     blocked: bool = False
+    labels: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
 
 @dataclass(frozen=True, slots=True)

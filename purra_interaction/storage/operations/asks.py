@@ -56,6 +56,7 @@ def ask(
     key: str | None,
     expires_in: int | None,
     to: str | None,
+    labels: dict[str, str],
 ) -> Request:
     id = new = new_id("req")
     if key is not None:
@@ -64,7 +65,8 @@ def ask(
         )
     if id == new:
         expires_at = None if expires_in is None else tx.now + expires_in
-        opened = Opened(id, "question", question_body(questions, to), expires_at=expires_at)
+        body = question_body(questions, to) | ({"labels": labels} if labels else {})
+        opened = Opened(id, "question", body, expires_at=expires_at)
         requests.add(tx, scope, None, opened, tx.now)
         _ADD.run(tx, request_id=id, checkpoint=dumps(checkpoint))
     return rows.request_view(lock(tx, scope, id))

@@ -16,7 +16,7 @@ from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import PENDING, REQUEST, RequestKind, RequestState
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, select, update
-from purra_interaction.storage.records import lists, outbox, rows
+from purra_interaction.storage.records import labels, lists, outbox, rows
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 from purra_interaction.storage.tables import requests
 
@@ -67,6 +67,8 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> N
         progress=None,
         due_at=waiting_due(opened, at, Progress()),
     )
+    if pairs := opened.body.get("labels"):
+        labels.add(tx, scope, "request", rows.request(tx, scope, opened.request).num, pairs)
     outbox.tell_of_request(tx, "request.opened", opened.request, at)
 
 

@@ -271,5 +271,6 @@ def whole_run_view(tx: Tx, row: RunRow) -> RunInfo:
             retry_at=moment(parked.get("until")),
             blocked=top.is_blocked and status in EXECUTABLE,
             requested_by=tree.get("requested_by"),
+            labels=tree.get("labels", {}),
             queued=tree.get("queued", False),
         )

@@ -23,7 +23,7 @@ from purra_interaction.storage.engine.query import (
     unindexed,
     update,
 )
-from purra_interaction.storage.records import lists, outbox, rows
+from purra_interaction.storage.records import labels, lists, outbox, rows
 from purra_interaction.storage.records.rows import Root, RunRow, Scope
 from purra_interaction.storage.tables import definitions, runs
 
@@ -85,6 +85,7 @@ def insert_root(
     values = {"conversation": conversation, "turn": turn, "runnable_at": tx.now, "due_at": due_at}
     values["queued"] = 1 if begun.queued else None
     [num] = _INSERT_ROOT.all(tx, **_beginning(id, scope, begun, at), **values)
+    labels.add(tx, scope, "run", num, begun.labels)
     return Root(num, id, scope, conversation, turn, "ready", 0, 0, None, tx.now, 0, due_at)
 
 
