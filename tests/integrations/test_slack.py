@@ -13,6 +13,7 @@ from starlette.testclient import TestClient
 from purra_interaction import (
     ALL_SCOPES,
     Approval,
+    Budgets,
     Escalation,
     InvalidArgument,
     Person,
@@ -238,7 +239,7 @@ def test_a_click_on_arguments_that_were_since_edited_is_refused(office, slack):
     office.store.sync.approve(office.id, arguments={"euros": 9000}, by=PEOPLE["UBEN"])
     office.click("UANA", "approve")
     assert "edited since" in slack.private[0][1] and office.voters == ["ben"]
-    assert "euros=9000" in words(slack.message)
+    assert "euros=9000" in words(slack.message) and "Summary" not in words(slack.message)
     office.click("UANA", "approve")
     office.run.sync.result()
     assert office.paid == [9000]
@@ -356,6 +357,22 @@ def test_a_message_whose_poster_was_killed_is_updated_once_it_is_clicked(office,
     office.click("UANA", "deny", first)
     office.deliver()
     assert ["denied by ana" in words(each) for each in slack.messages.values()] == [True, True]
+
+
+def test_a_spent_budget_is_extended_by_as_much_again(office, slack):
+    @tool
+    def look():
+        return "seen"
+
+    budgets = Budgets(max_model_calls=1, on_exhausted="ask")
+    run = make_agent(office.store, Script(call("look"), "Done"), look, budgets=budgets).sync.submit(
+        "Go"
+    )
+    with pytest.raises(UserInputRequired):
+        run.sync.result()
+    office.deliver()
+    office.click("UANA", "approve")
+    assert run.sync.result().output == "Done"
 
 
 # Forms
