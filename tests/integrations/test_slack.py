@@ -365,9 +365,8 @@ def test_a_spent_budget_is_extended_by_as_much_again(office, slack):
         return "seen"
 
     budgets = Budgets(max_model_calls=1, on_exhausted="ask")
-    run = make_agent(office.store, Script(call("look"), "Done"), look, budgets=budgets).sync.submit(
-        "Go"
-    )
+    agent = make_agent(office.store, Script(call("look"), "Done"), look)
+    run = agent.sync.submit("Go", budgets=budgets)
     with pytest.raises(UserInputRequired):
         run.sync.result()
     office.deliver()
