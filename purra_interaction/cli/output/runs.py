@@ -34,7 +34,10 @@ def run_page(run: RunInfo, agent_path: Sequence[str], value: object) -> list[str
         [
             ("Run", run.id),
             ("Status", _status(run)),
-            ("Model", run.retry_at and formatting.outage_text(run.error_kind, run.retry_at)),
+            (
+                "Model",
+                formatting.outage_text(run.error_kind, run.retry_at) if run.retry_at else None,
+            ),
             ("Next", formatting.BLOCKED_ADVICE if run.blocked else None),
             ("Reason", run.reason),
             ("Scope", run.scope),

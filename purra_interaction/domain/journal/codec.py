@@ -169,8 +169,8 @@ def decode_approval(stored: Json | None) -> Approval | None:
     if stored is None:
         return None
     given = {name: stored[name] / SECOND for name in _APPROVAL_DURATIONS if name in stored}
-    steps = [Escalation(after / SECOND, to) for after, to in stored.get("escalate", ())]
-    return Approval(**stored | given | {"escalate": steps})
+    given["escalate"] = [Escalation(after / SECOND, to) for after, to in stored.get("escalate", ())]
+    return Approval(**stored | given)
 
 
 def known_budgets(stored: Json) -> Json:

@@ -13,7 +13,7 @@ from purra_interaction.domain.journal.to_requests import pending_view
 from purra_interaction.domain.rules import eligibility, spending
 from purra_interaction.domain.types.approvals import Approval
 from purra_interaction.domain.types.budgets import Extension, extension_of
-from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.people import Person, name_of
 from purra_interaction.domain.types.states import ENDED, RequestKind, RunStatus
 from purra_interaction.errors import Conflict, ConversationBusy, RunFailed
 
@@ -91,7 +91,7 @@ def cancel(draft: Draft, run_id: str, by: Person | None) -> None:
     under = [run for run in tree.runs.values() if target in run.lineage] if target.parent else []
     for run in reversed(under or [target]):
         if tree.root.status not in ("completed", "cancelled") and run.live:
-            end(draft, run, "cancelled", by=by and by.name)
+            end(draft, run, "cancelled", by=name_of(by))
             wake(draft)
 
 

@@ -254,7 +254,7 @@ class _Pass(ModelStep):
             return False
         if expires_in is None:
             expires_in = self.context.spec(call.run).request_timeout
-        body = question_body(questions, call.ask and call.ask.to)
+        body = question_body(questions, call.ask.to if call.ask else None)
         control.open_request(self.draft, "question", body, call, expires_in)
         return True
 

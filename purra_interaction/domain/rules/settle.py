@@ -13,7 +13,7 @@ from purra_interaction.domain.rules import eligibility, votes
 from purra_interaction.domain.rules.control import wakes
 from purra_interaction.domain.types.approvals import restricts
 from purra_interaction.domain.types.budgets import extension_of
-from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.people import Person, name_of
 from purra_interaction.domain.types.requests import Call, Outcome, Request, SpentBudget
 from purra_interaction.domain.types.states import VERBS, RunStatus, Verb
 from purra_interaction.errors import (
@@ -103,7 +103,7 @@ def settle(
         raise decision
     key = settlement.key or digest([request.id, decision])[:16]
     run = "" if request.run_id in (None, request.root_run_id) else str(request.run_id)
-    entry = Settled(request.id, decision, key, person and person.name, run=run)
+    entry = Settled(request.id, decision, key, name_of(person), run=run)
     if person and restricts(request.approval):
         return votes.cast(request, earlier.arguments, entry, person, now)
     return entry

@@ -68,7 +68,7 @@ def person_of(by: By) -> Person | None:
 
 def name_of(by: By) -> str | None:
     person = person_of(by)
-    return person and person.name
+    return person.name if person else None
 
 
 def _names(what: str, names: object, otherwise: str) -> frozenset[str]:

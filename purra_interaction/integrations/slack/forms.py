@@ -140,7 +140,8 @@ def _answer(name: str, question: Question, controls: Mapping[str, Control]) -> o
     control = controls.get(name, Control())
     if not (choices := _choices(question)):
         return control.value or control.selected_date
-    sent = {each.value for each in control.selected_options or [control.selected_option] if each}
+    selected = [*(control.selected_options or ()), control.selected_option]
+    sent = {each.value for each in selected if each}
     picked = [choice for number, choice in enumerate(choices) if str(number) in sent]
     own = (controls.get(f"{name}-other", Control()).value or "").strip()
     if question.type == "multi":

@@ -29,7 +29,7 @@ def joined(types: Collection[NotificationType]) -> str:
 
 
 def includes(types: sa.ColumnElement[str], type: sa.ColumnElement[str]) -> sa.ColumnElement[bool]:
-    space, nothing = sa.literal_column("' '", sa.Text), sa.literal_column("''")
+    space, nothing = sa.literal_column("' '", sa.Text), sa.literal_column("''", sa.Text)
     return sa.func.replace(types, space + type + space, nothing) != types
 
 
