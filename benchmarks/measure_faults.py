@@ -21,6 +21,7 @@ NOTES = """\
   with its writes. A transaction covers only effects in that database.
 - LangGraph offers interrupt ids, which tie an answer to its question. Its docs leave overlapping
   runs of a thread to its server product, which is not run here.
+- "With our gate" is that framework's own loop, with its tools behind this project's adapter.
 - pydantic-ai and openai-agents leave storing a pause to the application. Here it recovers by
   approving again from the saved state, and addresses answers by call id. The claim is the
   application's own mark that a pause has been resumed; after a kill it leaves the run stuck.

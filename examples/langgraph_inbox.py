@@ -1,85 +1,54 @@
-"""A LangGraph graph whose interrupts wait in the inbox. Each run of this file answers one.
+"""A LangGraph graph whose refund waits in the inbox. Run this file twice: it asks, then pays.
 
-Needs `langgraph` and `langgraph-checkpoint-sqlite`. Or answer with `purra inbox --db inbox.db`.
+Needs the `langchain` extra and `langgraph-checkpoint-sqlite`. The second run approves for you,
+unless you have decided in `purra inbox --db inbox.db`.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, TypedDict
-
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
+from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, StateGraph
-from langgraph.types import Command, interrupt
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import tools_condition
 
-from purra_interaction import ClarificationSnapshot, ClarificationWorkflow, SqliteClarification
+from purra_interaction import SqliteClarification
+from purra_interaction.frameworks.langchain import Gate
+
+
+@tool
+def refund(order: int, amount: int) -> str:
+    """Refund an order."""
+    print(f"Refunded {amount} on order {order}")
+    return "done"
+
+
+def model(state: MessagesState) -> MessagesState:
+    """Stands in for a chat model with `bind_tools([refund, *gate.tools])`."""
+    if isinstance(last := state["messages"][-1], ToolMessage):
+        return {"messages": [AIMessage(f"The refund: {last.text}")]}
+    call = {"id": "call_0", "name": "refund", "args": {"order": 17, "amount": 40}}
+    return {"messages": [AIMessage("", tool_calls=[call])]}
+
 
 store = SqliteClarification("inbox.db")
+gate = Gate(store, {"refund": True})
 
-
-class Order(TypedDict):
-    number: int
-
-
-def pay(order: int, amount: int) -> None:
-    print(f"Refunded {amount} on order {order}")
-
-
-def refund(state: Order) -> None:
-    amount = interrupt({"id": "amount", "prompt": "Refund how much?", "type": "integer"})
-    # With no inbox, a repeat of the first answer would be taken for this one.
-    if interrupt({"id": "sure", "prompt": f"Really refund {amount}?", "type": "boolean"}):
-        pay(state["number"], amount)
-
-
-@contextmanager
-def opened(thread: str) -> Iterator[tuple[Any, RunnableConfig]]:
-    with SqliteSaver.from_conn_string("graph.db") as saver:
-        graph = StateGraph(Order).add_node(refund).add_edge(START, "refund")
-        yield graph.compile(saver), {"configurable": {"thread_id": thread}}
-
-
-def post_questions(thread: str) -> None:
-    """Put what the thread waits on in the inbox. Harmless to repeat, as after a crash."""
-    with opened(thread) as (graph, config):
-        for pause in graph.get_state(config).interrupts:
-            # The interrupts of one node share an id, so the key needs the question's too.
-            key = f"{thread}/{pause.id}/{pause.value['id']}"
-            place = {"thread": thread, "interrupt": pause.id}
-            store.sync.ask([pause.value], key=key, checkpoint=place)
-
-
-def start(order: int) -> None:
-    thread = f"order-{order}"
-    with opened(thread) as (graph, config):
-        graph.invoke({"number": order}, config, durability="sync")
-    post_questions(thread)
-
-
-def submit(snapshot: ClarificationSnapshot, key: str) -> str:
-    thread: str = snapshot.checkpoint["thread"]
-    [answer] = snapshot.answers.values()
-    with opened(thread) as (graph, config):
-        command: Command[Any] = Command(resume={snapshot.checkpoint["interrupt"]: answer})
-        graph.invoke(command, config, durability="sync")
-    return thread
-
-
-def resume(request_id: str) -> str:
-    """However often this is called, and from however many processes, the graph resumes once."""
-    thread = ClarificationWorkflow(store).sync.resume(request_id, submit=submit)
-    post_questions(thread)
-    return thread
-
+builder = StateGraph(MessagesState).add_node(model).add_node("tools", gate.tool_node([refund]))
+builder.add_edge(START, "model").add_edge("tools", "model")
+builder.add_conditional_edges("model", tools_condition)
 
 if __name__ == "__main__":
-    if pending := store.sync.list_pending():
-        request = pending[0]
-        if request.state == "waiting":
-            name = request.questions[0].id
-            store.sync.answer(request.id, answers={name: {"amount": "40", "sure": "yes"}[name]})
-        resume(request.id)
+    config: RunnableConfig = {"configurable": {"thread_id": "order-17"}}
+    with SqliteSaver.from_conn_string("graph.db") as saver:
+        graph = builder.compile(saver)
+        if graph.get_state(config).values:
+            for request in store.sync.list_pending(state="waiting"):
+                store.sync.approve(request.id)
+            state = gate.resume(graph, config)  # however often, it pays once
+        else:
+            task = HumanMessage("Refund order 17")
+            state = graph.invoke({"messages": [task]}, config, durability="sync")
+    if "__interrupt__" in state:
+        print("Asked: may order 17 be refunded? Run this again to approve.")
     else:
-        start(17)
-    for request in store.sync.list_pending():
-        print(f"Asked: {request.questions[0].prompt} Run this again to answer.")
+        print(state["messages"][-1].text)

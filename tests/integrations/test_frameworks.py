@@ -21,7 +21,6 @@ QUIET = {
 }
 # The answers that each example needs before it pays.
 ANSWERS = {
-    "langgraph_inbox": [{"amount": 40}, {"sure": True}],
     "pydantic_ai_inbox": [{"call1": True}],
 }
 PAID = "Refunded 40 on order 17"
@@ -74,6 +73,15 @@ def test_an_example_asks_and_pays_on_its_last_run(load, name, capsys):
     load(name, "__main__")
     printed = capsys.readouterr().out
     assert printed.startswith(PAID) and "Asked" not in printed
+
+
+def test_the_langgraph_example_asks_then_pays_once(load, capsys):
+    printed = []
+    for _ in range(3):
+        load("langgraph_inbox", "__main__")
+        printed.append(capsys.readouterr().out)
+    assert printed[0].startswith("Asked: ")
+    assert printed[1:] == [f"{PAID}\nThe refund: done\n", "The refund: done\n"]
 
 
 def test_a_repeated_answer_or_resume_does_no_harm(load, name, capsys):
