@@ -95,6 +95,7 @@ class BaseGate:
                 call.arguments,
                 key=call.key,
                 context={"conversation": call.conversation},
+                labels={"conversation": call.conversation},  # so a notification says what to resume
                 requested_by=call.requested_by,
                 expires_in=self._expires_in,
             )

@@ -91,6 +91,7 @@ def results(state):
 def test_no_resume_value_is_an_approval(app):
     [pause] = app.build([A7]).send()["__interrupt__"]
     assert pause.value == {"type": "purra", "request_ids": [app.waiting()[0].id]}
+    assert app.waiting()[0].labels == {"conversation": "t"}
     for value in ({pause.id: True}, True, {"decisions": [{"type": "approve"}]}):
         assert (last_words(app.send(Command(resume=value))), app.paid) == (None, [])
     assert last_words(app.settle("approve")) == last_words(app.resume()) == "Done"
