@@ -29,6 +29,7 @@ COMMANDS = {
     "worker": "worker.worker",
     "notifications": "notifications.notifications",
     "serve": "serve.serve",
+    "mcp": "mcp.mcp",
     "token": "token.token",
     "stop": "control.stop",
     "continue": "control.proceed",

@@ -1,6 +1,5 @@
 """The inbox as a server of its own: signing in, and uvicorn on a thread."""
 
-import socket
 import threading
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from fastapi import FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from purra_interaction.api.store import ClarificationStore
-from purra_interaction.errors import InvalidArgument
+from purra_interaction.base.sockets import listen
 from purra_interaction.web.app import LOOPBACK, create_app
 from purra_interaction.web.sign_in import routes
 from purra_interaction.web.sign_in.settings import Shared, SignIn
@@ -53,16 +52,7 @@ class SignedRoutes:
 @contextmanager
 def serving(app: FastAPI, host: str, port: int) -> Iterator[int]:
     """Serve until the block ends, and yield the port. Signals are left to the caller's thread."""
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        listener = socket.create_server((host, port), family=family)
-    except (OSError, TypeError) as error:  # TypeError: the host name cannot be encoded
-        cause = str(getattr(error, "strerror", error)).partition(" (while")[0]
-        raise InvalidArgument(
-            f"Cannot listen on {host} port {port}: {cause}. Choose another --host or --port."
-        ) from None
-    # Accepted connections inherit this. Without it, each response waits 40 ms for a TCP ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    listener = listen(host, port)
     # No access log, which would hold the token of a sign-in link.
     config = uvicorn.Config(
         app, log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE

@@ -13,6 +13,7 @@ USES = {
     AGENT("openai-chat:test"): "openai",
     AGENT("pydantic-ai:openai:test"): "pydantic-ai",
     "import purra_interaction.integrations.mcp": "mcp",
+    "import purra_interaction.mcp_server": "mcp",
     "import purra_interaction.integrations.otel": "otel",
     "import purra_interaction.integrations.webhooks": "webhooks",
     "slack.SlackApp(None, token='t', channel='C1', people={})": "slack",

@@ -14,6 +14,14 @@ from purra_interaction.errors import InvalidArgument
 
 
 def load_agent(spec: str) -> Agent:
+    found, offer = load(spec)
+    if not isinstance(found, Agent):
+        raise InvalidArgument(f"{spec} is of type {type(found).__name__}, not Agent. {offer}")
+    return found
+
+
+def load(spec: str) -> tuple[object, str]:
+    """Whatever it names, and advice to give if that is the wrong thing."""
     source, _, name = spec.rpartition(":")
     if not source or not name:
         raise InvalidArgument(f"{spec!r} names no agent. Write module:agent or file.py:agent.")
@@ -25,10 +33,7 @@ def load_agent(spec: str) -> Agent:
             found = getattr(found, part)
     except AttributeError:
         raise InvalidArgument(f"{source} has no {name!r}. {_offer(source, module)}") from None
-    if not isinstance(found, Agent):
-        kind = type(found).__name__
-        raise InvalidArgument(f"{spec} is of type {kind}, not Agent. {_offer(source, module)}")
-    return found
+    return found, _offer(source, module)
 
 
 def _import(source: str) -> ModuleType:

@@ -12,7 +12,6 @@ from purra_interaction.cli.process.sign_in import given_token
 from purra_interaction.cli.process.slack_app import Routes
 from purra_interaction.cli.process.worker import logging_to_stderr
 from purra_interaction.concurrency.shared_loop import LONGEST_SLEEP
-from purra_interaction.errors import InvalidArgument
 
 if TYPE_CHECKING:
     from purra_interaction.web.sign_in.settings import SignIn
@@ -39,8 +38,6 @@ def listening(
     """Serve during the block. It prints and yields the link to the inbox."""
     from purra_interaction.web.server import SignedRoutes, server_app, serving
 
-    if not host:
-        raise InvalidArgument("--host is empty. For every interface, give 0.0.0.0.")
     made = sign_in.shared.token if sign_in.shared and not given_token() else None
     here = _EVERYWHERE.get(host, host)
     here = f"[{here}]" if ":" in here else here

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager, redirect_stdout, suppress
 from queue import Empty, SimpleQueue
-from typing import Literal
+from typing import Literal, Protocol
 
 from purra_interaction.admin.inspect import identity_of, name_of
 from purra_interaction.api.agent import Agent
@@ -50,10 +50,18 @@ def grace_of(typed: str) -> float:
     return seconds("--grace", parsing.seconds("--grace", typed)) or 0
 
 
+class Service(Protocol):
+    """A `Worker`, or another thing that executes calls and is stopped as one is."""
+
+    async def run(self) -> None: ...
+
+    async def stop(self, grace: float, /) -> None: ...
+
+
 class WorkerProcess:
     """Runs a worker until it is idle, or until a signal stops it."""
 
-    def __init__(self, worker: Worker, until_idle: bool, grace: float) -> None:
+    def __init__(self, worker: Service, until_idle: bool, grace: float) -> None:
         self._worker, self._until_idle, self._grace = worker, until_idle, grace
         self._drain: Future[None] = Future()
         self._quit: Future[None] = Future()
@@ -109,7 +117,10 @@ class WorkerProcess:
         async with background() as tasks:
             tasks.start_soon(drain)
             tasks.start_soon(hand_back)
-            await (self._worker.run_until_idle() if self._until_idle else self._worker.run())
+            if self._until_idle and isinstance(self._worker, Worker):
+                await self._worker.run_until_idle()
+            else:
+                await self._worker.run()
 
     @contextmanager
     def _catching_signals(self) -> Iterator[None]:

@@ -34,3 +34,9 @@ def use(tx: Tx, scope: str, kind: Kind, key: str, digest: str, id: str) -> str:
             f"The key {key!r} already made {kind} {first_id}, with {_DIFFERS[kind]}. Use a new key."
         )
     return first_id
+
+
+def find(tx: Tx, scope: str, kind: Kind, key: str) -> str | None:
+    """The id that the key stands for, if it has been used."""
+    used = _USED.first(tx, scope=scope, kind=kind, key=key)
+    return used[1] if used else None
