@@ -1,0 +1,317 @@
+"""The gates for the two frameworks that leave a paused run for the application to store."""
+
+import agents
+import anyio
+import httpx
+import pydantic_ai
+import pytest
+from pydantic import BaseModel
+from pydantic_ai.capabilities import AbstractCapability
+
+from purra_interaction import IdempotencyConflict, InvalidArgument
+from purra_interaction.frameworks.openai_agents import Gate as OpenAIGate
+from purra_interaction.frameworks.pydantic_ai import Gate as PydanticGate
+from tests.frameworks.stage import Call
+from tests.support.openai_agents import ScriptedModel
+from tests.support.pydantic_ai import scripted_model
+
+pytestmark = [pytest.mark.anyio, pytest.mark.on("sqlite")]
+
+A7 = Call("call_0", "refund", {"order": "A7", "euros": 250})
+B8 = Call("call_1", "refund", {"order": "B8", "euros": 30})
+PAUSED = None
+
+
+class App:
+    """An agent whose model makes `calls`, and then says their results."""
+
+    def __init__(self, store):
+        self.store, self.paid, self.calls, self.after_paying = store, [], [A7], None
+
+    def reply(self, results):
+        return " | ".join(results) if results else self.calls
+
+    def build(self, tools=None, **tool_options):
+        async def refund(order: str, euros: int) -> str:
+            self.paid.append((order, euros))
+            if self.after_paying:
+                await self.after_paying()
+            return f"paid {order}"
+
+        self.make(refund, tools or {"refund": True}, tool_options)
+        return self
+
+    async def waiting(self):
+        return await self.store.list_pending(state="waiting")
+
+    async def approve(self, **options):
+        [request] = await self.waiting()
+        await self.store.approve(request.id, **options)
+
+
+class Pydantic(App):
+    own_approval = "requires_approval"
+
+    def make(self, function, tools, options, others=()):
+        self.gate, self.history = PydanticGate(self.store, tools), None
+        self.agent = pydantic_ai.Agent(
+            scripted_model(self.reply),
+            tools=[pydantic_ai.Tool(function, **options)],
+            capabilities=[self.gate, *others],
+            output_type=[str, pydantic_ai.DeferredToolRequests],
+        )
+
+    def keep(self, result):
+        self.result, self.saved = result, result.all_messages_json().decode()
+        if not isinstance(result.output, str):
+            return PAUSED
+        self.history = result.all_messages()
+        return result.output
+
+    def messages(self):
+        return pydantic_ai.ModelMessagesTypeAdapter.validate_json(self.saved)
+
+    async def start(self):
+        return self.keep(await self.agent.run("Go", message_history=self.history))
+
+    async def resume(self, **options):
+        return self.keep(await self.gate.resume(self.agent, self.messages(), **options))
+
+
+class OpenAI(App):
+    own_approval = "needs_approval"
+
+    def make(self, function, tools, options):
+        self.gate, tool = OpenAIGate(self.store, tools), agents.function_tool(function, **options)
+        self.agent = agents.Agent("support", model=ScriptedModel(self.reply), tools=[tool])
+        self.options = {"conversation": "t-9", "session": agents.SQLiteSession("t-9")}
+
+    def keep(self, result):
+        self.saved = result.to_state().to_string()
+        return PAUSED if result.interruptions else result.final_output
+
+    async def start(self):
+        return self.keep(await self.gate.run(self.agent, "Go", **self.options))
+
+    async def resume(self):
+        return self.keep(await self.gate.resume(self.agent, self.saved, **self.options))
+
+
+@pytest.fixture(params=[Pydantic, OpenAI])
+def app(request, store):
+    return request.param(store).build()
+
+
+async def test_a_denial_reaches_the_model_with_its_reason(app):
+    await app.start()
+    await app.store.deny((await app.waiting())[0].id, reason="Out of warranty")
+    assert "Out of warranty" in await app.resume() and app.paid == []
+
+
+async def test_an_edit_is_what_runs_and_the_model_is_told(app):
+    await app.start()
+    await app.approve(arguments={"euros": 99})
+    said = await app.resume()
+    assert "99" in said and "paid A7" in said and app.paid == [("A7", 99)]
+
+
+async def test_the_model_can_ask_a_question(app):
+    app.calls = [Call("q", "ask_user", {"questions": [{"id": "day", "prompt": "Which day?"}]})]
+    assert await app.start() is PAUSED
+    await app.store.answer((await app.waiting())[0].id, answers={"day": "Monday"})
+    assert "Monday" in await app.resume()
+
+
+async def test_a_settled_call_runs_while_another_still_waits(app):
+    app.calls = [A7, B8]
+    await app.start()
+    requests = {request.call.arguments["order"]: request.id for request in await app.waiting()}
+    assert (await app.resume(), app.paid) == (PAUSED, [])
+    await app.store.approve(requests["B8"])
+    assert (await app.resume(), app.paid) == (PAUSED, [("B8", 30)])
+    assert [request.id for request in await app.waiting()] == [requests["A7"]]
+    await app.store.approve(requests["A7"])
+    assert sorted((await app.resume()).split(" | ")) == ["paid A7", "paid B8"]
+    assert app.paid == [("B8", 30), ("A7", 250)]
+
+
+async def test_a_call_that_its_rule_allows_runs_with_no_pause(app):
+    app.build({"refund": lambda arguments: arguments["euros"] > 100}).calls = [B8]
+    assert (await app.start(), await app.waiting()) == ("paid B8", [])
+
+
+async def test_the_same_call_and_id_in_a_later_turn_is_a_new_call(app):
+    for turn in (1, 2):
+        assert await app.start() is PAUSED
+        await app.approve()
+        assert (await app.resume(), len(app.paid)) == ("paid A7", turn)
+
+
+async def test_a_tool_that_asks_for_the_frameworks_approval_is_approved_once(app):
+    await app.build(**{app.own_approval: True}).start()
+    await app.approve()
+    assert await app.resume() == "paid A7"
+
+
+@pytest.mark.parametrize("fault", [httpx.ReadTimeout("no reply"), TimeoutError(), "its timeout"])
+async def test_a_call_whose_outcome_is_unknown_waits_for_a_person(app, fault):
+    async def fail():
+        raise fault
+
+    if fault == "its timeout":
+        app.build(timeout=0.05)
+    app.after_paying = anyio.sleep_forever if fault == "its timeout" else fail
+    await app.start()
+    await app.approve()
+    assert (await app.resume(), await app.resume()) == (PAUSED, PAUSED)
+    [request] = await app.waiting()
+    assert request.kind == "reconcile"
+    await app.store.reconcile(request.id, outcome="done", result="receipt 7")
+    assert "receipt 7" in await app.resume() and len(app.paid) == 1
+
+
+async def test_another_error_reaches_the_model(app):
+    async def fail():
+        raise ValueError("card closed")
+
+    app.build({"refund": False}).after_paying = fail
+    assert "card closed" in await app.start()
+
+
+async def test_a_changed_call_under_an_old_key_runs_nothing(app):
+    await app.start()
+    await app.approve()
+    app.saved = app.saved.replace("A7", "Z9")
+    with pytest.raises((IdempotencyConflict, agents.ModelBehaviorError)):
+        await app.resume()
+    assert app.paid == []
+
+
+async def test_a_name_that_the_agent_lacks_runs_nothing(app):
+    with pytest.raises(InvalidArgument, match="names refnud"):
+        await app.build({"refnud": True}).start()
+    assert app.paid == []
+
+
+# pydantic-ai
+
+
+async def test_pydantic_ais_own_approval_does_not_count(store):
+    app = Pydantic(store).build(requires_approval=True)
+    await app.start()
+    [request] = await app.waiting()
+    assert app.result.output.metadata == {"call_0": {"request_id": request.id}}
+    results = pydantic_ai.DeferredToolResults(approvals={"call_0": True})
+    assert (await app.resume(deferred_tool_results=results), app.paid) == (PAUSED, [])
+    await app.approve()
+    results.approvals["call_0"] = pydantic_ai.ToolApproved(
+        override_args={"order": "A7", "euros": 9000}
+    )
+    with pytest.raises(IdempotencyConflict):
+        await app.resume(deferred_tool_results=results)
+    assert app.paid == []
+
+
+async def test_an_agent_without_the_gate_is_not_resumed(store):
+    app = Pydantic(store).build()
+    await app.start()
+    with pytest.raises(InvalidArgument, match="lacks this gate"):
+        await PydanticGate(store, {"refund": True}).resume(app.agent, app.messages())
+
+
+async def test_messages_with_no_conversation_id_run_nothing(store):
+    app = Pydantic(store).build({"refund": False})
+    call = pydantic_ai.ToolCallPart(A7.name, A7.arguments, A7.id)
+    messages = [pydantic_ai.ModelRequest.user_text_prompt("Go"), pydantic_ai.ModelResponse([call])]
+    with pytest.raises(InvalidArgument, match="no conversation_id"):
+        await app.gate.resume(app.agent, messages)
+    assert app.paid == []
+
+
+async def test_another_capability_cannot_hide_a_timeout(store):
+    class Forgiving(AbstractCapability):
+        async def on_tool_execute_error(self, ctx, **details):
+            return "Try again"
+
+    def refund(order: str, euros: int):
+        raise TimeoutError
+
+    app = Pydantic(store)
+    app.make(refund, {"refund": False}, {}, [Forgiving()])
+    assert (await app.start(), (await app.waiting())[0].kind) == (PAUSED, "reconcile")
+
+
+async def test_a_tool_may_take_one_model_and_return_private_metadata(store):
+    class Refund(BaseModel):
+        order: str
+        euros: int
+
+    def refund(what: Refund):
+        return pydantic_ai.ToolReturn(f"paid {what.euros}", metadata="private")
+
+    app = Pydantic(store)
+    app.make(refund, {"refund": True}, {})
+    await app.start()
+    await app.approve(arguments={"euros": 99})
+    said = await app.resume()
+    assert said.endswith("paid 99") and "private" not in said
+
+
+async def test_a_tool_that_is_hidden_for_a_step_is_not_taken_for_a_wrong_name(store):
+    def first_step_only(ctx, tool):
+        return tool if ctx.run_step == 1 else None
+
+    app = Pydantic(store).build({"refund": False}, prepare=first_step_only)
+    assert await app.start() == "paid A7"
+
+
+# openai-agents
+
+
+async def test_the_sdks_own_approval_does_not_count(store):
+    app = OpenAI(store).build()
+    await app.start()
+    state = await agents.RunState.from_string(app.agent, app.saved)
+    state.approve(state.get_interruptions()[0])
+    with pytest.raises(agents.UserError, match="cannot approve a gated call"):
+        await agents.Runner.run(app.agent, state)
+    assert app.paid == []
+
+
+@pytest.mark.parametrize("conversation", [None, " "])
+async def test_a_run_with_no_conversation_id_runs_nothing(store, conversation):
+    app = OpenAI(store).build({"refund": False})
+    app.options["conversation"] = conversation
+    with pytest.raises(InvalidArgument, match="`conversation` must be"):
+        await app.start()
+    assert app.paid == []
+
+
+async def test_an_input_guardrail_sees_the_edit_before_the_effect(store):
+    @agents.tool_input_guardrail
+    def limit(data):
+        output = agents.ToolGuardrailFunctionOutput
+        too_much = "9000" in data.context.tool_arguments
+        return output.reject_content("Too much") if too_much else output.allow()
+
+    app = OpenAI(store).build(tool_input_guardrails=[limit])
+    await app.start()
+    await app.approve(arguments={"euros": 9000})
+    assert "Too much" in await app.resume() and app.paid == []
+
+
+@pytest.mark.parametrize("way", ["handoff", "tool"])
+async def test_the_tools_of_an_agent_that_it_reaches_are_gated(store, way):
+    app = OpenAI(store).build()
+    billing = app.agent
+    if way == "handoff":
+        first, links = Call("h", "transfer_to_support", {}), {"handoffs": [agents.handoff(billing)]}
+        billing.model = ScriptedModel(lambda results: app.reply(results[1:]))
+    else:
+        first = Call("t", "billing", {"input": "Go"})
+        links = {"tools": [billing.as_tool("billing", "Refunds")]}
+    model = ScriptedModel(lambda results: results[0] if results else first)
+    app.agent = agents.Agent("triage", model=model, **links)
+    assert (await app.start(), await app.resume(), app.paid) == (PAUSED, PAUSED, [])
+    await app.approve()
+    assert (await app.resume(), app.paid) == ("paid A7", [("A7", 250)])
