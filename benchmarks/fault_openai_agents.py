@@ -4,6 +4,7 @@ An approval carries no value, so an answer travels in the run context.
 """
 
 import asyncio
+import json
 from typing import Any, NoReturn
 
 from agents import (
@@ -12,36 +13,45 @@ from agents import (
     ModelResponse,
     RunConfig,
     Runner,
+    RunResult,
     RunState,
     Usage,
     function_tool,
     set_tracing_disabled,
 )
 from agents.tool_context import ToolContext
-from fault_stage import BANK, SavedByHand, Seen, main, script
+from fault_gated import SavedAndGated, gated_script
+from fault_stage import BANK, Call, SavedByHand, Seen, main, script
 from openai.types.responses import (
     ResponseFunctionToolCall,
     ResponseOutputMessage,
     ResponseOutputText,
 )
 
+from purra_interaction.frameworks.openai_agents import Gate
+
 set_tracing_disabled(True)
 CONFIG = RunConfig(tracing_disabled=True)
 
 
 class ScriptedModel(Model):
+    def move(self, story: str, results: list[str]) -> tuple[Call, dict[str, object]] | str:
+        move = script(story, results)
+        return move if isinstance(move, str) else (move, {})
+
     async def get_response(
         self, system_instructions: str | None, input: Any, *args: Any, **kwargs: Any
     ) -> ModelResponse:
-        move = script(input[0]["content"], [item["output"] for item in input[2::2]])
+        move = self.move(input[0]["content"], [item["output"] for item in input[2::2]])
         if isinstance(move, str):
             part = ResponseOutputText(type="output_text", text=move, annotations=[])
             item = ResponseOutputMessage(
                 type="message", id="final", role="assistant", status="completed", content=[part]
             )
         else:
+            call, arguments = move[0], json.dumps(move[1])
             item = ResponseFunctionToolCall(
-                type="function_call", name=move.name, call_id=move.id, arguments="{}"
+                type="function_call", name=call.name, call_id=call.id, arguments=arguments
             )
         return ModelResponse(output=[item], usage=Usage(requests=1), response_id=None)
 
@@ -93,5 +103,30 @@ class Claiming(Plain):
     claims = True
 
 
+class GatedModel(ScriptedModel):
+    move = staticmethod(gated_script)
+
+
+class Gated(SavedAndGated):
+    name = "openai-agents, with our gate"
+
+    def open(self, process: int) -> None:
+        super().open(process)
+        self.gate = Gate(self.store, {"pay": True})
+        self.agent: Agent[Any] = Agent(name="faults", model=GatedModel(), tools=[pay])
+
+    def seen(self, result: RunResult) -> Seen:
+        if result.interruptions:
+            return self.pause(result.to_state().to_string())
+        return Seen("done", result.final_output)
+
+    def start(self, story: str) -> Seen:
+        return self.seen(asyncio.run(self.gate.run(self.agent, story, conversation="run")))
+
+    def recover(self, waiting: Seen) -> Seen:
+        resuming = self.gate.resume(self.agent, self.load(waiting), conversation="run")
+        return self.seen(asyncio.run(resuming))
+
+
 if __name__ == "__main__":
-    main(Plain, Claiming)
+    main(Plain, Claiming, Gated)

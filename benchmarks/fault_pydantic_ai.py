@@ -2,9 +2,11 @@
 
 from typing import Any
 
+from fault_gated import SavedAndGated, gated_script
 from fault_stage import BANK, SavedByHand, Seen, main, script
 from pydantic_ai import (
     Agent,
+    AgentRunResult,
     CallDeferred,
     DeferredToolRequests,
     DeferredToolResults,
@@ -20,6 +22,8 @@ from pydantic_ai.messages import (
     ToolReturnPart,
 )
 from pydantic_ai.models.function import AgentInfo, FunctionModel
+
+from purra_interaction.frameworks.pydantic_ai import Gate
 
 
 async def model(messages: list[ModelMessage], _: AgentInfo) -> ModelResponse:
@@ -74,5 +78,40 @@ class Claiming(Plain):
     claims = True
 
 
+async def gated_model(messages: list[ModelMessage], _: AgentInfo) -> ModelResponse:
+    parts = [part for message in messages for part in message.parts]
+    results = [str(part.content) for part in parts if isinstance(part, ToolReturnPart)]
+    if isinstance(move := gated_script(parts[0].content, results), str):
+        return ModelResponse([TextPart(move)])
+    call, arguments = move
+    return ModelResponse([ToolCallPart(call.name, arguments, call.id)])
+
+
+class Gated(SavedAndGated):
+    name = "pydantic-ai, with our gate"
+
+    def open(self, process: int) -> None:
+        super().open(process)
+        self.gate = Gate(self.store, {"pay": True})
+        self.agent = Agent(
+            FunctionModel(gated_model),
+            tools=[pay],
+            capabilities=[self.gate],
+            output_type=[str, DeferredToolRequests],
+        )
+
+    def seen(self, result: AgentRunResult[Any]) -> Seen:
+        if isinstance(result.output, str):
+            return Seen("done", result.output)
+        return self.pause(result.all_messages_json().decode())
+
+    def start(self, story: str) -> Seen:
+        return self.seen(self.agent.run_sync(story))
+
+    def recover(self, waiting: Seen) -> Seen:
+        history = ModelMessagesTypeAdapter.validate_json(self.load(waiting))
+        return self.seen(self.gate.resume_sync(self.agent, history))
+
+
 if __name__ == "__main__":
-    main(Plain, Claiming)
+    main(Plain, Claiming, Gated)

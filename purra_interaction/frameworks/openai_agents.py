@@ -24,6 +24,7 @@ with needing("openai-agents", "The gate for openai-agents"):
     from agents import (
         Agent,
         FunctionTool,
+        ItemHelpers,
         Runner,
         RunResult,
         RunState,
@@ -230,8 +231,13 @@ def _real_tool(item: ToolApprovalItem) -> FunctionTool | None:
 
 
 def _reply(paused: RunResult) -> str:
-    """The SDK refuses a reused call id within a run. This tells one run's from another's."""
-    return digest([paused.input, len(paused.raw_responses), paused.last_response_id])
+    """The SDK refuses a reused call id within a run. This tells one run's from another's.
+
+    Of the input, only what the user said is used: the SDK rewrites the rest as it saves the state.
+    """
+    items: list[Any] = ItemHelpers.input_to_new_input_list(paused.input)
+    said = [item["content"] for item in items if item.get("role") == "user"]
+    return digest([said, len(paused.raw_responses), paused.last_response_id])
 
 
 async def _invoke(tool: FunctionTool, context: ToolContext[Any], agent: Agent[Any]) -> object:

@@ -287,6 +287,14 @@ async def test_a_run_with_no_conversation_id_runs_nothing(store, conversation):
     assert app.paid == []
 
 
+async def test_a_call_keeps_its_key_when_saving_the_state_rewrites_the_history(store):
+    app = OpenAI(store).build()
+    history = [{"role": "assistant", "content": "Hello"}, {"role": "user", "content": "Go"}]
+    app.keep(await app.gate.run(app.agent, history, **app.options))
+    await app.approve()
+    assert await app.resume() == "paid A7"
+
+
 async def test_an_input_guardrail_sees_the_edit_before_the_effect(store):
     @agents.tool_input_guardrail
     def limit(data):

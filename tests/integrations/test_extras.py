@@ -12,6 +12,8 @@ USES = {
     AGENT("openai:test"): "openai",
     AGENT("openai-chat:test"): "openai",
     AGENT("pydantic-ai:openai:test"): "pydantic-ai",
+    "import purra_interaction.frameworks.openai_agents": "openai-agents",
+    "import purra_interaction.frameworks.pydantic_ai": "pydantic-ai",
     "import purra_interaction.integrations.mcp": "mcp",
     "import purra_interaction.mcp_server": "mcp",
     "import purra_interaction.integrations.otel": "otel",
@@ -21,6 +23,7 @@ USES = {
 PROGRAM = """
 import json, sys
 absent = "anthropic httpx2 mcp openai opentelemetry pydantic_ai slack_sdk standardwebhooks".split()
+absent += ["agents"]
 import purra_interaction.cli.commands.worker
 from purra_interaction import Agent, InvalidArgument, Preset
 from purra_interaction.integrations import slack
