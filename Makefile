@@ -48,7 +48,7 @@ lint: .venv/.dev
 # Made from the same Python as .venv, so that both sides have the same interpreter and SQLite.
 .venv-peers/.installed: benchmarks/requirements.txt | $(BIN)/pip
 	$(BIN)/python -m venv .venv-peers
-	.venv-peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	.venv-peers/bin/python -m pip install --quiet --disable-pip-version-check --requirement $< --editable .
 	@touch $@
 
 # pip is the last thing that venv makes, so an attempt that failed halfway is made again.
