@@ -299,7 +299,7 @@ class ClarificationStore:
             deps: What the tool gets as `ctx.deps`.
             requested_by: Whom it is for. An `Approval` can keep them from approving it.
             labels: Up to 20 pairs of strings to find it by, such as `{"order": "A7"}`.
-            expires_in: How long its requests wait. By default, for ever.
+            expires_in: How long the requests that this caller opens wait. By default, for ever.
 
         Raises:
             UserInputRequired: A person is needed. Call again, with the same key, once they decide.

@@ -5,21 +5,20 @@ from dataclasses import replace
 from typing import Any
 
 import anyio
-from pydantic_core import PydanticSerializationError, to_jsonable_python
 
-from purra_interaction.base import limits
 from purra_interaction.base.ids import new_call_id
-from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.to_call_result import call_result
 from purra_interaction.domain.types.messages import Reply, ToolResult
 from purra_interaction.domain.types.runs import CALL_PRESET, CallResult
-from purra_interaction.errors import AgentMismatch, InvalidArgument
+from purra_interaction.errors import AgentMismatch, InvalidArgument, NotFound
 from purra_interaction.runtime.agents.move import move_tree
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.follow.outcome import conclude, wait_for_people, wait_for_rest
 from purra_interaction.runtime.model import ModelRequest
+from purra_interaction.runtime.tools.given_arguments import as_json
 from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.storage.operations.leases import Snapshot
@@ -60,7 +59,7 @@ def spec_for(tool: Tool, deps: Any, request_timeout: int | None) -> AgentSpec:
 
 
 def begin(spec: AgentSpec, arguments: Mapping[str, object]) -> RunBegun:
-    [tool], stored = spec.tools, _as_json(arguments)
+    [tool], stored = spec.tools, as_json(arguments)
     begun = spec.begin(f"{tool.name} {dumps(stored)}"[:_TITLE_LENGTH], "call")
     begun.direct_call = [new_call_id(), tool.name, stored]
     return begun
@@ -93,19 +92,9 @@ async def _execute(
     except AgentMismatch:
         await move_tree(backend, scope, run_id, spec, None)
         snapshot, _ = await wait_for_rest(backend, scope, run_id, spec)
-    return snapshot
-
-
-def _as_json(arguments: Mapping[str, object]) -> Json:
-    if not isinstance(arguments, Mapping):
-        raise InvalidArgument(
-            f'`arguments` must be like {{"order": "A7"}}, not {type(arguments).__name__}.'
-        )
-    limits.check_depth("arguments", arguments)
-    try:
-        stored: Json = limits.check_json("arguments", to_jsonable_python(dict(arguments)))
-    except (PydanticSerializationError, UnicodeError) as error:
-        raise InvalidArgument(
-            f"The arguments cannot be stored as JSON: {error}. Pass clients as `deps`."
+    except NotFound:
+        raise NotFound(
+            f"The call with this key, run {run_id}, has ended and its result was deleted. "
+            "Nothing was run. To make another call, use a new key."
         ) from None
-    return stored
+    return snapshot

@@ -1,18 +1,24 @@
 """`store.call`: one tool call for a key, with no model."""
 
-from datetime import date
+from dataclasses import dataclass
+from datetime import date, timedelta
 from decimal import Decimal
+from string import ascii_lowercase
+from typing import Any
 
 import anyio
 import pytest
+from pydantic import BaseModel, Field, RootModel, SecretStr
 
 from purra_interaction import (
+    AgentMismatch,
     Approval,
     Ask,
     Attachment,
     IdempotencyConflict,
     InvalidArgument,
     NotAllowed,
+    NotFound,
     OutcomeUnknown,
     Question,
     RunCancelled,
@@ -22,6 +28,7 @@ from purra_interaction import (
     tool,
 )
 from purra_interaction.storage.upkeep.check import faults
+from purra_interaction.storage.upkeep.prune import prune_some
 from tests.support import Script, make_agent, paused
 
 pytestmark = pytest.mark.anyio
@@ -205,3 +212,100 @@ async def test_bad_input_is_refused_and_stores_nothing(store):
         with pytest.raises(InvalidArgument, match=cause):
             await store.call(faulty, arguments, key=key)
     assert await store.list_runs() == []
+
+
+class Parcel(BaseModel):
+    tags: frozenset[str] = Field(frozenset(), alias="Tags")
+    pin: SecretStr | None = None
+
+
+@dataclass
+class Pallet:
+    parcels: list
+
+
+@tool
+async def ship(load: Any) -> None:
+    pass
+
+
+async def test_a_set_is_the_same_argument_in_any_order(store):
+    # 0 and 8 collide in a small set, which therefore keeps them in the order of insertion.
+    first, again = [
+        await store.call(ship, {"load": [{*numbers}, [8, 0]]}, key="k")
+        for numbers in ([0, 8], [8, 0])
+    ]
+    assert first == again
+    assert first.arguments == {"load": [[0, 8], [8, 0]]}
+
+
+async def test_a_set_inside_an_object_is_stored_in_order(store):
+    load = Pallet([Parcel(Tags=set(ascii_lowercase)), RootModel[set[str]](set(ascii_lowercase))])
+    done = await store.call(ship, {"load": load}, key="k")
+    parcel, tags = done.arguments["load"]["parcels"]
+    assert parcel["Tags"] == tags == list(ascii_lowercase)
+
+
+async def test_an_argument_that_json_would_spoil_is_refused(store):
+    for load, cause in [
+        (SecretStr("1234"), "secret.*deps"),
+        (Pallet([Parcel(pin="1234")]), "secret.*deps"),
+        (iter("ab"), "Pass a list"),
+        ({1: "a", "1": "b"}, "same text"),
+        (float("nan"), "JSON"),
+        (b"\xff", "base64"),
+    ]:
+        with pytest.raises(InvalidArgument, match=cause):
+            await store.call(ship, {"load": load}, key="k")
+    assert await store.list_runs() == []
+
+
+async def test_an_agent_is_told_that_only_a_repeat_continues_a_call(store):
+    refund = refunder([])
+    pause = await paused(store.call(refund, A7, key="k"))
+    await store.approve(pause.request_id)
+    agent, run = make_agent(store, Script(), refund), await store.get_run(pause.run_id)
+    with pytest.raises(AgentMismatch, match="Repeat that call"):
+        await store.resume(agent, pause.request_id)
+    with pytest.raises(AgentMismatch, match="Repeat that call"):
+        await run.move_to(agent)
+
+
+async def test_a_pruned_call_does_not_run_again(store, clock):
+    refund = refunder(ledger := [], risk="low")
+    done = await store.call(refund, A7, key="k")
+    await store._backend.write(lambda tx: prune_some(tx, [done.run_id], tx.now))
+    with pytest.raises(NotFound, match="has ended and its result was deleted"):
+        await store.call(refund, A7, key="k")
+    assert len(ledger) == 1
+
+
+async def test_a_repeat_does_not_move_the_expiry_of_an_open_request(store, clock):
+    refund = refunder([])
+    await paused(store.call(refund, A7, key="k", expires_in=60))
+    clock.advance(30)
+    [request] = (await paused(store.call(refund, A7, key="k", expires_in=600))).requests
+    assert request.expires_at == request.created_at + timedelta(seconds=60)
+
+
+async def test_a_call_whose_caller_is_cancelled_waits_for_a_person(store):
+    attempts = []
+
+    @tool
+    async def pay() -> None:
+        attempts.append(caller.cancel())
+        await anyio.sleep_forever()
+
+    with anyio.CancelScope() as caller:
+        await store.call(pay, {}, key="k")
+    [request] = (await paused(store.call(pay, {}, key="k"))).requests
+    assert (request.kind, len(attempts)) == ("reconcile", 1)
+
+
+async def test_a_call_that_pauses_inside_a_tool_says_where_the_approval_belongs(store):
+    @tool
+    async def outer() -> None:
+        await store.call(refunder([]), A7, key="inner")
+
+    done = await store.call(outer, {}, key="outer")
+    assert (done.outcome, "needs_approval" in done.content) == ("error", True)

@@ -6,7 +6,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.rules.move import RunMove
 from purra_interaction.domain.rules.review import Review
-from purra_interaction.domain.types.runs import Preset
+from purra_interaction.domain.types.runs import CALL_PRESET, Preset
 from purra_interaction.errors import AgentMismatch, ToolNotFound
 from purra_interaction.runtime.agents.spec import AgentTool
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
@@ -72,6 +72,11 @@ def plan_move(agents: TreeAgents, snapshot: Snapshot) -> list[RunMove]:
 
 def _live_runs(agents: TreeAgents, snapshot: Snapshot) -> Iterator[RunNode]:
     tree = snapshot.tree
+    if tree.root.direct_call and tree.root.live and agents.root.preset != CALL_PRESET:
+        raise AgentMismatch(
+            f"Run {tree.id} was made by store.call, so no agent can continue it. "
+            "Repeat that call with the same key, or cancel the run."
+        )
     if "max_cost_usd" in tree.limits and (fault := agents.root.price_fault()):
         raise AgentMismatch(f"Run {tree.id} has a cost budget. {fault}")
     return (run for run in tree.runs.values() if run.live)

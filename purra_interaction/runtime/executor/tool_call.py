@@ -28,7 +28,8 @@ from purra_interaction.runtime.tools.tool import ActingTool
 _ERROR_LENGTH = 10_000
 _NESTED_PAUSE = (
     "A run inside this tool paused for a person, and a tool cannot wait for that. "
-    "Its developer should give the inner agent to this one with `as_tool`."
+    "Its developer should give the inner agent to this one with `as_tool`, "
+    "or replace an inner `store.call` with `needs_approval` or an `Ask` on this tool."
 )
 
 
