@@ -115,6 +115,8 @@ def _repeats(
     """Raises if the key was used for something else. Under a policy, keys are each person's own."""
     entries, key = earlier.entries, settlement.key
     if restricted := restricts(request.approval):
+        if eligibility.obstacle(request, settlement.by, "decide"):
+            return False  # sharing a voter's name does not make the vote theirs
         entries = votes.own_entries(entries, settlement.by)
     for entry in entries:
         if key == entry.key or (key is None and isinstance(entry, Settled)):
