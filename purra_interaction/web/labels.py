@@ -19,7 +19,7 @@ KINDS = {
 STATUSES = {
     "ready": "Queued",
     "running": "Running",
-    "waiting": "Waiting for you",
+    "waiting": "Waiting for a person",
     "stopped": "Stopped",
     "failed": "Failed",
     "completed": "Completed",

@@ -132,6 +132,7 @@ def test_someone_who_cannot_approve_is_told_why_and_offered_only_what_they_may_d
     page = client.get(f"/requests/{id}")
     assert why in text_of(page) and "euros 150" in text_of(page) and actions(page) == offered
     assert ("Waiting for you" in page.text) == ("deny" in offered)
+    assert "Waiting for you" not in client.get("/runs").text
     assert why in text_of(client.get("/?show=all"))
     may = client.get(f"/api/requests/{id}/permissions").json()
     assert why in may.pop("why_not")
