@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from purra_interaction.domain.rules import eligibility
 from purra_interaction.domain.types.approvals import restricts
 from purra_interaction.domain.types.people import Person
-from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.requests import Call, Request
 
 
 def approved_by(request: Request) -> str:
@@ -53,6 +53,12 @@ def why_not(request: Request, person: Person | None) -> str | None:
     if person and not eligibility.can_act(request, person):
         return f"{person.name} has already approved it."
     return None
+
+
+def current_call(request: Request) -> Call | None:
+    """The call with any edit. Once that is approved, `request.call` is the model's own again."""
+    call, edit = request.call, request.decision and request.decision.arguments
+    return call.model_copy(update={"arguments": edit}) if call and edit else call
 
 
 def risk_label(request: Request) -> str | None:

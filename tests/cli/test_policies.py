@@ -199,3 +199,11 @@ def test_a_summary_a_name_and_a_role_stay_text(purra, store):
         assert "\\x1b[2J\\u202e FORGED" in out + err
         assert "\x1b" not in out + err and "\u202e" not in out + err
         assert not any(line.lstrip().startswith("FORGED") for line in (out + err).splitlines())
+
+
+def test_a_request_that_was_approved_with_an_edit_shows_what_will_run(purra, store):
+    id = pause_on(store, call("refund", euros=150), refund_under(TWO), requested_by="sam").id
+    for name in ("ana", "ben"):
+        store.sync.approve(id, by=Person(name, roles=["finance"]), arguments={"euros": 90})
+    shown = purra("show", id).out
+    assert "Approved to run, as edited: refund\n    euros=90" in shown and "EUR" not in shown

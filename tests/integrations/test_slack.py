@@ -243,6 +243,9 @@ def test_a_click_on_arguments_that_were_since_edited_is_refused(office, slack):
     office.click("UANA", "approve")
     office.run.sync.result()
     assert office.paid == [9000]
+    office.deliver()
+    settled = words(slack.message)
+    assert "was settled" in settled and "refund(euros=9000" in settled and "Summary" not in settled
 
 
 @on_both

@@ -447,3 +447,20 @@ async def test_a_rule_that_raises_gates_the_call_and_cannot_be_got_round(store, 
 def test_a_faulty_policy_is_refused_where_it_is_defined(faulty):
     with pytest.raises(InvalidArgument):
         faulty()
+
+
+@pytest.mark.parametrize("namesake", ["ana", SharedIdentity("ana")])
+async def test_a_voters_name_alone_is_refused_and_is_no_repeat_of_their_vote(store, namesake):
+    id = await Refund(store, TWO).open()
+    voted = await store.approve(id, by=ANA, key="k")
+    for key in (None, "k"):
+        with pytest.raises(NotAllowed):
+            await store.approve(id, by=namesake, key=key)
+    assert await store.approve(id, by=ANA, key="k") == voted
+
+
+@pytest.mark.parametrize(("roles", "by"), [({"finance": 1}, ANA), (None, None)])
+async def test_a_request_that_is_approved_with_an_edit_loses_its_summary(store, roles, by):
+    id = await Refund(store, Approval(roles, summary="150 EUR")).open()
+    settled = await store.approve(id, by=by, arguments={"euros": 90})
+    assert settled.approval.summary is None and settled == await store.get(id)

@@ -12,7 +12,7 @@ from purra_interaction.domain.types.events import Event, ModelStarted, RunStarte
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Call, Request
 from purra_interaction.presentation import formatting
-from purra_interaction.presentation.approvals import why_not
+from purra_interaction.presentation.approvals import current_call, why_not
 
 _CONTEXT_LENGTH = 1000
 
@@ -69,8 +69,8 @@ def request_body(request: Request) -> list[str]:
     if request.budget and request.state == "waiting":
         lines += hanging("  ", "Approving adds as much again, or an amount that you name.")
         lines += hanging("  ", "Denying fails the run.")
-    if request.call:
-        lines += _call_lines(request, request.call)
+    if call := current_call(request):
+        lines += _call_lines(request, call)
     for question in request.questions:
         lines += _question_lines(question, request.answers)
     return lines
@@ -117,15 +117,13 @@ def _reason(request: Request) -> str:
 
 
 def _about(request: Request) -> str:
-    if call := request.call:
+    if call := current_call(request):
         # First, because a narrow terminal cuts the end.
         if request.kind == "approval":
             mark = formatting.risk_text(call.risk)
         else:
             mark = "may still be running" if call.may_be_running else "cut short"
         mark = ", ".join(filter(None, [mark, "repeated" if call.repeats else ""]))
-        if edited := request.decision and request.decision.arguments:
-            call = call.model_copy(update={"arguments": edited})
         if request.kind == "approval" and (steps := formatting.proposed_plan(call)):
             return "[plan] " + " ".join(f"{n}. {step.text}" for n, step in enumerate(steps, 1))
         return (f"[{mark}] " if mark else "") + formatting.call_text(call.name, call.arguments)
@@ -165,6 +163,8 @@ def _call_lines(request: Request, call: Call) -> list[str]:
                 lines += hanging(f"    {number}. ", step.text)
             return lines
         label = "Asked to run" if request.state != "waiting" else "If approved, this runs"
+        if request.decision and request.decision.arguments:
+            label = "Approved to run, as edited"
     else:
         label = "MAY STILL BE RUNNING" if call.may_be_running else "Cut short"
     title = hanging("  ", f"{label}: {name_and_risk(call)}")

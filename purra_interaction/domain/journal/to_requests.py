@@ -75,5 +75,6 @@ def _under_policy(
     # Once it is approved, `decision` has the edit and `call` has what the model asked for.
     if edit is not None and not (settled and is_vote(settled.decision)):
         fields["call"] = about["call"] | {"arguments": edit}
+    if edit is not None or (settled and "arguments" in settled.decision):
         fields["approval"] = replace(policy, summary=None)  # it describes the first arguments
     return fields

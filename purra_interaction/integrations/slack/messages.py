@@ -161,7 +161,7 @@ def _summary(request: Request) -> str:
 
 
 def _call(request: Request) -> str:
-    call = request.call
+    call = approvals.current_call(request)
     assert call
     risk = formatting.risk_text(call.risk)
     return (risk and f"[{risk}] ") + formatting.call_text(call.name, call.arguments)
