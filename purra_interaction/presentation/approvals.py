@@ -18,6 +18,13 @@ def approved_by(request: Request) -> str:
     )
 
 
+def decided_by(request: Request) -> str | None:
+    """Who settled it: all who approved, or the one person who decided otherwise."""
+    decision = request.decision
+    by_votes = decision and (decision.verb == "approve" or decision.outcome == "retry")
+    return approved_by(request) if by_votes and request.votes else request.settled_by
+
+
 def still_needed(request: Request) -> str:
     """Whom it waits for, such as "1 of finance and 1 of legal". Empty if anyone may decide."""
     policy = request.approval

@@ -120,7 +120,7 @@ def outcome(request: Request) -> str:
     if request.decision is None:
         return "Nobody decided in time" if request.state == "expired" else "Withdrawn"
     shown = request.decision.model_copy(update={"extend": None})
-    text = formatting.decision_text(shown, request.settled_by, call=request.call)
+    text = formatting.decision_text(shown, approvals.decided_by(request), call=request.call)
     for budget, added in (request.decision.extend or {}).items():
         text += f", adding {amount(budget, added)} to the limit on {BUDGETS[budget]}"
     return text[0].upper() + text[1:]

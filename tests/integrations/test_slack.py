@@ -246,6 +246,7 @@ def test_a_click_on_arguments_that_were_since_edited_is_refused(office, slack):
     office.deliver()
     settled = words(slack.message)
     assert "was settled" in settled and "refund(euros=9000" in settled and "Summary" not in settled
+    assert "by ben (finance), ana (finance): changed" in settled
 
 
 @on_both

@@ -91,7 +91,8 @@ def test_a_page_from_before_an_edit_approves_nothing_and_comes_back_with_the_edi
     assert "ben changed euros=150 to euros=9000 and approved" in text_of(refused)
     assert "edited since the agent asked" in text_of(refused) and "EUR" not in refused.text
     assert "Approval, edited refund(euros=9000)" in text_of(as_(ANA).get("/"))
-    as_(ANA).post(f"{path}/approve", data=filled(refused))
+    settled = as_(ANA).post(f"{path}/approve", data=filled(refused))
+    assert "by ben (finance), ana (finance): changed euros=150 to euros=9000" in text_of(settled)
     assert store.sync.get(id).decision.arguments == {"euros": 9000}
 
 

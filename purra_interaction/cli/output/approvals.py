@@ -3,7 +3,7 @@
 from purra_interaction.cli.output.tables import hanging
 from purra_interaction.cli.output.terminal import Alert, one_line
 from purra_interaction.domain.types.requests import Request
-from purra_interaction.presentation.approvals import approved_by, still_needed
+from purra_interaction.presentation.approvals import approved_by, decided_by, still_needed
 from purra_interaction.presentation.formatting import call_text
 
 
@@ -30,10 +30,7 @@ def progress_text(request: Request) -> str:
 
 
 def deciders(request: Request) -> str | None:
-    """Who settled it: all who approved, or the one person who decided otherwise."""
-    decision = request.decision
-    by_votes = decision and (decision.verb == "approve" or decision.outcome == "retry")
-    names = approved_by(request) if by_votes and request.votes else request.settled_by
+    names = decided_by(request)
     return names and one_line(names)
 
 

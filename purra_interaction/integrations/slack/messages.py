@@ -150,7 +150,8 @@ def _request_details(request: Request) -> list[str]:
     details += _progress(request)
     if decision := request.decision:
         # Without the answers: a channel has more readers than the person who gave them expects.
-        details.append(formatting.decision_text(decision, request.settled_by, call=request.call))
+        by = approvals.decided_by(request)
+        details.append(formatting.decision_text(decision, by, call=request.call))
     return details
 
 
