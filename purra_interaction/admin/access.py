@@ -18,10 +18,18 @@ from purra_interaction.domain.types.states import RequestKind, RequestState, Ver
 from purra_interaction.errors import NotFound
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.records import attachments, grants, requests, rows, runs
+from purra_interaction.storage.records import (
+    attachments,
+    grants,
+    request_lists,
+    rows,
+    runs,
+)
+from purra_interaction.storage.records.matching import Match
+from purra_interaction.storage.records.request_lists import RequestFilter
 from purra_interaction.storage.records.runs import Filter
 
-__all__ = ["Filter", "PersonView"]
+__all__ = ["Filter", "Match", "PersonView", "RequestFilter"]
 
 T = TypeVar("T")
 
@@ -81,11 +89,13 @@ class PersonView:
         decidable: bool = False,
     ) -> list[Request]:
         person = self.person if decidable else None
+        return await self.requests(RequestFilter.of(state, kind, decidable_by=person), limit, after)
+
+    async def requests(self, only: RequestFilter, limit: int, after: str | None) -> list[Request]:
         if after:
             await self.request(after)
-        return await self._list(
-            lambda tx: requests.pending(tx, None, state, kind, limit, after, self.scopes, person)
-        )
+        only = replace(only, among=self.scopes)
+        return await self._list(lambda tx: request_lists.page(tx, None, only, limit, after))
 
     async def runs(self, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
         for id in filter(None, (after, only.parent)):

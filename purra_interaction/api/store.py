@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import anyio
@@ -25,12 +26,10 @@ from purra_interaction.domain.types.people import (
     name_of,
     person_of,
 )
-from purra_interaction.domain.types.requests import Grant, Outcome, Remember, Request
+from purra_interaction.domain.types.requests import Grant, Outcome, Remember, Request, Risk
 from purra_interaction.domain.types.runs import CallResult, RunInfo
 from purra_interaction.domain.types.states import (
-    PENDING,
     RUN,
-    VERBS,
     RequestKind,
     RequestState,
     RunStatus,
@@ -51,10 +50,12 @@ from purra_interaction.storage.records import (
     deliveries,
     grants,
     outbox,
-    requests,
+    request_lists,
     rows,
     runs,
 )
+from purra_interaction.storage.records.matching import Match
+from purra_interaction.storage.records.request_lists import RequestFilter
 
 if TYPE_CHECKING:
     from purra_interaction.api.agent import Agent
@@ -141,19 +142,47 @@ class ClarificationStore:
         after: str | None = None,
         *,
         decidable_by: Person | str | None = None,
+        risk: Risk | None = None,
+        labels: Mapping[str, str] | None = None,
+        search: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
     ) -> list[Request]:
         """Requests not yet resumed, expired or cancelled, oldest first.
 
         `after` is the last id of the page before. No transcript is read. `decidable_by` keeps those
-        that wait, and that this person may decide and has not yet voted on.
+        that wait, and that this person may decide and has not yet voted on. The other filters are
+        those of `list_requests`.
         """
-        limits.check_one_of("state", state, (None, *PENDING))
-        limits.check_one_of("kind", kind, (None, *VERBS))
-        limits.check_count("limit", limit)
         person = decidable_by if isinstance(decidable_by, Person) else person_of(decidable_by)
-        return await self._read(
-            lambda tx: requests.pending(tx, self._scope, state, kind, limit, after, None, person)
-        )
+        only = RequestFilter.of(state, kind, risk, Match.of(labels, search, since, until), person)
+        return await self._requests(only, limit, after)
+
+    async def list_requests(
+        self,
+        *,
+        state: RequestState | None = None,
+        kind: RequestKind | None = None,
+        risk: Risk | None = None,
+        labels: Mapping[str, str] | None = None,
+        search: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[Request]:
+        """Requests in any state, oldest first. `after` is the last id of the page before.
+
+        Args:
+            labels: It must have all of these.
+            search: Words that must all occur, in any case, in its run's title, its questions, its
+                summary, or its call's name and arguments.
+            since: It was opened at or after this aware datetime.
+            until: It was opened before this one.
+        """
+        match = Match.of(labels, search, since, until)
+        only = RequestFilter.of(state, kind, risk, match, pending=False)
+        return await self._requests(only, limit, after)
 
     @staticmethod
     def public_view(request: Request) -> Json:
@@ -353,6 +382,11 @@ class ClarificationStore:
         conversation: str | None = None,
         parent: str | None = None,
         blocked: bool | None = None,
+        preset: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        search: str | None = None,
+        since: datetime | None = None,
+        until: datetime | None = None,
         newest_first: bool = False,
         limit: int = 100,
         after: str | None = None,
@@ -363,10 +397,21 @@ class ClarificationStore:
             runnable: True keeps the runs that could be executed now and that nobody holds.
             parent: List this run's children instead.
             blocked: True keeps the runs that no worker can continue, and False the others.
+            preset: A preset's id, of any revision.
+            search: Words that must all occur in its title. See `list_requests` for the rest.
         """
         limits.check_one_of("status", status, (None, *RUN))
         limits.check_count("limit", limit)
-        only = runs.Filter(status, runnable, conversation, parent, newest_first, blocked=blocked)
+        only = runs.Filter(
+            status,
+            runnable,
+            conversation,
+            parent,
+            newest_first,
+            blocked=blocked,
+            preset_id=None if preset is None else limits.check_name("preset id", preset),
+            match=Match.of(labels, search, since, until),
+        )
         return await self._read(lambda tx: runs.page(tx, self._scope, only, limit, after))
 
     # Grants
@@ -422,6 +467,10 @@ class ClarificationStore:
         decision = await anyio.to_thread.run_sync(decision_of, request, settlement, schema)
         return replace(settlement, seen=seen), decision
 
+    async def _requests(self, only: RequestFilter, limit: int, after: str | None) -> list[Request]:
+        limits.check_count("limit", limit)
+        return await self._read(lambda tx: request_lists.page(tx, self._scope, only, limit, after))
+
     async def _read(self, operation: Operation[T], about: str | None = None) -> T:
         return await self._backend.read_after_timers(self._scope, operation, about)
 
@@ -435,6 +484,7 @@ class SyncStore(Blocking):
     close = aclose = blocking(ClarificationStore.aclose)
     get = blocking(ClarificationStore.get)
     list_pending = blocking(ClarificationStore.list_pending)
+    list_requests = blocking(ClarificationStore.list_requests)
     ask = blocking(ClarificationStore.ask)
     answer = blocking(ClarificationStore.answer)
     approve = blocking(ClarificationStore.approve)

@@ -15,6 +15,7 @@ QUESTIONS = 20
 CHOICES = 100
 JSON_DEPTH = 64
 NAME_LENGTH = 255
+SEARCH_WORDS = 10
 LABELS = 20
 LABEL_BYTES = 250  # of its name and value, so that its index entry fits on PostgreSQL
 TREE_DEPTH = 5

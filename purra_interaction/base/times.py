@@ -48,3 +48,14 @@ def span(what: str, duration: Duration | None) -> int | None:
 
 def seconds(what: str, duration: Duration | None) -> float | None:
     return None if duration is None else span(what, duration) / SECOND
+
+
+def given_instant(what: str, when: datetime | None) -> int | None:
+    """A user's time in microseconds since 1970."""
+    if when is None:
+        return None
+    if not isinstance(when, datetime) or when.utcoffset() is None:
+        raise InvalidArgument(
+            f"`{what}` must be a datetime with a time zone, not {when!r}. Add tzinfo=."
+        )
+    return instant(when)

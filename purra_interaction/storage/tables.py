@@ -94,6 +94,7 @@ runs = sa.Table(
     _required("created_at", sa.BigInteger),
     sa.Column("ended_at", sa.BigInteger),
     sa.Column("queued", sa.SmallInteger),  # 1 until a queued turn is dequeued, even if it ends
+    sa.Column("search", sa.Text),  # a root's title, as domain/search.py folds it
     _one_of("status", RUN, "purra_runs_status"),
     sa.CheckConstraint(
         "root IS NOT NULL OR (status IN ('ready', 'running')) = (runnable_at IS NOT NULL)",
@@ -164,6 +165,8 @@ requests = sa.Table(
     _required("changed_at", sa.BigInteger),
     sa.Column("expires_at", sa.BigInteger),
     sa.Column("due_at", sa.BigInteger),  # its next expiry, escalation or reminder, while it waits
+    sa.Column("risk", sa.Text),  # of its call, if it has one
+    sa.Column("search", sa.Text),  # see domain/search.py
     _one_of("kind", VERBS, "purra_requests_kind"),
     _one_of("state", REQUEST, "purra_requests_state"),
     sa.CheckConstraint(

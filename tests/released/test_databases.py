@@ -214,6 +214,15 @@ async def test_stored_calls_keep_their_results_and_go_on(everything):
     assert cast.effects == ["pay 90 EUR"]
 
 
+async def test_stored_requests_and_runs_can_be_searched(everything):
+    store = everything.scoped(SCOPE)
+    [run] = await store.list_runs(search="CRASHED")
+    assert run.title == "crashed"
+    gated = [r for r in await store.list_requests() if r.call and r.call.risk == "high"]
+    assert await store.list_requests(risk="high") == gated
+    assert gated[0] in await store.list_requests(search=gated[0].call.name)
+
+
 def test_todays_format_has_a_file_with_every_kind_of_entry_and_every_new_field():
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.executescript((HERE / f"{REVISIONS[-1]}.sql").read_text(encoding="utf-8"))

@@ -99,7 +99,7 @@ async def test_a_cycle_takes_ten_commits_and_two_reads(statements, store, monkey
         2,
     )  # to answer, to resume
     verbs = [sql.split()[0] for sql in statements]
-    assert verbs.count("SELECT") <= 23 and verbs.count("UPDATE") <= 12
+    assert verbs.count("SELECT") <= 24 and verbs.count("UPDATE") <= 12
     assert verbs.count("INSERT") <= 30 and "SAVEPOINT" not in verbs
 
 
@@ -127,10 +127,14 @@ async def everyday(store, operator, name):
     """What workers and people do all day."""
     agent = make_agent(store, Script(call("work"), ask(), "Done", "Again"), work)
     worker = Worker(agent, operator, notify={"nobody": lambda notification: None})
+    labels = {"name": name, "shop": "de"}
     alone = await store.ask(Question("a", "A?"), key=name, expires_in=60)
-    run = await agent.submit("Go", key=name, conversation=name, budgets=Budgets(deadline=60))
+    run = await agent.submit(
+        "Go", key=name, conversation=name, budgets=Budgets(deadline=60), labels=labels
+    )
     await worker.run_until_idle()
     await operator.list_pending(limit=2)
+    assert await operator.list_requests(labels=labels) and await operator.list_runs(labels=labels)
     [asked] = await operator.list_pending("waiting", "question", after=alone.id)
     found = await anyio.to_thread.run_sync(resolve, operator, asked.id[:12], "request")
     await operator.answer(found, answers={"env": "x"})
@@ -169,7 +173,7 @@ async def test_no_everyday_query_walks_the_waiting_runs(db, statements, reopen, 
     store, operator = reopen(), reopen(scope=scope)
     agent = make_agent(store, Script(ask()), request_timeout=3600)
     for _ in range(200):
-        await paused(agent.run("Go", budgets=Budgets(deadline=3600)))
+        await paused(agent.run("Go", budgets=Budgets(deadline=3600), labels={"shop": "de"}))
     await everyday(store, operator, "first")  # a new receiver is told of all that waits
     statements.clear()
     await everyday(store, operator, "second")

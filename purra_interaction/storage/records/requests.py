@@ -1,7 +1,6 @@
-"""Rows of `requests`: kept in step with the journal, and listed without reading it."""
+"""Rows of `requests`: kept in step with the journal."""
 
-from collections.abc import Collection
-from functools import cache, partial
+from functools import cache
 
 import sqlalchemy as sa
 
@@ -9,16 +8,14 @@ from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.journal import codec
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.progress import Progress, Step
-from purra_interaction.domain.rules.eligibility import can_act
 from purra_interaction.domain.rules.timers import waiting_due
+from purra_interaction.domain.search import text_of_request
 from purra_interaction.domain.types.notifications import NotificationType
-from purra_interaction.domain.types.people import Person
-from purra_interaction.domain.types.requests import Request
-from purra_interaction.domain.types.states import PENDING, REQUEST, RequestKind, RequestState
-from purra_interaction.storage.engine.query import Query, Tx, insert, param, select, update
-from purra_interaction.storage.records import labels, lists, outbox, rows
-from purra_interaction.storage.records.rows import RequestRow, Root, Scope
-from purra_interaction.storage.tables import requests
+from purra_interaction.domain.types.states import REQUEST, RequestState
+from purra_interaction.storage.engine.query import Query, Tx, insert, param, scalar, select, update
+from purra_interaction.storage.records import labels, outbox, rows
+from purra_interaction.storage.records.rows import RequestRow, Root
+from purra_interaction.storage.tables import requests, runs
 
 PROJECTED = (e.Opened, e.Voted, e.Escalated, e.Reminded, e.Settled, e.Closed)
 
@@ -31,6 +28,7 @@ _STEP_TYPES: dict[type[e.Entry], NotificationType] = {
 _c = requests.c
 _INSERT = Query[None](insert(requests))
 _PROGRESS = Query[None](update(requests, "id", "progress", "revision", "changed_at", "due_at"))
+_TASK = Query[str](sa.select(runs.c.search).where(runs.c.id == param("id")), scalar)
 _WAITING = Query(
     select(requests, RequestRow).where(_c.root_id == param("root_id"), _c.state == "waiting"),
     RequestRow,
@@ -65,11 +63,17 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> N
         changed_at=at,
         expires_at=opened.expires_at,
         progress=None,
+        risk=opened.body.get("call", {}).get("risk"),
+        search=text_of_request(_task(tx, root_id), opened.body),
         due_at=waiting_due(opened, at, Progress()),
     )
     if pairs := opened.body.get("labels"):
         labels.add(tx, scope, "request", rows.request(tx, scope, opened.request).num, pairs)
     outbox.tell_of_request(tx, "request.opened", opened.request, at)
+
+
+def _task(tx: Tx, root_id: str | None) -> str:
+    return (_TASK.first(tx, id=root_id) or "") if root_id else ""
 
 
 def _add_step(tx: Tx, entry: Step, at: int) -> None:
@@ -126,42 +130,3 @@ def cancel_pending(tx: Tx, root_id: str) -> None:
 
 def waiting(tx: Tx, root_id: str) -> list[RequestRow]:
     return sorted(_WAITING.all(tx, root_id=root_id))
-
-
-def pending(
-    tx: Tx,
-    scope: Scope,
-    state: RequestState | None,
-    kind: RequestKind | None,
-    limit: int,
-    after: str | None,
-    among: Collection[str] | None = None,
-    decidable_by: Person | None = None,
-) -> list[Request]:
-    """A page of pending requests. `among` lists the scopes to read, instead of `scope`."""
-    # One ordered index range for each state, merged here: a single query would have to sort.
-    scopes = [scope] if among is None else among
-    query = _page(None not in scopes, kind is not None)
-    start = rows.request(tx, scope, after, salvage=True).num if after else 0
-    scans = (
-        lists.scan(tx, query, start, scope=name, state=each, kind=kind, limit=limit, now=tx.now)
-        for each in ([state] if state else ["waiting"] if decidable_by else PENDING)
-        for name in scopes
-    )
-    found = lists.merged(scans, reverse=False)
-    keep = partial(can_act, person=decidable_by) if decidable_by else None
-    return lists.readable(tx, "request", found, rows.request_view, limit, keep)
-
-
-@cache
-def _page(by_scope: bool, by_kind: bool) -> Query[RequestRow]:
-    page = select(requests, RequestRow).where(_c.state == param("state"), _c.num > param("after"))
-    # A request that has expired is not pending, even if that could not be stored yet.
-    page = page.where(
-        sa.or_(_c.due_at.is_(None), _c.expires_at.is_(None), _c.expires_at > param("now"))
-    )
-    if by_scope:
-        page = page.where(_c.scope == param("scope"))
-    if by_kind:
-        page = page.where(_c.kind == param("kind"))
-    return Query(page.order_by(_c.num).limit(param("limit")), RequestRow)

@@ -10,8 +10,10 @@ import sqlalchemy as sa
 from purra_interaction.base.times import NEVER
 from purra_interaction.domain.journal.codec import Definition, decode_definition
 from purra_interaction.domain.journal.entries import PresetMoved, RunBegun
+from purra_interaction.domain.search import folded
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import EXECUTABLE, RUN, RunStatus
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.storage.engine.query import (
     Checked,
     Query,
@@ -24,6 +26,7 @@ from purra_interaction.storage.engine.query import (
     update,
 )
 from purra_interaction.storage.records import labels, lists, outbox, rows
+from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed
 from purra_interaction.storage.records.rows import Root, RunRow, Scope
 from purra_interaction.storage.tables import definitions, runs
 
@@ -33,7 +36,7 @@ _c = runs.c
 _BEGIN = ("id", "scope", "preset_id", "preset_revision", "definition", "title", "created_at")
 _blank = {"summary": "{}", "seq": 0, "fence": 0, "deaths": 0}
 _INSERT_ROOT = Query[int](
-    insert(runs, *_BEGIN, "conversation", "turn", "queued", "runnable_at", "due_at")
+    insert(runs, *_BEGIN, "conversation", "turn", "queued", "search", "runnable_at", "due_at")
     .values(status="ready", **_blank)
     .returning(_c.num),
     scalar,
@@ -84,6 +87,7 @@ def insert_root(
     due_at = (begun.limits or {}).get("deadline")
     values = {"conversation": conversation, "turn": turn, "runnable_at": tx.now, "due_at": due_at}
     values["queued"] = 1 if begun.queued else None
+    values["search"] = folded(begun.prompt[:TITLE_LENGTH])
     [num] = _INSERT_ROOT.all(tx, **_beginning(id, scope, begun, at), **values)
     labels.add(tx, scope, "run", num, begun.labels)
     return Root(num, id, scope, conversation, turn, "ready", 0, 0, None, tx.now, 0, due_at)
@@ -153,22 +157,28 @@ class Filter:
     newest_first: bool = False
     among: Collection[str] | None = None  # the scopes to read, if not all that are allowed
     blocked: bool | None = None
+    preset_id: str | None = None
+    match: Match = ANY
 
 
 def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
     start = rows.run(tx, scope, after, salvage=True).num if after else 2**62 * only.newest_first
     if only.parent is not None:
+        if only.preset_id is not None or only.match != ANY:
+            raise InvalidArgument(
+                "Children cannot be listed by label, search, time or preset. Leave out `parent`."
+            )
         return _children(tx, rows.root(tx, scope, only.parent, salvage=True), only, limit, start)
     scopes = [scope] if only.among is None else only.among
     statuses = [only.status] if only.status else EXECUTABLE if only.runnable else RUN
     if only.blocked:
         statuses = [status for status in statuses if status in EXECUTABLE]
-    query = _page(
-        None not in scopes, only.conversation is not None, only.newest_first, only.blocked
-    )
+    by = None not in scopes, only.conversation is not None, only.preset_id is not None
+    query = _page(*by, only.newest_first, only.blocked, only.match.shape)
+    values = {"name": only.conversation, "preset": only.preset_id, **only.match.values()}
     # One ordered index range for each status, merged here: a single query would have to sort.
     scans = (
-        lists.scan(tx, query, start, scope=each, status=status, name=only.conversation, limit=limit)
+        lists.scan(tx, query, start, scope=each, status=status, limit=limit, **values)
         for each, status in product(scopes, statuses)
     )
     found = (x for x in lists.merged(scans, only.newest_first) if _fits(tx, x.row, only.runnable))
@@ -188,21 +198,30 @@ def is_free(tx: Tx, root: Root) -> bool:
 
 @cache
 def _page(
-    by_scope: bool, by_conversation: bool, newest_first: bool, blocked: bool | None
+    by_scope: bool,
+    by_conversation: bool,
+    by_preset: bool,
+    newest_first: bool,
+    blocked: bool | None,
+    shape: Shape,
 ) -> Query[RunRow]:
-    by_turn = by_scope and by_conversation
-    status = unindexed(_c.status) if by_turn else _c.status
-    page = select(runs, RunRow).where(_c.root.is_(None), status == param("status"))
+    by_turn = by_scope and by_conversation and not shape.labels
+    status = unindexed(_c.status) if by_turn or shape.labels else _c.status
+    page, num = narrowed(select(runs, RunRow), runs, "run", shape)
+    page = page.where(_c.root.is_(None), status == param("status"))
     if by_scope:
-        page = page.where(_c.scope == param("scope"))
+        scope = unindexed(_c.scope) if shape.labels else _c.scope
+        page = page.where(scope == param("scope", type_=_c.scope.type))
+    if by_preset:
+        page = page.where(_c.preset_id == param("preset"))
     if blocked:
         page = page.where(_c.blocked.is_not(None))
     elif blocked is not None:  # a damaged run that was cancelled keeps its reason in that column
         page = page.where(_c.blocked.is_(None) | _c.runnable_at.is_(None))
     if by_conversation:
         page = page.where(_c.conversation == param("name"))
-    page = page.where(_c.num < param("after") if newest_first else _c.num > param("after"))
-    column = _c.turn if by_turn else _c.num  # the same order
+    page = page.where(num < param("after") if newest_first else num > param("after"))
+    column = _c.turn if by_turn else num  # the same order
     order = column.desc() if newest_first else column
     return Query(page.order_by(order).limit(param("limit")), RunRow)
 

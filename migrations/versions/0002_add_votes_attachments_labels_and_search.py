@@ -1,8 +1,16 @@
-"""Record the oldest revision whose code may use the database."""
+"""Add votes, attachments, queued turns, sessions, labels and search."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 from alembic.util import CommandError
+
+from purra_interaction.domain.search import folded, text_of_request
+from purra_interaction.storage.tables import AnyText
 
 revision = "0002"
 down_revision = "0001"
@@ -68,6 +76,7 @@ def upgrade() -> None:
         postgresql_where=live,
     )
     _add_labels()
+    _add_search()
 
 
 def _add_labels() -> None:
@@ -93,6 +102,42 @@ def _add_labels() -> None:
                 sqlite_where=has,
                 postgresql_where=has,
             )
+
+
+def _add_search() -> None:
+    """The text is derived, so today's code makes it. A damaged row is left with none."""
+    op.add_column("purra_runs", sa.Column("search", sa.Text()))
+    op.add_column("purra_requests", sa.Column("risk", sa.Text()))
+    op.add_column("purra_requests", sa.Column("search", sa.Text()))
+    _fill(
+        "SELECT num, title FROM purra_runs AS r WHERE root IS NULL AND",
+        "UPDATE purra_runs SET search = :search WHERE num = :num",
+        lambda title: {"search": folded(AnyText.unescape(title) or "")},
+    )
+    _fill(
+        "SELECT r.num, t.search, r.body FROM purra_requests AS r"
+        " LEFT JOIN purra_runs AS t ON t.id = r.root_id WHERE",
+        "UPDATE purra_requests SET search = :search, risk = :risk WHERE num = :num",
+        _of_request,
+    )
+
+
+def _of_request(task: str | None, text: str) -> dict[str, Any]:
+    body = json.loads(text)
+    return {"search": text_of_request(task or "", body), "risk": body.get("call", {}).get("risk")}
+
+
+def _fill(select: str, update: str, derive: Callable[..., dict[str, Any]]) -> None:
+    connection, after = op.get_bind(), 0
+    page = sa.text(f"{select} r.num > :after ORDER BY r.num LIMIT 500")
+    while found := connection.execute(page, {"after": after}).all():
+        values = []
+        for num, *columns in found:
+            with suppress(ValueError, TypeError, AttributeError, KeyError, RecursionError):
+                values.append({"num": num, **derive(*columns)})
+        if values:
+            connection.execute(sa.text(update), values)
+        after = found[-1].num
 
 
 def downgrade() -> None:

@@ -1,0 +1,84 @@
+"""Pages of requests. No journal is read."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import Self, get_args
+
+import sqlalchemy as sa
+
+from purra_interaction.base.limits import check_one_of
+from purra_interaction.domain.rules.eligibility import can_act
+from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.requests import Request, Risk
+from purra_interaction.domain.types.states import PENDING, REQUEST, VERBS, RequestKind, RequestState
+from purra_interaction.storage.engine.query import Query, Tx, param, select, unindexed
+from purra_interaction.storage.records import lists, rows
+from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed
+from purra_interaction.storage.records.rows import RequestRow, Scope
+from purra_interaction.storage.tables import requests
+
+_c = requests.c
+
+
+@dataclass(frozen=True, slots=True)
+class RequestFilter:
+    states: Sequence[RequestState]
+    kind: RequestKind | None = None
+    risk: Risk | None = None
+    match: Match = ANY
+    decidable_by: Person | None = None
+    among: Collection[str] | None = None  # the scopes to read, if not all that are allowed
+
+    @classmethod
+    def of(
+        cls,
+        state: RequestState | None,
+        kind: RequestKind | None = None,
+        risk: Risk | None = None,
+        match: Match = ANY,
+        decidable_by: Person | None = None,
+        *,
+        pending: bool = True,
+    ) -> Self:
+        """From a user's arguments, which it checks. Without `pending`, any state is allowed."""
+        allowed = tuple(PENDING if pending else REQUEST)
+        check_one_of("state", state, (None, *allowed))
+        check_one_of("kind", kind, (None, *VERBS))
+        check_one_of("risk", risk, (None, *get_args(Risk)))
+        state = state or ("waiting" if decidable_by else None)
+        return cls([state] if state else allowed, kind, risk, match, decidable_by)
+
+
+def page(tx: Tx, scope: Scope, only: RequestFilter, limit: int, after: str | None) -> list[Request]:
+    scopes = [scope] if only.among is None else only.among
+    query = _page(None not in scopes, bool(only.kind), bool(only.risk), only.match.shape)
+    start = rows.request(tx, scope, after, salvage=True).num if after else 0
+    values = {"kind": only.kind, "risk": only.risk, "now": tx.now, **only.match.values()}
+    # One ordered index range for each state, merged here: a single query would have to sort.
+    scans = (
+        lists.scan(tx, query, start, scope=name, state=state, limit=limit, **values)
+        for state in only.states
+        for name in scopes
+    )
+    found = lists.merged(scans, reverse=False)
+    keep = partial(can_act, person=only.decidable_by) if only.decidable_by else None
+    return lists.readable(tx, "request", found, rows.request_view, limit, keep)
+
+
+@cache
+def _page(by_scope: bool, by_kind: bool, by_risk: bool, shape: Shape) -> Query[RequestRow]:
+    page, num = narrowed(select(requests, RequestRow), requests, "request", shape)
+    state, scope = (unindexed(c) if shape.labels else c for c in (_c.state, _c.scope))
+    page = page.where(state == param("state"), num > param("after"))
+    # A request that has expired is not pending, even if that could not be stored yet.
+    page = page.where(
+        sa.or_(_c.due_at.is_(None), _c.expires_at.is_(None), _c.expires_at > param("now"))
+    )
+    if by_scope:
+        page = page.where(scope == param("scope", type_=_c.scope.type))
+    if by_kind:
+        page = page.where(_c.kind == param("kind"))
+    if by_risk:
+        page = page.where(_c.risk == param("risk"))
+    return Query(page.order_by(num).limit(param("limit")), RequestRow)
