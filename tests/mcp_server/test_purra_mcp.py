@@ -14,8 +14,9 @@ import pytest
 from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
 
-from purra_interaction import open_store
+from purra_interaction import Agent, Preset, open_store
 from purra_interaction.cli.app import dispatch
+from purra_interaction.testing import FunctionModel
 from tests.integrations.mcp_shop import Shop
 from tests.support.prerequisites import require
 from tests.support.processes import Child, preload, until
@@ -288,3 +289,12 @@ def test_http_needs_a_token_of_its_own(token, fault, monkeypatch, capsys, tmp_pa
     monkeypatch.setenv("PURRA_TOKEN", TOKEN)
     assert dispatch(["mcp", "--http", "--port", "0", "--db", str(tmp_path / "purra.db")]) == 2
     assert fault in capsys.readouterr().err and not list(tmp_path.iterdir())
+
+
+def test_an_agent_whose_plans_need_approval_is_not_served(monkeypatch, capsys, tmp_path):
+    model = FunctionModel(lambda request: "Done")
+    agent = Agent(model, Preset("releaser", "1"), mode="planned", approve_plans=True)
+    monkeypatch.setattr("purra_interaction.cli.commands.mcp.load", lambda app: (agent, ""))
+    monkeypatch.setenv("PURRA_MCP_TOKEN", TOKEN)
+    assert dispatch(["mcp", "app:agent", "--http", "--port", "0", "--db", str(tmp_path / "db")])
+    assert "approve_plans" in capsys.readouterr().err

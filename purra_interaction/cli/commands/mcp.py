@@ -94,6 +94,11 @@ def _load(app: str) -> Agent | Sequence[object]:
         raise InvalidArgument(
             f"{app} is of type {type(found).__name__}, not an Agent or a list of tools. {advice}"
         )
+    if isinstance(found, Agent) and spec_of(found).approve_plans:
+        raise InvalidArgument(
+            f"{app} has approve_plans, but MCP clients submit no plans, so its tools would run "
+            "without that approval. Name a list of tools, and gate each that needs it."
+        )
     return found
 
 
