@@ -19,8 +19,6 @@ from purra_interaction.runtime.tools.tool import ActingTool, Tool
 
 Handler = Callable[[Json], Awaitable[object]]  # runs the framework's tool with these arguments
 
-_CANCELLED = "A person cancelled this call. Do not try it again."
-
 
 @dataclass(frozen=True, slots=True)
 class FrameworkCall:
@@ -100,7 +98,14 @@ class BaseGate:
                 expires_in=self._expires_in,
             )
         except RunCancelled as error:
-            return CallResult("denied", _CANCELLED, None, call.arguments, error.run_id or "")
+            return await self._cancelled(call, error.run_id or "")
+
+    async def _cancelled(self, call: FrameworkCall, run_id: str) -> CallResult:
+        events = await (await self._store.get_run(run_id)).events()
+        started = any(event.type == "tool_started" for event in events)
+        effect = "It had started, so it may have had its effect." if started else "It did not run."
+        content = f"A person cancelled this call. {effect} Do not try it again."
+        return CallResult("denied", content, None, call.arguments, run_id)
 
 
 class _FrameworkTool(ActingTool):

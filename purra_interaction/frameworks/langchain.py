@@ -5,7 +5,6 @@ LangGraph runs a paused or failed node again from its start. Each time, the gate
 So resuming needs no value, and none is read.
 """
 
-from base64 import b64decode, b64encode
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,31 +15,29 @@ from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.concurrency import tasks
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.types.messages import ToolSpec
-from purra_interaction.domain.types.runs import CallResult
-from purra_interaction.errors import InvalidArgument, NotFound, OutcomeUnknown, UserInputRequired
+from purra_interaction.errors import InvalidArgument, NotFound, UserInputRequired
 from purra_interaction.extras import needing
 from purra_interaction.frameworks.gate import BaseGate, FrameworkCall
+from purra_interaction.frameworks.langchain_errors import ToolRaised, Unhandled
+from purra_interaction.frameworks.langchain_results import Output, for_model, to_store
 from purra_interaction.runtime.tools.builtin import ask_user
 
 with needing("langchain", "The gate for LangChain and LangGraph"):
     from langchain.agents.middleware import AgentMiddleware
-    from langchain_core.messages import AIMessage, ToolMessage
+    from langchain_core.messages import AIMessage
     from langchain_core.runnables import RunnableConfig
-    from langchain_core.tools import BaseTool, StructuredTool, ToolException
+    from langchain_core.tools import BaseTool, StructuredTool
     from langchain_core.utils.function_calling import convert_to_openai_function
-    from langgraph.checkpoint.serde.base import SerializerProtocol
     from langgraph.constants import CONFIG_KEY_CHECKPOINTER
-    from langgraph.errors import GraphBubbleUp, GraphInterrupt
+    from langgraph.errors import GraphInterrupt
     from langgraph.prebuilt.tool_node import ToolCallRequest, ToolNode
     from langgraph.pregel import Pregel
     from langgraph.types import Command, StateSnapshot, interrupt
-    from pydantic import ValidationError
 
 __all__ = ["Gate"]
 
-_Output = ToolMessage | Command[Any]
-_Execute = Callable[[ToolCallRequest], _Output]
-_AsyncExecute = Callable[[ToolCallRequest], Awaitable[_Output]]
+_Execute = Callable[[ToolCallRequest], Output]
+_AsyncExecute = Callable[[ToolCallRequest], Awaitable[Output]]
 _Graph = Pregel[Any, Any, Any, Any]
 
 
@@ -91,7 +88,7 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         _check_started(thread, await graph.aget_state(config))
         return await graph.ainvoke(None, config, **{"durability": "sync", **options})
 
-    def wrap_tool_call(self, request: ToolCallRequest, handler: _Execute) -> _Output:
+    def wrap_tool_call(self, request: ToolCallRequest, handler: _Execute) -> Output:
         if not self._takes(request):
             return handler(request)
         try:
@@ -99,7 +96,7 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         except UserInputRequired as pause:
             _pause([pause])
 
-    async def awrap_tool_call(self, request: ToolCallRequest, handler: _AsyncExecute) -> _Output:
+    async def awrap_tool_call(self, request: ToolCallRequest, handler: _AsyncExecute) -> Output:
         if not self._takes(request):
             return await handler(request)
         try:
@@ -111,7 +108,7 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         self._check_names([tool.name for tool in request.runtime.tools])
         return request.tool is _ASK_USER or request.tool_call["name"] in self._policies
 
-    async def _run(self, request: ToolCallRequest, execute: _Execute | _AsyncExecute) -> _Output:
+    async def _run(self, request: ToolCallRequest, execute: _Execute | _AsyncExecute) -> Output:
         config, made = request.runtime.config, request.tool_call
         settings = config.get("configurable", {})
         thread = _thread(config, settings.get(CONFIG_KEY_CHECKPOINTER))
@@ -121,11 +118,11 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         async def handler(arguments: Json) -> object:
             approved = request.override(
                 tool_call={**made, "id": made["id"] or "", "args": arguments},
-                tool=_Unhandled.of(tool),
+                tool=Unhandled.of(tool),
             )
             try:
-                return _stored(await tasks.call(execute, approved), serde)
-            except _ToolRaised as raised:
+                return to_store(await tasks.call(execute, approved), serde)
+            except ToolRaised as raised:
                 error = raised.error
             except GraphInterrupt:
                 error = InvalidArgument(
@@ -138,7 +135,7 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         spec = ToolSpec(tool.name, tool.description, schema)
         asker = settings.get("requested_by")
         call = FrameworkCall(thread, reply, call_id, spec, made["args"], asker)
-        return _restored(await self._call(call, handler), request, serde)
+        return for_model(await self._call(call, handler), request, serde)
 
 
 class _SyncGate(Blocking):
@@ -190,93 +187,7 @@ def _identify(request: ToolCallRequest) -> tuple[str, str]:
     return reply, digest([call["id"], call["name"], call["args"]] if calls[1:] else [call["id"]])
 
 
-# The tool's result, kept so that a repeat returns the same
-
-
-def _stored(output: _Output, serde: SerializerProtocol) -> str | Json:
-    """Plain text as it is. An artifact, blocks or a `Command` as the checkpointer writes them."""
-    if isinstance(output, ToolMessage):
-        if output.status == "error":
-            raise ToolException(output.text)
-        if isinstance(output.content, str) and output.artifact is None:
-            return output.content
-    try:
-        kind, data = serde.dumps_typed(output)
-    except Exception as error:
-        raise OutcomeUnknown(f"It ran, but its result cannot be stored: {error}") from error
-    text = "\n".join(message.text for message in _tool_messages(output))
-    return {"text": text, "format": kind, "serialized": b64encode(data).decode()}
-
-
-def _restored(result: CallResult, request: ToolCallRequest, serde: SerializerProtocol) -> _Output:
-    call_id = request.tool_call["id"] or ""
-    if request.tool is _ASK_USER or not isinstance(result.value, dict):
-        return ToolMessage(
-            result.content,
-            name=request.tool_call["name"],
-            tool_call_id=call_id,
-            status="success" if result.outcome == "done" else "error",
-        )
-    stored = result.value
-    output: _Output = serde.loads_typed((stored["format"], b64decode(stored["serialized"])))
-    if edit := result.content.rpartition("\n")[0]:  # the JSON is the last line
-        for message in _tool_messages(output):
-            if message.tool_call_id == call_id:
-                said = message.content
-                note = {"type": "text", "text": edit}
-                message.content = f"{edit}\n{said}" if isinstance(said, str) else [note, *said]
-    return output
-
-
-def _tool_messages(value: object) -> Iterator[ToolMessage]:
-    if isinstance(value, ToolMessage):
-        yield value
-    elif isinstance(value, Command):
-        yield from _tool_messages(value.update)
-    elif isinstance(value, dict | list | tuple):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _tool_messages(item)
-
-
-# Getting errors past the framework's handling
-
-
-class _ToolRaised(GraphBubbleUp):
-    """Carries a tool's error. `ToolNode` and retry middleware let this kind of exception pass."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
-
-
-@contextmanager
-def _carrying_errors() -> Iterator[None]:
-    try:
-        yield
-    except (GraphBubbleUp, ValidationError):  # ToolNode keeps injected values out of the latter
-        raise
-    except Exception as error:
-        raise _ToolRaised(error) from None
-
-
-class _Unhandled(BaseTool):
-    """A tool whose errors reach our runner, which knows when the effect may have happened."""
-
-    tool: BaseTool
-
-    @classmethod
-    def of(cls, tool: BaseTool) -> "_Unhandled":
-        return cls(tool=tool, **{name: getattr(tool, name) for name in BaseTool.model_fields})
-
-    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with _carrying_errors():
-            return self.tool.invoke(input, config, **kwargs)
-
-    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
-        with _carrying_errors():
-            return await self.tool.ainvoke(input, config, **kwargs)
-
-    def _run(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise NotImplementedError("Use invoke or ainvoke.")
+# The node for a graph of your own
 
 
 _held: ContextVar[list[Exception]] = ContextVar("purra_held_errors")
@@ -303,7 +214,7 @@ class _GatedNode(ToolNode):
         with self._raising_afterwards():
             return await super().ainvoke(input, config, **kwargs)
 
-    def _wrap(self, gate: Gate, request: ToolCallRequest, execute: _Execute) -> _Output:
+    def _wrap(self, gate: Gate, request: ToolCallRequest, execute: _Execute) -> Output:
         if not gate._takes(request):
             return execute(request)
         try:
@@ -311,7 +222,7 @@ class _GatedNode(ToolNode):
         except Exception as error:
             return self._hold(error)
 
-    async def _awrap(self, gate: Gate, request: ToolCallRequest, execute: _AsyncExecute) -> _Output:
+    async def _awrap(self, gate: Gate, request: ToolCallRequest, execute: _AsyncExecute) -> Output:
         if not gate._takes(request):
             return await execute(request)
         try:
@@ -319,7 +230,7 @@ class _GatedNode(ToolNode):
         except Exception as error:
             return self._hold(error)
 
-    def _hold(self, error: Exception) -> _Output:
+    def _hold(self, error: Exception) -> Output:
         _held.get().append(error)
         return Command()  # never applied, as the node raises
 

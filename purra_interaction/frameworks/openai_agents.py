@@ -182,6 +182,8 @@ class _StandIn:
 def _gated(tool: FunctionTool) -> FunctionTool:
     if isinstance(tool.on_invoke_tool, _StandIn):
         return tool
+    if tool._agent_instance:  # its pause would be stored as its result
+        raise InvalidArgument(f"{tool.name} is an agent, and may pause. Gate its tools instead.")
     real, gated = copy(tool), copy(tool)
     # The store must see the real tool's errors, to tell a failure from an unknown outcome.
     real.timeout_behavior = "raise_exception"

@@ -10,7 +10,7 @@ from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.runs import CallResult
-from purra_interaction.errors import InvalidArgument, UserInputRequired
+from purra_interaction.errors import InvalidArgument, LimitExceeded, UserInputRequired
 from purra_interaction.extras import needing
 from purra_interaction.frameworks.gate import BaseGate, FrameworkCall
 from purra_interaction.runtime.tools import schemas
@@ -102,6 +102,11 @@ class _GatedToolset(WrapperToolset[Any]):
         tools = dict(await super().get_tools(ctx))
         self.gate._check_names({*tools, *_declared_names(ctx)})
         for name, tool in tools.items():
+            if self.gate._covers(name) and tool.tool_def.kind == "external":
+                raise InvalidArgument(
+                    f"{name} is an external tool, so its calls never reach the gate. "
+                    "Leave it out of the gate, and use store.call where it runs."
+                )
             if self.gate._covers(name) and tool.tool_def.kind == "unapproved":
                 # With `requires_approval`, the run would pause before any request was opened.
                 tools[name] = replace(tool, tool_def=replace(tool.tool_def, kind="function"))
@@ -198,7 +203,10 @@ def _to_store(value: object) -> object:
         more = [value.content] if isinstance(value.content, str) else value.content
         return _to_store([value.return_value, *more] if more else value.return_value)
     if isinstance(value, m.BinaryContent):
-        return Attachment(value.data, value.media_type)
+        try:
+            return Attachment(value.data, value.media_type)
+        except (InvalidArgument, LimitExceeded):  # an error would say that the tool had failed
+            return f"[The tool returned a {value.media_type} file, which could not be stored.]"
     return [_to_store(part) for part in value] if isinstance(value, list) else value
 
 

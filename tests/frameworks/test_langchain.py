@@ -15,6 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
+from pydantic import TypeAdapter
 
 from purra_interaction import (
     Approval,
@@ -143,6 +144,26 @@ def test_bad_arguments_and_other_errors_are_results(app):
     refused, failed = results(app.settle("approve"))
     assert "euros" in refused.text and "cannot use interrupt()" in failed.text
     assert refused.status == failed.status == "error"
+
+
+def test_a_validation_error_after_the_effect_is_not_blamed_on_the_arguments(app):
+    app.after_paying = lambda: TypeAdapter(int).validate_python("private")
+    [failed] = results(app.build([A7], needs={"refund": False}).send())
+    assert "valid integer" in failed.text
+    assert "try again" not in failed.text and "private" not in failed.text
+
+
+def test_a_stream_pauses_and_goes_on(store):
+    app = App(store, "agent", is_async=False).build([A7])
+
+    def streamed(value):
+        return [
+            each.text for each, _ in app.graph.stream(value, app.config, stream_mode="messages")
+        ]
+
+    assert streamed({"messages": [("user", "Refund")]}) == [""]
+    store.sync.approve(app.waiting()[0].id)
+    assert (streamed(None), app.paid) == (["paid", "Done"], [("A7", 250)])
 
 
 def test_a_command_and_an_artifact_survive_with_an_edit(app):

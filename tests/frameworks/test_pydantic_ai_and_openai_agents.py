@@ -170,6 +170,17 @@ async def test_a_call_whose_outcome_is_unknown_waits_for_a_person(app, fault):
     assert "receipt 7" in await app.resume() and len(app.paid) == 1
 
 
+@pytest.mark.parametrize("started", [False, True])
+async def test_the_model_is_told_whether_a_cancelled_call_had_started(app, started):
+    async def fail():
+        raise TimeoutError
+
+    app.build({"refund": not started}).after_paying = fail
+    await app.start()
+    await app.store.cancel((await app.waiting())[0].id)
+    assert ("may have had its effect" if started else "did not run") in await app.resume()
+
+
 async def test_another_error_reaches_the_model(app):
     async def fail():
         raise ValueError("card closed")
@@ -265,7 +276,40 @@ async def test_a_tool_that_is_hidden_for_a_step_is_not_taken_for_a_wrong_name(st
     assert await app.start() == "paid A7"
 
 
+async def test_a_file_that_cannot_be_stored_does_not_make_the_call_a_failure(store):
+    def refund(order: str, euros: int):
+        return ["paid", pydantic_ai.BinaryContent(b"A7,250", media_type="text/csv")]
+
+    app = Pydantic(store)
+    app.make(refund, {"refund": False}, {})
+    said = await app.start()
+    assert "paid" in said and "text/csv" in said
+
+
+async def test_a_tool_that_runs_outside_the_agent_cannot_be_gated(store):
+    app = Pydantic(store).build()
+    external = pydantic_ai.ExternalToolset([pydantic_ai.ToolDefinition(name="refund")])
+    app.agent = pydantic_ai.Agent(
+        app.agent.model,
+        toolsets=[external],
+        capabilities=[app.gate],
+        output_type=app.agent.output_type,
+    )
+    with pytest.raises(InvalidArgument, match="refund is an external tool"):
+        await app.start()
+
+
 # openai-agents
+
+
+async def test_an_agent_cannot_be_gated_as_a_tool(store):
+    app = OpenAI(store).build({"refund": True, "billing": False})
+    model = ScriptedModel(
+        lambda results: "Done" if results else Call("t", "billing", {"input": ""})
+    )
+    app.agent = agents.Agent("triage", model=model, tools=[app.agent.as_tool("billing", "Refunds")])
+    with pytest.raises(InvalidArgument, match="billing is an agent"):
+        await app.start()
 
 
 async def test_the_sdks_own_approval_does_not_count(store):
