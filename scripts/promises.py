@@ -61,6 +61,8 @@ def _callable(path: str, thing: Any) -> Iterator[str]:
             yield f"{path} takes {name} as argument {place}"
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             yield f"{path} takes {name}="
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
         if parameter.default is parameter.empty:
             yield f"{path}{_NEEDS}{name}"
         elif isinstance(parameter.default, str | int | float | None):
