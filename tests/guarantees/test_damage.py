@@ -167,6 +167,16 @@ async def test_no_spoiled_column_stops_another_run(built, fresh_db, table, subte
 
 
 @pytest.mark.on("postgres")
+async def test_nor_does_a_revision_that_cannot_rise(db):
+    victims, sound = await build(db)
+    url, _, schema = db.partition("?schema=")
+    change = "UPDATE purra_requests SET revision = 2147483647 WHERE "
+    with psycopg.connect(url, autocommit=True, options=f"-c search_path={schema}") as connection:
+        assert admitted(connection, [change + row for row in victims["purra_requests"]])
+    await check_the_rest_goes_on(db, sound)
+
+
+@pytest.mark.on("postgres")
 @pytest.mark.parametrize("seed", range(4))
 async def test_nor_do_several_spoiled_columns_on_postgres(db, seed):
     victims, sound = await build(db)

@@ -25,6 +25,8 @@ _STEP_TYPES: dict[type[e.Entry], NotificationType] = {
     e.Reminded: "request.reminder",
 }
 
+_LARGEST = 2**31 - 1
+
 _c = requests.c
 _INSERT = Query[None](insert(requests))
 _PROGRESS = Query[None](update(requests, "id", "progress", "revision", "changed_at", "due_at"))
@@ -119,7 +121,10 @@ def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None
 def _move(state: RequestState, *columns: str, by: str = "id") -> Query[None]:
     sources = [_c.state == old for old, targets in REQUEST.items() if state in targets]
     statement = update(requests, by, "changed_at", *columns).where(sa.or_(*sources))
-    return Query(statement.values(state=state, revision=_c.revision + 1, due_at=sa.null()))
+    # A damaged revision may be the largest integer. On PostgreSQL, adding to it would fail the
+    # commit at every try, and so hold up a worker for good.
+    revision = sa.case((_c.revision < _LARGEST, _c.revision + 1), else_=_c.revision)
+    return Query(statement.values(state=state, revision=revision, due_at=sa.null()))
 
 
 def cancel_pending(tx: Tx, root_id: str) -> None:
