@@ -30,6 +30,9 @@ MODULES = [
 HANDED_OUT = {"ClarificationSnapshot", "ClarificationStore", "Model", "Run", "RunResult", "Tool"}
 # These are for the runner.
 INTERNAL = {"Tool.spec", "Telemetry.mark", "Telemetry.execution"}
+# These are for the frameworks that call a gate.
+INTERNAL |= {"Gate.wrap_tool_call", "Gate.awrap_tool_call"}
+INTERNAL |= {"Gate.get_ordering", "Gate.get_toolset", "Gate.get_wrapper_toolset"}
 
 
 def exports(module: str) -> dict[str, Any]:

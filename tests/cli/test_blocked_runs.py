@@ -18,5 +18,5 @@ def test_a_blocked_run_is_listed_and_shown_with_its_reason_and_fix(purra, store)
     assert "blocked" in purra("runs").out
     for command in ("show", "log"):
         shown = purra(command, run.id)
-        for words in ("blocked", "clerk@2", "purra check", "purra move"):
+        for words in ("blocked", "clerk@2", " check APP", " move APP"):
             assert words in shown.out + shown.err

@@ -77,7 +77,7 @@ def test_every_command_works_and_none_shows_the_password(
     # The other example's killed process would keep its run for the length of a lease.
     monkeypatch.setattr(tour, "EXAMPLES", [tour.ask_and_resume])
     walk("demo")
-    assert walked | {"inbox"} == set(COMMANDS)
+    assert walked | {"inbox", "mcp"} == set(COMMANDS)  # these two talk to their input
 
 
 def test_a_run_that_paused_on_sqlite_is_copied_and_goes_on(bare, purra, db, cluster):

@@ -19,8 +19,8 @@ ADDITIVE = [
     "ALTER TABLE purra_runs ADD COLUMN priority INTEGER NOT NULL DEFAULT 0",
     "ALTER TABLE purra_requests ADD COLUMN note TEXT",
     "ALTER TABLE purra_receipts ADD COLUMN note TEXT",
-    "CREATE TABLE purra_labels (label TEXT PRIMARY KEY)",
-    "INSERT INTO purra_labels VALUES ('kept')",
+    "CREATE TABLE purra_later (label TEXT PRIMARY KEY)",
+    "INSERT INTO purra_later VALUES ('kept')",
     f"UPDATE {migrate.VERSION_TABLE} SET version_num = '0003'",
 ]
 newer = partial(pytest.raises, NewerData, match="'0003', which is newer.*Upgrade")
@@ -53,7 +53,7 @@ def test_open_and_new_stores_work_on_after_an_additive_migration(waiting, store,
     finish(store, pause(reopen(create=False)).request_id)
 
     assert sql(f"SELECT * FROM {migrate.VERSION_TABLE}") == [("0003", "0002")]
-    assert sql("SELECT * FROM purra_labels") == [("kept",)]
+    assert sql("SELECT * FROM purra_later") == [("kept",)]
 
 
 @pytest.mark.parametrize("oldest", ["'0003'", "NULL"])
@@ -111,7 +111,7 @@ def test_a_backup_is_whole_or_refused(waiting, reopen, db_kind, tmp_path):
         restored = open_store(target, create=False)
         with restored.sync:
             finish(restored, waiting)
-        assert sqlite.sql(target, "SELECT * FROM purra_labels") == [("kept",)]
+        assert sqlite.sql(target, "SELECT * FROM purra_later") == [("kept",)]
 
 
 def test_upgrade_reports_the_stored_schema(waiting, db):

@@ -36,7 +36,7 @@ class Person:
 
     name: str
     scopes: Collection[str] | AllScopes = ()
-    roles: Collection[str] = ()
+    roles: Collection[str] = frozenset()
     read_only: bool = False
 
     def __post_init__(self) -> None:
