@@ -2,12 +2,16 @@
 
 import getpass
 import os
-from typing import Annotated
+from datetime import datetime
+from typing import Annotated, TypedDict
 
 import typer
 
 from purra_interaction.cli.input.files import typed_text
 from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.requests import Risk
+from purra_interaction.domain.types.states import RequestKind
+from purra_interaction.presentation import parsing
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="A request's id, or its start.")]
 AnyId = Annotated[str, typer.Argument(metavar="ID", help="A request's or run's id, or its start.")]
@@ -31,6 +35,47 @@ Roles = Annotated[
     list[str] | None,
     typer.Option("--role", metavar="ROLE", help="A role that you hold. May be repeated."),
 ]
+
+Labels = Annotated[
+    list[str] | None,
+    typer.Option("--label", metavar="NAME=VALUE", help="Only with this label. May be repeated."),
+]
+Search = Annotated[
+    str | None, typer.Option(metavar="WORDS", help="Only with all these words, in any case.")
+]
+Since = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="Only from then on: 2030-12-25, 2030-12-25T18:00Z or 7d."),
+]
+Until = Annotated[
+    str | None, typer.Option(metavar="TIME", help="Only before then. Written as for --since.")
+]
+OfKind = Annotated[RequestKind | None, typer.Option(help="Only this kind.")]
+OfRisk = Annotated[Risk | None, typer.Option(help="Only calls of this risk.")]
+
+
+class Matching(TypedDict):
+    """The keyword arguments that every list of the store takes."""
+
+    labels: dict[str, str] | None
+    search: str | None
+    since: datetime | None
+    until: datetime | None
+
+
+def matching(
+    labels: list[str] | None, search: str | None, since: str | None, until: str | None
+) -> Matching:
+    return {
+        "labels": labels_of(labels),
+        "search": search and typed_text("--search", search),
+        "since": parsing.moment("--since", since),
+        "until": parsing.moment("--until", until),
+    }
+
+
+def labels_of(pairs: list[str] | None) -> dict[str, str] | None:
+    return parsing.labels("--label", (typed_text("--label", pair) for pair in pairs or ())) or None
 
 
 def acting(by: str | None, roles: list[str] | None) -> Person:

@@ -1,8 +1,9 @@
-"""Durations, deadlines and amounts for budgets, as people type them."""
+"""Durations, times, labels and amounts for budgets, as people type them."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 
 from purra_interaction.domain.questions.numbers import read_integer, read_number
 from purra_interaction.domain.questions.text import Unreadable, quoted
@@ -38,6 +39,38 @@ def deadline(option: str, text: str) -> datetime | float:
         if (moment := datetime.fromisoformat(text.strip())).tzinfo:
             return moment
     return seconds(option, text, ", or a time with its zone, such as 2030-12-25T18:00Z")
+
+
+def moment(option: str, text: str | None) -> datetime | None:
+    """A date, a date and time, or an age, which counts back from now. With no zone, it is UTC."""
+    if text is None:
+        return None
+    with suppress(ValueError):
+        given = datetime.fromisoformat(text.strip())
+        return given if given.tzinfo else given.replace(tzinfo=UTC)
+    if re.fullmatch(f"(?:{_PART})+", text.strip().lower()):
+        with suppress(OverflowError):
+            return datetime.now(UTC) - timedelta(seconds=age(option, text))
+    raise InvalidArgument(
+        f"{option} cannot be {quoted(text)}. Give a date such as 2030-12-25, "
+        "a time such as 2030-12-25T18:00Z, or an age such as 7d."
+    )
+
+
+def labels(option: str, pairs: Iterable[str]) -> dict[str, str]:
+    """From `NAME=VALUE` pairs, in the order given. A value may hold `=`."""
+    found: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise InvalidArgument(
+                f"{option} cannot be {quoted(pair)}. Give NAME=VALUE, such as order=A7."
+            )
+        if found.setdefault(name, value) != value:
+            raise InvalidArgument(
+                f"{option} gives {quoted(name)} two values, and a label has one. Drop the other."
+            )
+    return found
 
 
 def amount(budget: str, source: str, text: str) -> float:

@@ -4,12 +4,21 @@ The fields are the library's arguments, and the library validates them. An unkno
 since a mistyped filter would otherwise be ignored and the list would hold too much.
 """
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from purra_interaction.admin.access import Match
 from purra_interaction.domain.types.requests import Outcome, Remember
 from purra_interaction.domain.types.states import RequestKind, RunStatus
+from purra_interaction.presentation import parsing
+
+Labels = Annotated[list[str], Field(description="`NAME=VALUE`. Repeat it to ask for several.")]
+Since = Annotated[
+    str | None,
+    Field(description="From then on: `2030-12-25`, `2030-12-25T18:00Z`, or an age, `7d`."),
+]
+Until = Annotated[str | None, Field(description="Before then. Written as `since` is.")]
 
 
 class Listing(BaseModel):
@@ -21,6 +30,17 @@ class Listing(BaseModel):
 class Paging(Listing):
     limit: int = Field(100, ge=1, le=1000)
     after: str | None = Field(None, description="The last id of the page before.")
+
+
+class Matching(Paging):
+    label: Labels = []
+    search: str | None = Field(None, description="Words that must all occur, in any case.")
+    since: Since = None
+    until: Until = None
+
+    def match(self) -> Match:
+        times = parsing.moment("`since`", self.since), parsing.moment("`until`", self.until)
+        return Match.of(parsing.labels("`label`", self.label), self.search, *times)
 
 
 class Requests(Paging):
