@@ -49,6 +49,7 @@ from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
 from purra_interaction.domain.types.requests import Call, Decision, Grant, Request, SpentBudget
 from purra_interaction.domain.types.runs import CallResult, PlanStep, Preset, RunInfo, RunResult
+from purra_interaction.domain.types.stats import Stats
 from purra_interaction.errors import (
     AgentMismatch,
     BudgetExceeded,
@@ -152,6 +153,7 @@ __all__ = [
     "RunStopped",
     "SpentBudget",
     "SqliteClarification",
+    "Stats",
     "StatusChanged",
     "StorageError",
     "SubmitUncertain",

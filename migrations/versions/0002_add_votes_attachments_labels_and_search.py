@@ -75,6 +75,15 @@ def upgrade() -> None:
         sqlite_where=live,
         postgresql_where=live,
     )
+    # For counting the requests that wait, without reading their rows.
+    waiting = sa.text("state = 'waiting'")
+    op.create_index(
+        "purra_requests_waiting",
+        "purra_requests",
+        ["kind", "scope", "created_at", "expires_at"],
+        sqlite_where=waiting,
+        postgresql_where=waiting,
+    )
     _add_labels()
     _add_search()
 

@@ -34,6 +34,7 @@ from purra_interaction.domain.types.states import (
     RequestState,
     RunStatus,
 )
+from purra_interaction.domain.types.stats import Stats
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
 from purra_interaction.runtime import direct_call
@@ -53,6 +54,7 @@ from purra_interaction.storage.records import (
     request_lists,
     rows,
     runs,
+    stats,
 )
 from purra_interaction.storage.records.matching import Match
 from purra_interaction.storage.records.request_lists import RequestFilter
@@ -414,6 +416,11 @@ class ClarificationStore:
         )
         return await self._read(lambda tx: runs.page(tx, self._scope, only, limit, after))
 
+    async def stats(self) -> Stats:
+        """Counts of this scope's requests and runs, and how long the oldest have waited."""
+        scopes = None if self._scope is None else [self._scope]
+        return await self._read(lambda tx: stats.read(tx, scopes))
+
     # Grants
 
     async def grants(self) -> list[Grant]:
@@ -495,6 +502,7 @@ class SyncStore(Blocking):
     resume = blocking(ClarificationStore.resume)
     get_run = blocking(ClarificationStore.get_run)
     list_runs = blocking(ClarificationStore.list_runs)
+    stats = blocking(ClarificationStore.stats)
     grants = blocking(ClarificationStore.grants)
     revoke = blocking(ClarificationStore.revoke)
     list_deliveries = blocking(ClarificationStore.list_deliveries)

@@ -178,6 +178,11 @@ requests = sa.Table(
     sa.Index("purra_requests_by_state", "state", "num"),
     sa.Index("purra_requests_by_scope", "scope", "state", "num"),
     _partial("purra_requests_by_due", "due_at", where="due_at IS NOT NULL"),
+    _partial(
+        "purra_requests_waiting",
+        *("kind", "scope", "created_at", "expires_at"),
+        where="state = 'waiting'",
+    ),
 )
 
 # An index of the labels in the summaries of root runs and in the bodies of requests.

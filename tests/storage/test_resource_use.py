@@ -168,6 +168,34 @@ async def test_no_everyday_statement_scans_or_sorts_a_table(db, statements, reop
 
 @pytest.mark.on("sqlite")
 @pytest.mark.parametrize("scope", ["default", ALL_SCOPES])
+async def test_stats_reads_no_row_of_a_waiting_run_or_request(db, statements, reopen, scope):
+    await make_agent(reopen(), Script()).submit("Go")
+    store = reopen(scope=scope)
+    await store.list_runs()
+    statements.clear()
+    await store.stats()
+    with closing(sqlite3.connect(db)) as connection:
+        steps = {
+            step
+            for sql in statements
+            if re.match("SELECT .*purra_(runs|requests)", sql, re.DOTALL)
+            for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")
+        }
+    assert not [step for step in steps if re.match("SCAN purra_r|.*TEMP B-TREE", step)]
+    used = set(re.findall(r"INDEX (purra_r\w+ \(.*\))", "\n".join(steps)))
+    few_rows = re.compile(r"\w+_(due|runnable|blocked|id) ")
+    assert {index for index in used if not few_rows.match(index)} == (
+        {"purra_requests_waiting (kind=?)", "purra_runs_by_status (status=?)"}
+        if scope is ALL_SCOPES
+        else {
+            "purra_requests_waiting (kind=? AND scope=?)",
+            "purra_runs_by_scope (scope=? AND status=?)",
+        }
+    )
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("scope", ["default", ALL_SCOPES])
 async def test_no_everyday_query_walks_the_waiting_runs(db, statements, reopen, scope):
     """A plan that uses an index may still walk all of it, so count SQLite's instructions."""
     store, operator = reopen(), reopen(scope=scope)
