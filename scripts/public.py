@@ -23,6 +23,7 @@ MODULES = [
     "purra_interaction.frameworks.pydantic_ai",
     "purra_interaction.integrations.mcp",
     "purra_interaction.integrations.otel",
+    "purra_interaction.integrations.prometheus",
     "purra_interaction.integrations.slack",
     "purra_interaction.integrations.webhooks",
 ]

@@ -37,6 +37,7 @@ COMMANDS = {
     "move": "deploys.move",
     "runs": "runs.list_runs",
     "log": "runs.log",
+    "stats": "stats.stats",
     "db upgrade": "db.upgrade",
     "db check": "db.check",
     "db backup": "db.backup",

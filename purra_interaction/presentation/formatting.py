@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from purra_interaction.base.jsontext import Json, dumps, paired
 from purra_interaction.domain.questions.question import Question
@@ -36,8 +36,13 @@ def clipped(text: str, most: int | None) -> str:
 
 
 def age(moment: datetime) -> str:
-    """The time from now, in the largest unit that gives at least 2: "90m", but "3h"."""
-    seconds = abs((datetime.now(UTC) - moment).total_seconds())
+    """The time from now."""
+    return duration_text(abs(datetime.now(UTC) - moment))
+
+
+def duration_text(duration: timedelta) -> str:
+    """In the largest unit that gives at least 2: "90m", but "3h"."""
+    seconds = duration.total_seconds()
     unit, size = next((pair for pair in _UNITS if seconds >= 2 * pair[1]), ("s", 1))
     return f"{int(seconds / size)}{unit}"
 

@@ -8,7 +8,7 @@ from starlette.staticfiles import StaticFiles
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.web import problems
+from purra_interaction.web import monitoring, problems
 from purra_interaction.web.guard import Authenticate, Guard, host_name
 from purra_interaction.web.json_api import routes as api
 from purra_interaction.web.pages import routes as pages
@@ -39,6 +39,17 @@ def create_app(
         raise InvalidArgument("`authenticate` must be a function from a request to a Person.")
     if isinstance(allowed_hosts, str):
         raise InvalidArgument(f"`allowed_hosts` must be a list, such as [{allowed_hosts!r}].")
+    app = monitoring_app(store, authenticate, allowed_hosts)
+    app.include_router(api.router)
+    app.include_router(pages.router, include_in_schema=False)
+    app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
+    return app
+
+
+def monitoring_app(
+    store: ClarificationStore, authenticate: Authenticate, allowed_hosts: Collection[str]
+) -> FastAPI:
+    """A guarded app with only the health check, the stats and the metrics."""
     app = FastAPI(
         title="purra-interaction",
         version=version("purra-interaction"),
@@ -51,10 +62,8 @@ def create_app(
     )
     app.state.closing = False  # set by a server that wants its event streams to end
     app.state.signs_in = None  # the ways in that /sign-in offers, if there is such a page
-    app.include_router(api.router)
     app.include_router(api.health)
-    app.include_router(pages.router, include_in_schema=False)
-    app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
+    app.include_router(monitoring.router)
     app.add_middleware(Guard, store, authenticate, list(map(host_name, allowed_hosts)))
     api.correct_schema(app)
     return app

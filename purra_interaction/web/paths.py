@@ -25,7 +25,12 @@ def path_and_query(request: Request) -> str:
 
 
 def is_api(request: Request) -> bool:
-    return route_path(request).split("/")[1:2] in (["api"], ["openapi.json"], ["healthz"])
+    return route_path(request).split("/")[1:2] in (
+        ["api"],
+        ["openapi.json"],
+        ["healthz"],
+        ["metrics"],
+    )
 
 
 def redirect(request: Request, path: str) -> RedirectResponse:

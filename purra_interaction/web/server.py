@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.sockets import listen
-from purra_interaction.web.app import LOOPBACK, create_app
+from purra_interaction.web.app import LOOPBACK, create_app, monitoring_app
 from purra_interaction.web.sign_in import routes
 from purra_interaction.web.sign_in.settings import Shared, SignIn
 
@@ -39,6 +39,12 @@ def token_app(
     return server_app(store, SignIn(Shared(token, name)), hosts)
 
 
+def metrics_app(store: ClarificationStore, sign_in: SignIn) -> FastAPI:
+    """What a worker serves. Only a token opens it, which a browser never sends unasked, so it can
+    answer to any host name: Prometheus usually comes by IP address."""
+    return monitoring_app(store, routes.Authenticator(store, sign_in).authenticate, ["*"])
+
+
 class SignedRoutes:
     """Middleware for ASGI apps that check a signature themselves, and so come before the guard."""
 
@@ -50,9 +56,9 @@ class SignedRoutes:
 
 
 @contextmanager
-def serving(app: FastAPI, host: str, port: int) -> Iterator[int]:
+def serving(app: FastAPI, host: str, port: int, prefix: str = "--") -> Iterator[int]:
     """Serve until the block ends, and yield the port. Signals are left to the caller's thread."""
-    listener = listen(host, port)
+    listener = listen(host, port, prefix)
     # No access log, which would hold the token of a sign-in link.
     config = uvicorn.Config(
         app, log_config=None, access_log=False, timeout_graceful_shutdown=_GRACE

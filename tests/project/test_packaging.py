@@ -126,6 +126,7 @@ print(*{name.partition(".")[0] for name in sys.modules})
 """
     loaded = set(run(sys.executable, "-c", code, cwd=tmp_path).split())
     extras = {"anthropic", "fastapi", "genai_prices", "httpx2", "jinja2", "mcp", "openai"}
+    extras |= {"prometheus_client"}
     extras |= {"opentelemetry", "psycopg", "pydantic_ai", "standardwebhooks", "uvicorn"}
     assert "sqlalchemy" in loaded and not loaded & extras
 

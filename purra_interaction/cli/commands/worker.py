@@ -9,6 +9,12 @@ from purra_interaction.api.worker import Worker
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import Concurrency, Grace
 from purra_interaction.cli.process.load_agent import load_agent
+from purra_interaction.cli.process.metrics_server import (
+    MetricsHost,
+    MetricsPort,
+    metrics_sign_in,
+    serving_metrics,
+)
 from purra_interaction.cli.process.receivers import (
     InboxUrl,
     NotifyTypes,
@@ -16,6 +22,7 @@ from purra_interaction.cli.process.receivers import (
     WebhookUrl,
     receivers_of,
 )
+from purra_interaction.cli.process.sign_in import People
 from purra_interaction.cli.process.worker import (
     CONCURRENCY,
     GRACE,
@@ -46,21 +53,27 @@ def worker(
     slack: SlackUrl = None,
     inbox_url: InboxUrl = None,
     notify: NotifyTypes = None,
+    metrics_port: MetricsPort = None,
+    metrics_host: MetricsHost = None,
+    people: People = None,
 ) -> None:
     """Execute the agents' runs as they become ready.
 
     It serves every scope unless --scope is given. SIGTERM or Ctrl-C lets running calls finish,
     and a second one hands the runs back at once. With no APP, it only sends notifications.
+    Whoever reads its metrics needs PURRA_TOKEN, or a token of someone in --people.
     """
     allowed = grace_of(grace)
     agents = [load_agent(app) for app in apps or ()]
     receivers = receivers_of(webhook, slack, inbox_url, notify)
     if not (agents or receivers):
         raise InvalidArgument("Name an APP to execute, or give --webhook or --slack to notify.")
+    sign_in = metrics_sign_in(metrics_port, metrics_host, people and cli.cwd / people)
     store = open_for(cli, agents)
     process = WorkerProcess(
         Worker(agents, store, concurrency, notify=receivers), until_idle, allowed
     )
     anyio.run(store.__aenter__)  # fail on a bad database before logging starts
-    ending = process.work(store)
+    with serving_metrics(store, sign_in, metrics_port, metrics_host):
+        ending = process.work(store)
     cli.show({"ended": ending}, lambda: [_ENDINGS[ending]])

@@ -1,0 +1,42 @@
+"""The routes that a monitor reads. Each gives the totals of the person's scopes."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+
+from purra_interaction.admin.stats import stats_for
+from purra_interaction.domain.types.stats import Stats
+from purra_interaction.domain.types.views import to_json
+from purra_interaction.errors import InvalidArgument
+from purra_interaction.web.guard import TheView
+from purra_interaction.web.problems import MEDIA_TYPE, Problem
+
+Scope = Annotated[str | None, Query(description="Count only this scope.")]
+
+_PROBLEM = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
+
+router = APIRouter(
+    # The bearer scheme is only for the OpenAPI document. `Guard` does the authentication.
+    dependencies=[Depends(HTTPBearer(auto_error=False))],
+    responses=dict.fromkeys((401, 403, 422, 503), _PROBLEM),
+)
+
+
+@router.get("/api/stats", response_model=Stats)
+async def get_stats(view: TheView, scope: Scope = None) -> Response:
+    """Counts of requests and runs, and how long the oldest have waited."""
+    return JSONResponse(to_json(await stats_for(view.narrowed(scope))))
+
+
+@router.get("/metrics", response_class=PlainTextResponse, responses={501: _PROBLEM})
+async def get_metrics(view: TheView, scope: Scope = None) -> Response:
+    """The same figures for Prometheus. The server needs the `metrics` extra."""
+    try:
+        from purra_interaction.integrations import prometheus
+    except InvalidArgument as missing_extra:
+        raise HTTPException(501, str(missing_extra)) from None
+    stats = await stats_for(view.narrowed(scope))
+    return Response(prometheus.exposition(stats), media_type=prometheus.MEDIA_TYPE)
