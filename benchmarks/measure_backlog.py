@@ -11,22 +11,26 @@ from pathlib import Path
 from statistics import median
 from typing import TypeVar
 
-from backlog import fill
+from backlog import SHARED_LABEL, fill, own_label
 from common import PAGE, check
 from peer_purra import ANSWER, OUTPUT, cycle, make_agent, pause
 from plan import Plan
 from report import Row, measured, ms
 from worker_process import WorkerProcess
 
-from purra_interaction import SqliteClarification
+from purra_interaction import ALL_SCOPES, SqliteClarification
 from purra_interaction.storage.operations import claims, leases
 
 T = TypeVar("T")
 
+AUDIT_PAGE = 100
+
 
 class Sampler:
-    def __init__(self, db: Path, requests: list[str]) -> None:
-        self.store = SqliteClarification(db)
+    def __init__(self, db: Path, waiting: int, requests: list[str]) -> None:
+        self.everything = SqliteClarification(db, ALL_SCOPES)
+        self.store = self.everything.scoped("default")
+        self.waiting, self.random = waiting, random.Random(0)
         self.agent = make_agent(self.store)
         self.requests = requests
         self.times: dict[str, list[float]] = defaultdict(list)
@@ -49,6 +53,31 @@ class Sampler:
         await self.timed("A whole cycle", cycle(self.agent))
         await pause(self.agent)  # in place of the one that has finished
 
+    async def look_up(self) -> None:
+        store, label = self.store, own_label(self.random.randint(1, self.waiting))
+        for name, find in (("requests", store.list_requests), ("runs", store.list_runs)):
+            [one] = await self.timed(f"Finding one of the {name} by label", find(labels=label))
+            check(one.labels == label | SHARED_LABEL, "a copy has the wrong labels")
+            both = find(labels=SHARED_LABEL | label)
+            found = await self.timed(f"Finding one of the {name} by two labels", both)
+            check(found == [one], "two labels found something else")
+            shared = find(labels=SHARED_LABEL, limit=PAGE)
+            page = await self.timed(f"A page of {name} by a label that all share", shared)
+            check(len(page) == PAGE, "the page is short")
+        records = await self.timed("A page of `audit`", store.audit(limit=AUDIT_PAGE))
+        check(len(records) >= min(AUDIT_PAGE, self.waiting // 2), "the audit lacks votes")
+
+    async def scan(self) -> None:
+        """What must go through the whole backlog, and a search that can stop early."""
+        for name, store in (("one scope", self.store), ("every scope", self.everything)):
+            stats = await self.timed(f"`stats` of {name}", store.stats())
+            check(stats.runs["waiting"] == self.waiting, "the count is wrong")
+        searching = self.store.list_requests(search="refund 250", limit=PAGE)
+        check(len(await self.timed("A search that fills a page", searching)) == PAGE, "too few")
+        for name, find in (("requests", self.store.list_requests), ("runs", self.store.list_runs)):
+            found = await self.timed(f"A search of {name} that finds none", find(search="absent"))
+            check(not found, "the search found something")
+
     async def claim(self) -> None:
         """A worker's claim, which has no public call of its own."""
         backend = self.store._backend
@@ -66,17 +95,27 @@ async def operations(plan: Plan, databases: dict[int, Path]) -> list[Row]:
     async with AsyncExitStack() as stack:
         for waiting, db in databases.items():
             chosen = random.Random(0).sample(await fill(db, waiting), plan.sizes.samples)
-            samplers.append(Sampler(db, chosen))
-            await stack.enter_async_context(samplers[-1].store)
+            samplers.append(Sampler(db, waiting, chosen))
+            await stack.enter_async_context(samplers[-1].everything)
         for _ in range(plan.sizes.samples):
             for sampler in samplers:
                 await sampler.sample()
+                await sampler.look_up()
+        compared = set(samplers[0].times)
+        # Afterwards, since these push everything else out of the caches.
+        for _ in range(plan.sizes.scans):
+            for sampler in samplers:
+                await sampler.scan()
     few, many = databases
     rows = []
     for name in samplers[0].times:
         small, large = (median(sampler.times[name]) for sampler in samplers)
-        work = f"{name} with {many:,} waiting runs, against {few:,}"
-        rows.append(measured(work, large / small, "×", f"{ms(large)} against {ms(small)}"))
+        work = f"{name} with {many:,} waiting runs"
+        if name in compared:
+            both = f"{ms(large)} against {ms(small)}"
+            rows.append(measured(f"{work}, against {few:,}", large / small, "×", both))
+        else:
+            rows.append(Row(work, ms(large), f"with {few:,}: {ms(small)}"))
     return rows
 
 

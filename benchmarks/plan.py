@@ -23,6 +23,7 @@ class Sizes:
     few_waiting: int = 1_000
     many_waiting: int = 100_000
     samples: int = 100  # of each operation beside the waiting runs
+    scans: int = 15  # of each operation that goes through them all
     idle_seconds: float = 5
     worker_cycles: int = 2_000  # also measured at ten times this
     answers: int = 200
@@ -38,6 +39,7 @@ QUICK = Sizes(
     few_waiting=100,
     many_waiting=1_000,
     samples=5,
+    scans=2,
     idle_seconds=0.5,
     worker_cycles=10,
     answers=10,
