@@ -135,6 +135,9 @@ async def everyday(store, operator, name):
     await worker.run_until_idle()
     await operator.list_pending(limit=2)
     assert await operator.list_requests(labels=labels) and await operator.list_runs(labels=labels)
+    for find in (operator.list_requests, operator.list_runs):
+        assert len(await find(labels={"shop": "de", "name": name})) == 1  # the common one first
+        assert await find(labels={"shop": "de"}, limit=2)
     [asked] = await operator.list_pending("waiting", "question", after=alone.id)
     found = await anyio.to_thread.run_sync(resolve, operator, asked.id[:12], "request")
     await operator.answer(found, answers={"env": "x"})

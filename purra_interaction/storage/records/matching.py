@@ -1,9 +1,9 @@
 """The filters that lists of runs and of requests share: labels, words and times."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -12,12 +12,27 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import given_instant
 from purra_interaction.domain.search import folded
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.storage.engine.query import param
+from purra_interaction.storage.engine.query import Query, Tx, param
 from purra_interaction.storage.records.labels import Owner
 from purra_interaction.storage.tables import labels
 
+T = TypeVar("T")
+
+_COMMON = 50  # a label is common if more than this many runs, or requests, have it
 _ESCAPE = "!"
 _LITERAL = str.maketrans({special: _ESCAPE + special for special in f"%_{_ESCAPE}"})
+
+_IS_COMMON = {
+    owner: Query[tuple[int]](
+        sa.select(labels.c[owner])
+        .where(labels.c.name == param("name"), labels.c.value == param("value"))
+        .where(labels.c[owner].is_not(None))
+        .order_by(labels.c[owner])
+        .limit(1)
+        .offset(_COMMON)
+    )
+    for owner in ("run", "request")
+}
 
 
 class Shape(NamedTuple):
@@ -57,6 +72,22 @@ class Match:
         times = self.since is not None, self.until is not None
         return Shape(len(self.labels), len(self.words), *times)
 
+    def rare_label_first(self, tx: Tx, owner: Owner) -> "Match":
+        """The same filter. Every row with the first label may be read, so it should be rare."""
+        if len(self.labels) > 1:
+            for name, value in self.labels.items():
+                if not _IS_COMMON[owner].all(tx, name=name, value=value):
+                    return replace(self, labels={name: value, **self.labels})
+        return self
+
+    def per_scan(self, wanted: Collection[T]) -> list[tuple[T, ...]]:
+        """States or scopes, grouped by the scan that reads them.
+
+        Each has its own ordered range of an index. But a label's index has them all in one, which
+        a scan for a state that no row is in would walk to its end.
+        """
+        return [tuple(wanted)] if self.labels and wanted else [(each,) for each in wanted]
+
     def values(self) -> Json:
         values: Json = {"since": self.since, "until": self.until}
         for n, (name, value) in enumerate(self.labels.items()):
@@ -93,3 +124,14 @@ def narrowed(
     if shape.until:
         page = page.where(table.c.created_at < param("until"))
     return page, num
+
+
+def one_of(column: Any, name: str, count: int, type_: Any = sa.Text) -> sa.ColumnElement[bool]:
+    """The column equals one of `count` parameters, whose values `numbered` names."""
+    wanted = [param(f"{name}{n}", type_=type_) for n in range(count)]
+    condition: sa.ColumnElement[bool] = column == wanted[0] if count == 1 else column.in_(wanted)
+    return condition
+
+
+def numbered(**groups: Collection[object]) -> Json:
+    return {f"{name}{n}": value for name, group in groups.items() for n, value in enumerate(group)}

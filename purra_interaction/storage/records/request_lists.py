@@ -14,7 +14,7 @@ from purra_interaction.domain.types.requests import Request, Risk
 from purra_interaction.domain.types.states import PENDING, REQUEST, VERBS, RequestKind, RequestState
 from purra_interaction.storage.engine.query import Query, Tx, param, select, unindexed
 from purra_interaction.storage.records import lists, rows
-from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed
+from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed, numbered, one_of
 from purra_interaction.storage.records.rows import RequestRow, Scope
 from purra_interaction.storage.tables import requests
 
@@ -52,14 +52,21 @@ class RequestFilter:
 
 def page(tx: Tx, scope: Scope, only: RequestFilter, limit: int, after: str | None) -> list[Request]:
     scopes = [scope] if only.among is None else only.among
-    query = _page(None not in scopes, bool(only.kind), bool(only.risk), only.match.shape)
+    match = only.match.rare_label_first(tx, "request")
+    by = None not in scopes, bool(only.kind), bool(only.risk), match.shape
     start = rows.request(tx, scope, after, salvage=True).num if after else 0
-    values = {"kind": only.kind, "risk": only.risk, "now": tx.now, **only.match.values()}
+    values = {"kind": only.kind, "risk": only.risk, "now": tx.now, "limit": limit, **match.values()}
     # One ordered index range for each state, merged here: a single query would have to sort.
     scans = (
-        lists.scan(tx, query, start, scope=name, state=state, limit=limit, **values)
-        for state in only.states
-        for name in scopes
+        lists.scan(
+            tx,
+            _page(len(states), len(names), *by),
+            start,
+            **numbered(state=states, scope=names),
+            **values,
+        )
+        for states in match.per_scan(only.states)
+        for names in match.per_scan(scopes)
     )
     found = lists.merged(scans, reverse=False)
     keep = partial(can_act, person=only.decidable_by) if only.decidable_by else None
@@ -67,16 +74,18 @@ def page(tx: Tx, scope: Scope, only: RequestFilter, limit: int, after: str | Non
 
 
 @cache
-def _page(by_scope: bool, by_kind: bool, by_risk: bool, shape: Shape) -> Query[RequestRow]:
+def _page(
+    states: int, scopes: int, by_scope: bool, by_kind: bool, by_risk: bool, shape: Shape
+) -> Query[RequestRow]:
     page, num = narrowed(select(requests, RequestRow), requests, "request", shape)
     state, scope = (unindexed(c) if shape.labels else c for c in (_c.state, _c.scope))
-    page = page.where(state == param("state"), num > param("after"))
+    page = page.where(one_of(state, "state", states), num > param("after"))
     # A request that has expired is not pending, even if that could not be stored yet.
     page = page.where(
         sa.or_(_c.due_at.is_(None), _c.expires_at.is_(None), _c.expires_at > param("now"))
     )
     if by_scope:
-        page = page.where(scope == param("scope", type_=_c.scope.type))
+        page = page.where(one_of(scope, "scope", scopes, _c.scope.type))
     if by_kind:
         page = page.where(_c.kind == param("kind"))
     if by_risk:

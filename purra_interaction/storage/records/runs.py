@@ -26,7 +26,7 @@ from purra_interaction.storage.engine.query import (
     update,
 )
 from purra_interaction.storage.records import labels, lists, outbox, rows
-from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed
+from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed, numbered, one_of
 from purra_interaction.storage.records.rows import Root, RunRow, Scope
 from purra_interaction.storage.tables import definitions, runs
 
@@ -174,12 +174,19 @@ def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> l
     if only.blocked:
         statuses = [status for status in statuses if status in EXECUTABLE]
     by = None not in scopes, only.conversation is not None, only.preset_id is not None
-    query = _page(*by, only.newest_first, only.blocked, only.match.shape)
-    values = {"name": only.conversation, "preset": only.preset_id, **only.match.values()}
+    match = only.match.rare_label_first(tx, "run")
+    shape = *by, only.newest_first, only.blocked, match.shape
+    values = {"name": only.conversation, "preset": only.preset_id, "limit": limit, **match.values()}
     # One ordered index range for each status, merged here: a single query would have to sort.
     scans = (
-        lists.scan(tx, query, start, scope=each, status=status, limit=limit, **values)
-        for each, status in product(scopes, statuses)
+        lists.scan(
+            tx,
+            _page(len(some), len(names), *shape),
+            start,
+            **numbered(status=some, scope=names),
+            **values,
+        )
+        for names, some in product(match.per_scan(scopes), match.per_scan(statuses))
     )
     found = (x for x in lists.merged(scans, only.newest_first) if _fits(tx, x.row, only.runnable))
     return lists.readable(tx, "run", found, partial(rows.run_view, tx), limit)
@@ -198,6 +205,8 @@ def is_free(tx: Tx, root: Root) -> bool:
 
 @cache
 def _page(
+    statuses: int,
+    scopes: int,
     by_scope: bool,
     by_conversation: bool,
     by_preset: bool,
@@ -208,10 +217,10 @@ def _page(
     by_turn = by_scope and by_conversation and not shape.labels
     status = unindexed(_c.status) if by_turn or shape.labels else _c.status
     page, num = narrowed(select(runs, RunRow), runs, "run", shape)
-    page = page.where(_c.root.is_(None), status == param("status"))
+    page = page.where(_c.root.is_(None), one_of(status, "status", statuses))
     if by_scope:
         scope = unindexed(_c.scope) if shape.labels else _c.scope
-        page = page.where(scope == param("scope", type_=_c.scope.type))
+        page = page.where(one_of(scope, "scope", scopes, _c.scope.type))
     if by_preset:
         page = page.where(_c.preset_id == param("preset"))
     if blocked:
