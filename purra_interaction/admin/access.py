@@ -1,6 +1,7 @@
 """What one person may see of a store, which can be several scopes but not all."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.people import ALL_SCOPES, Person, person_of
 from purra_interaction.domain.types.requests import Grant, Request
-from purra_interaction.domain.types.runs import RunInfo
+from purra_interaction.domain.types.runs import CALL_PRESET, RunInfo
 from purra_interaction.domain.types.states import RequestKind, RequestState, Verb
 from purra_interaction.errors import NotFound
 from purra_interaction.runtime.watcher import Watch
@@ -65,13 +66,23 @@ class PersonView:
         return self._store.scoped((await self.request(request_id)).scope)
 
     async def settle(
-        self, request: Request, verb: Verb, payload: Json, seen: int, key: str | None = None
+        self, request: Request, verb: Verb, payload: Json, seen: int | None, key: str | None = None
     ) -> Request:
-        """Settle a request from this view, which the person read at the revision `seen`."""
+        """Settle a request from this view, which the person read at the revision `seen`.
+
+        Without one, they are only known to have seen the arguments that the request opened with,
+        or those that they have already voted for.
+        """
+        if seen is None:
+            voted = any(vote.by == self.person.name for vote in request.votes)
+            seen = request.revision if voted else 1
         store = self._store.scoped(request.scope)
         return await settle_as_seen(
             store, request.id, verb, payload, by=self.person, seen=seen, key=key
         )
+
+    async def cancel(self, request: Request) -> Request:
+        return await self._store.scoped(request.scope).cancel(request.id, by=self.person)
 
     async def run(self, id: str) -> tuple[Run, RunInfo]:
         run = await self._store.get_run(id)
@@ -106,6 +117,20 @@ class PersonView:
     async def requests_of(self, run: RunInfo, ids: Sequence[str]) -> dict[str, Request]:
         def read(tx: Tx) -> dict[str, Request]:
             return {id: rows.request_view(rows.request(tx, run.scope, id)) for id in ids}
+
+        return await self._store._backend.read(read)
+
+    async def tasks(self, requests: Sequence[Request]) -> dict[str, str]:
+        """By request id, the title of its root run. An `ask` or a `store.call` has none."""
+
+        def read(tx: Tx) -> dict[str, str]:
+            found = {}
+            for request in requests:
+                with suppress(NotFound):  # it was pruned or erased after it was listed
+                    if request.root_run_id and request.agent_path != (CALL_PRESET.id,):
+                        root = rows.run(tx, request.scope, request.root_run_id, salvage=True)
+                        found[request.id] = root.title
+            return found
 
         return await self._store._backend.read(read)
 

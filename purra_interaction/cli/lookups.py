@@ -31,9 +31,13 @@ def collect(page: Callable[..., list[Listed]], limit: int | None) -> tuple[list[
 
 
 def request_of(store: ClarificationStore, typed: str) -> Request:
-    """The request with this id or prefix. For a run's id, the error lists the run's requests."""
+    return store.sync.get(request_id_of(store, typed))
+
+
+def request_id_of(store: ClarificationStore, typed: str) -> str:
+    """The request's id that starts so. For a run's id, the error lists the run's requests."""
     try:
-        id = resolve(store, typed, "request")
+        return resolve(store, typed, "request")
     except NotFound as missing:
         try:
             run_id = resolve(store, typed, "run")
@@ -43,7 +47,6 @@ def request_of(store: ClarificationStore, typed: str) -> Request:
         named = ", ".join(f"{request.kind} {request.id}" for request in waiting)
         rest = f"It waits for {named}." if named else "It waits for nobody."
         raise NotFound(f"{run_id} is a run, and this takes a request's id. {rest}") from None
-    return store.sync.get(id)
 
 
 def run_id_of(store: ClarificationStore, typed: str) -> str:

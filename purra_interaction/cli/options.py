@@ -8,12 +8,18 @@ from typing import Annotated, TypedDict
 import typer
 
 from purra_interaction.cli.input.files import typed_text
-from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.people import ALL_SCOPES, Person
 from purra_interaction.domain.types.requests import Risk
 from purra_interaction.domain.types.states import RequestKind
 from purra_interaction.presentation import parsing
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="A request's id, or its start.")]
+RequestIds = Annotated[
+    list[str] | None, typer.Argument(metavar="ID", help="Requests' ids, or their starts.")
+]
+AnyIds = Annotated[
+    list[str] | None, typer.Argument(metavar="ID", help="Requests' or runs' ids, or their starts.")
+]
 AnyId = Annotated[str, typer.Argument(metavar="ID", help="A request's or run's id, or its start.")]
 App = Annotated[str, typer.Argument(metavar="APP", help="module:agent or file.py:agent.")]
 Concurrency = Annotated[
@@ -52,6 +58,7 @@ Until = Annotated[
 ]
 OfKind = Annotated[RequestKind | None, typer.Option(help="Only this kind.")]
 OfRisk = Annotated[Risk | None, typer.Option(help="Only calls of this risk.")]
+Yes = Annotated[bool, typer.Option("--yes", help="Act on what a filter matches without asking.")]
 
 
 class Matching(TypedDict):
@@ -80,7 +87,7 @@ def labels_of(pairs: list[str] | None) -> dict[str, str] | None:
 
 def acting(by: str | None, roles: list[str] | None) -> Person:
     """Whoever --by and --role name. Nothing checks that: they can write the database anyway."""
-    return Person(person(by), roles=[typed_text("--role", role) for role in roles or ()])
+    return Person(person(by), ALL_SCOPES, [typed_text("--role", role) for role in roles or ()])
 
 
 def person(by: str | None) -> str:

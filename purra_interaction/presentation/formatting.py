@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from purra_interaction.base.jsontext import Json, dumps, paired
@@ -78,6 +78,15 @@ def assignments(values: Json) -> str:
         f"{name if name.isidentifier() else json_text(name)}={json_text(value)}"
         for name, value in values.items()
     )
+
+
+def labels_text(labels: Mapping[str, str]) -> str:
+    """`name=value` pairs. Odd names and values are quoted, so that one cannot look like two."""
+
+    def word(text: str) -> str:
+        return text if re.fullmatch(r"[\w.:/@+-]+", text) else json_text(text)
+
+    return ", ".join(f"{word(name)}={word(value)}" for name, value in labels.items())
 
 
 def choice_text(question: Question, choice: str) -> str:

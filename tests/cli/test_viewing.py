@@ -169,6 +169,9 @@ def test_output_fits_80_columns_and_lines_up_with_cjk(purra, reopen, monkeypatch
             "\n"
         )
         assert max(map(cell_len, lines)) <= 80
+    if command == "list":  # at 80 columns, its texts are below its rows
+        monkeypatch.setenv("COLUMNS", "600")
+        lines = purra(command).out.split("\n")
     if command in ("list", "runs"):
         starts = {cell_len(line.rpartition("  @")[0]) for line in lines[1:3]}
         assert len(starts) == 1 and 0 not in starts

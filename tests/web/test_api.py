@@ -129,7 +129,7 @@ def test_grants_are_listed_and_revoked(store, client):
 
 
 @pytest.mark.parametrize(
-    "query", ["requests?status=waiting", "requests?state=expired", "runs?state=ready", "grants?x=1"]
+    "query", ["requests?status=waiting", "requests?state=failed", "runs?state=ready", "grants?x=1"]
 )
 def test_a_filter_that_a_list_does_not_have_is_refused(client, query):
     refused = client.get(f"/api/{query}")

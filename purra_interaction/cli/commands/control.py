@@ -10,7 +10,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.cli import exits, hints, lookups
 from purra_interaction.cli.input.arguments import extensions_of
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.options import AnyId, By, person
+from purra_interaction.cli.options import AnyId, AnyIds, By, person
 from purra_interaction.cli.output.redact import masked
 from purra_interaction.cli.output.terminal import one_line, say, tell
 from purra_interaction.domain.types.runs import RunInfo
@@ -40,10 +40,7 @@ def stop(cli: Invocation, id: AnyId, by: By = None) -> None:
 
 def proceed(
     cli: Invocation,
-    ids: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="ID", help="Requests' or runs' ids, or their starts."),
-    ] = None,
+    ids: AnyIds = None,
     kind: Annotated[
         ErrorKind | None,
         typer.Option(help="Instead of ids: every run that failed on this kind of model error."),

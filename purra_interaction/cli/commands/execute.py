@@ -6,10 +6,11 @@ import typer
 
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
+from purra_interaction.base import limits
 from purra_interaction.cli import exits, hints, lookups
 from purra_interaction.cli.input.files import STDIN, read_attachment, read_text, typed_text
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.options import AnyId, App, person
+from purra_interaction.cli.options import AnyId, App, labels_of, person
 from purra_interaction.cli.output.live import Live
 from purra_interaction.cli.output.requests import request_body
 from purra_interaction.cli.output.tables import hanging
@@ -51,6 +52,10 @@ def run(
     requested_by: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="Whom the run is for. A policy may bar their approval."),
+    ] = None,
+    labels: Annotated[
+        list[str] | None,
+        typer.Option("--label", metavar="NAME=VALUE", help="To find it by. May be repeated."),
     ] = None,
     attach: Annotated[
         list[str] | None,
@@ -99,6 +104,7 @@ def run(
     if not prompt.strip():
         raise InvalidArgument("The prompt is empty. Say what the agent is to do.")
     parts: list[str | Attachment] = [prompt, *map(read_attachment, attach or ())]
+    pairs = limits.check_labels(labels_of(labels))
     agent = load_agent(app)
     store = cli.open(create=True, like=agent.store)
     if store.scope is ALL_SCOPES:
@@ -111,6 +117,7 @@ def run(
         when_busy=when_busy,
         mode=mode,
         requested_by=requested_by and typed_text("--requested-by", requested_by),
+        labels=pairs,
         store=store,
     )
     if when_busy == "queue" and submitted.sync.info().queued:

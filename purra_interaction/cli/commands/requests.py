@@ -5,17 +5,32 @@ from typing import Annotated, Literal
 
 import typer
 
+from purra_interaction.admin.access import PersonView
 from purra_interaction.admin.inspect import name_of, resolve
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.ids import is_run_id
 from purra_interaction.cli import hints, lookups
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.options import AnyId, By, Roles, acting
+from purra_interaction.cli.options import (
+    AnyId,
+    By,
+    Labels,
+    OfKind,
+    OfRisk,
+    Roles,
+    Search,
+    Since,
+    Until,
+    acting,
+    matching,
+)
 from purra_interaction.cli.output.requests import request_page, request_table
 from purra_interaction.cli.output.runs import run_page
 from purra_interaction.cli.output.terminal import tell
-from purra_interaction.domain.types.states import RequestKind
+from purra_interaction.concurrency.sync import run_blocking
+from purra_interaction.domain.types.states import PENDING
 from purra_interaction.domain.types.views import to_json
+from purra_interaction.errors import InvalidArgument
 
 _RESUMING = (
     "The application that asked is starting its run, or was cut short doing so. "
@@ -26,10 +41,17 @@ _RESUMING = (
 def list_requests(
     cli: Invocation,
     state: Annotated[
-        Literal["waiting", "ready", "resuming"] | None,
-        typer.Option(help="Only these. A ready request is settled, but not yet resumed."),
+        Literal["waiting", "ready", "resuming", "resumed", "expired", "cancelled", "all"] | None,
+        typer.Option(
+            help="These, and not the pending ones. Ready is settled, but not yet resumed."
+        ),
     ] = None,
-    kind: Annotated[RequestKind | None, typer.Option(help="Only this kind.")] = None,
+    kind: OfKind = None,
+    risk: OfRisk = None,
+    labels: Labels = None,
+    search: Search = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The oldest N.")] = None,
     mine: Annotated[
         bool,
@@ -39,15 +61,26 @@ def list_requests(
     roles: Roles = None,
 ) -> None:
     """List pending requests, oldest first."""
+    match = matching(labels, search, since, until)
     store = cli.open()
     person = acting(by, roles) if mine or by is not None or roles else None
-    page = partial(store.sync.list_pending, state, kind, decidable_by=person)
+    one = None if state == "all" else state
+    if state is None or state in PENDING:
+        page = partial(store.sync.list_pending, one, kind, decidable_by=person, risk=risk, **match)
+    elif person:
+        raise InvalidArgument(
+            "Only a waiting request can be decided. Drop --state, or --mine, --by and --role."
+        )
+    else:
+        page = partial(store.sync.list_requests, state=one, kind=kind, risk=risk, **match)
     requests, more = lookups.collect(page, limit)
-    cli.show(to_json(requests), lambda: request_table(requests) if requests else [])
+    tasks = partial(run_blocking, PersonView(store, acting(by, roles)).tasks, requests)
+    cli.show(to_json(requests), lambda: request_table(requests, tasks()) if requests else [])
     if more:
         tell("There are more. Leave out --limit to see them all.")
     if not requests:
-        which = "matching" if state or kind or person or cli.scope else "pending"
+        narrowed = state or kind or risk or any(match.values()) or person or cli.scope
+        which = "matching" if narrowed else "pending"
         cli.advise(f"No {which} requests in {name_of(store)}.")
 
 

@@ -13,7 +13,7 @@ from purra_interaction.admin.inspect import feed_of, name_of, resolve
 from purra_interaction.api.run import Run
 from purra_interaction.cli import exits, hints, lookups
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.options import AnyId
+from purra_interaction.cli.options import AnyId, Labels, Search, Since, Until, matching
 from purra_interaction.cli.output.events import EventFormatter
 from purra_interaction.cli.output.runs import run_table
 from purra_interaction.cli.output.terminal import say, tell
@@ -37,11 +37,19 @@ def list_runs(
     blocked: Annotated[
         bool, typer.Option("--blocked", help="Only those that no worker can continue.")
     ] = False,
+    preset: Annotated[
+        str | None, typer.Option(metavar="ID", help="Only this agent's, of any revision.")
+    ] = None,
+    labels: Labels = None,
+    search: Search = None,
+    since: Since = None,
+    until: Until = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The newest N.")] = None,
 ) -> None:
     """List runs, oldest first."""
     if parent is not None and conversation is not None:
         raise InvalidArgument("A child is no turn of a conversation. Drop one of the two options.")
+    match = matching(labels, search, since, until)
     store = cli.open()
     parent = None if parent is None else resolve(store, parent, "run")
     page = partial(
@@ -50,7 +58,9 @@ def list_runs(
         conversation=conversation,
         parent=parent,
         blocked=blocked or None,
+        preset=preset,
         newest_first=True,
+        **match,
     )
     runs, more = lookups.collect(page, limit)
     runs.reverse()
@@ -60,7 +70,15 @@ def list_runs(
     if more:
         tell("There are older runs. Leave out --limit to see them all.")
     if not runs:
-        narrowed = status or parent or conversation or blocked or cli.scope
+        narrowed = (
+            status
+            or parent
+            or conversation
+            or blocked
+            or preset
+            or any(match.values())
+            or cli.scope
+        )
         cli.advise(f"No {'matching ' if narrowed else ''}runs in {name_of(store)}.")
 
 

@@ -7,16 +7,35 @@ from typing import Annotated
 
 import typer
 
-from purra_interaction.admin.inspect import resolve, settle_as_seen
+from purra_interaction.admin.access import PersonView
+from purra_interaction.admin.inspect import resolve
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.ids import is_run_id
 from purra_interaction.base.jsontext import Json
-from purra_interaction.cli import hints, lookups
+from purra_interaction.cli import exits, hints, lookups
+from purra_interaction.cli.commands.several import Selection, decide_several, refuse_for_several
 from purra_interaction.cli.input.arguments import edit_of, extension_of, gather
 from purra_interaction.cli.input.files import STDIN, typed_text
 from purra_interaction.cli.input.prompts import ask_all
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.options import AnyId, By, Key, RequestId, Revision, Roles, acting
+from purra_interaction.cli.options import (
+    AnyIds,
+    By,
+    Key,
+    Labels,
+    OfKind,
+    OfRisk,
+    RequestId,
+    RequestIds,
+    Revision,
+    Roles,
+    Search,
+    Since,
+    Until,
+    Yes,
+    acting,
+    matching,
+)
 from purra_interaction.cli.output.approvals import deciders, vote_lines
 from purra_interaction.cli.output.requests import context, settlement_text
 from purra_interaction.cli.output.tables import fields, hanging
@@ -69,7 +88,7 @@ def answer(
 
 def approve(
     cli: Invocation,
-    id: RequestId,
+    ids: RequestIds = None,
     remember: Annotated[
         Remember | None,
         typer.Option(help="Also allow this tool's later calls: in this run, or always."),
@@ -86,13 +105,33 @@ def approve(
     revision: Revision = None,
     by: By = None,
     roles: Roles = None,
-) -> None:
+    labels: Labels = None,
+    search: Search = None,
+    since: Since = None,
+    until: Until = None,
+    kind: OfKind = None,
+    risk: OfRisk = None,
+    yes: Yes = False,
+) -> int:
     """Allow a call, or extend a budget.
 
     Look at it first with `show`. This only stores the decision: `resume` or a worker acts on it.
     If someone else has edited the arguments, give the --revision that you looked at.
+    Several ids, or a filter, approve several. A filter shows what it matched, and asks first.
     """
-    store, person = cli.open(), acting(by, roles)
+    selection = Selection(ids or (), matching(labels, search, since, until), kind, risk, yes)
+    person = acting(by, roles)
+    if (id := selection.only_id) is None:
+        refuse_for_several(
+            {
+                "--remember": remember,
+                "--arguments": arguments,
+                "--extend": extend,
+                "--revision": revision,
+            }
+        )
+        return decide_several(cli, "approve", selection, person, key=key)
+    store = cli.open()
     request = lookups.request_of(store, id)
     payload: Json = {
         "remember": remember,
@@ -106,11 +145,12 @@ def approve(
             store.sync.approve, request.id, key=key, revision=revision, by=person, **payload
         )
     _settle(cli, store, request, person, decide)
+    return exits.DONE
 
 
 def deny(
     cli: Invocation,
-    id: RequestId,
+    ids: RequestIds = None,
     reason: Annotated[
         str | None, typer.Option(metavar="TEXT", help="Why. The model is told.")
     ] = None,
@@ -118,15 +158,30 @@ def deny(
     revision: Revision = None,
     by: By = None,
     roles: Roles = None,
-) -> None:
-    """Decline a question, or refuse a call or an extension."""
-    store, person = cli.open(), acting(by, roles)
+    labels: Labels = None,
+    search: Search = None,
+    since: Since = None,
+    until: Until = None,
+    kind: OfKind = None,
+    risk: OfRisk = None,
+    yes: Yes = False,
+) -> int:
+    """Decline a question, or refuse a call or an extension.
+
+    Several ids, or a filter, deny several. A filter shows what it matched, and asks first.
+    """
+    selection = Selection(ids or (), matching(labels, search, since, until), kind, risk, yes)
+    person, reason = acting(by, roles), reason and typed_text("--reason", reason)
+    if (id := selection.only_id) is None:
+        refuse_for_several({"--revision": revision})
+        return decide_several(cli, "deny", selection, person, reason=reason, key=key)
+    store = cli.open()
     request = lookups.request_of(store, id)
-    reason = reason and typed_text("--reason", reason)
     decide = partial(
         store.sync.deny, request.id, reason=reason, key=key, revision=revision, by=person
     )
     _settle(cli, store, request, person, decide)
+    return exits.DONE
 
 
 def reconcile(
@@ -165,23 +220,43 @@ def reconcile(
         tell("Warning: the first attempt may still be running, and may yet take effect.")
 
 
-def cancel(cli: Invocation, id: AnyId, by: By = None, roles: Roles = None) -> None:
-    """Cancel a run, or a request and its run, for good."""
-    store, person = cli.open(), acting(by, roles)
+def cancel(
+    cli: Invocation,
+    ids: AnyIds = None,
+    by: By = None,
+    roles: Roles = None,
+    labels: Labels = None,
+    search: Search = None,
+    since: Since = None,
+    until: Until = None,
+    kind: OfKind = None,
+    risk: OfRisk = None,
+    yes: Yes = False,
+) -> int:
+    """Cancel a run, or a request and its run, for good.
+
+    Several ids, or a filter, cancel several. A filter shows the pending requests that it matched,
+    and asks first.
+    """
+    selection = Selection(ids or (), matching(labels, search, since, until), kind, risk, yes)
+    person = acting(by, roles)
+    if (id := selection.only_id) is None:
+        return decide_several(cli, "cancel", selection, person)
+    store = cli.open()
     id = resolve(store, id, "request", "run")
     run_id = (_cancel_run if is_run_id(id) else _cancel_request)(cli, store, id, person)
     for call in lookups.run_info(store, run_id).uncertain_calls if run_id else ():
         tell(*hanging("May have had its effect: ", call_text(call.name, call.arguments)))
+    return exits.DONE
 
 
 def _approve_unless_edited(
     store: ClarificationStore, request: Request, payload: Json, key: str | None, person: Person
 ) -> Request:
     """Approve for someone who named no revision, and so may have seen only the first arguments."""
-    seen = request.revision if any(vote.by == person.name for vote in request.votes) else 1
     try:
         return run_blocking(
-            settle_as_seen, store, request.id, "approve", payload, by=person, seen=seen, key=key
+            PersonView(store, person).settle, request, "approve", payload, None, key
         )
     except RevisionConflict:
         now = store.sync.get(request.id)

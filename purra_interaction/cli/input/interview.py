@@ -147,4 +147,4 @@ def _menu(title: str, options: dict[str, str], alarming: bool = False) -> str:
 
 def _confirmed(consequence: str) -> bool:
     tell(*hanging("", consequence))
-    return prompts.read("Sure? [y/N] > ", lambda line: line.strip().lower() in ("y", "yes"))
+    return prompts.confirm("Sure?")

@@ -59,6 +59,11 @@ def choose(options: Mapping[str, str], default: str) -> str:
     return read(f"[{default}] > ", parse)
 
 
+def confirm(question: str) -> bool:
+    """Anything but a yes is a no."""
+    return read(f"{question} [y/N] > ", lambda line: line.strip().lower() in ("y", "yes"))
+
+
 def discard_typed_ahead() -> None:
     """Drop keys pressed before a request was shown, so that they cannot decide it."""
     with suppress(OSError, termios.error):

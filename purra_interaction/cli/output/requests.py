@@ -1,11 +1,11 @@
 """Requests of every kind: as rows, and in full."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.cli.output.approvals import deciders, policy_lines, progress_text
 from purra_interaction.cli.output.tables import fields, hanging, table
-from purra_interaction.cli.output.terminal import Alert, one_line
+from purra_interaction.cli.output.terminal import Alert, Heading, one_line
 from purra_interaction.domain.questions.answers import describe_allowed
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.events import Event, ModelStarted, RunStarted, TextDelta
@@ -15,9 +15,11 @@ from purra_interaction.presentation import formatting
 from purra_interaction.presentation.approvals import current_call, why_not
 
 _CONTEXT_LENGTH = 1000
+_LONG_CALL = 150  # characters, past which a list may cut off the end of a call
 
 
-def request_table(requests: Sequence[Request]) -> list[str]:
+def request_table(requests: Sequence[Request], tasks: Mapping[str, str]) -> list[str]:
+    labelled = any(request.labels for request in requests)
     scoped = any(request.scope != "default" for request in requests)
     nested = any(request.agent_path[1:] for request in requests)
     restricted = any(map(progress_text, requests))
@@ -31,10 +33,27 @@ def request_table(requests: Sequence[Request]) -> list[str]:
             **({"AGENT": formatting.path_text(request.agent_path)} if nested else {}),
             **({"PROGRESS": progress_text(request)} if restricted else {}),
             "ABOUT": _about(request),
+            **({"TASK": tasks.get(request.id, "")} if tasks else {}),
+            **({"LABELS": formatting.labels_text(request.labels)} if labelled else {}),
         }
         for request in requests
     ]
-    return table(rows, elastic=("SCOPE", "AGENT", "PROGRESS", "ABOUT"))
+    return table(rows, elastic=("SCOPE", "AGENT", "PROGRESS"), movable=("ABOUT", "TASK", "LABELS"))
+
+
+def request_preview(request: Request, task: str | None) -> list[str]:
+    """One of several requests that are about to be decided together."""
+    age = formatting.age(request.created_at)
+    lines: list[str] = [Heading(f"{request.id} ({request.kind}, {request.state}, {age} old)")]
+    about = {
+        "Scope": request.scope if request.scope != "default" else None,
+        "Agent": formatting.path_text(request.agent_path) if request.agent_path[1:] else None,
+        "Task": task,
+        "Labels": formatting.labels_text(request.labels),
+    }
+    for name, text in about.items():
+        lines += hanging(f"  {name}: ", one_line(text)) if text else []
+    return lines + request_body(request)
 
 
 def request_page(request: Request, events: Sequence[Event], reader: Person) -> list[str]:
@@ -49,6 +68,7 @@ def request_page(request: Request, events: Sequence[Event], reader: Person) -> l
         ("Run", request.run_id or "none: an application asks"),
         ("Root run", request.root_run_id if request.root_run_id != request.run_id else None),
         *context(request, events),
+        ("Labels", formatting.labels_text(request.labels)),
         ("Opened", formatting.when(request.created_at)),
         ("Expires", None if request.decision else formatting.when(request.expires_at)),
         ("Settled", formatting.when(request.settled_at)),
@@ -126,11 +146,19 @@ def _about(request: Request) -> str:
         mark = ", ".join(filter(None, [mark, "repeated" if call.repeats else ""]))
         if request.kind == "approval" and (steps := formatting.proposed_plan(call)):
             return "[plan] " + " ".join(f"{n}. {step.text}" for n, step in enumerate(steps, 1))
-        return (f"[{mark}] " if mark else "") + formatting.call_text(call.name, call.arguments)
+        return (f"[{mark}] " if mark else "") + _call_in_a_list(call)
     if not request.questions:
         return request.detail
     many = f"({len(request.questions)}) " if len(request.questions) > 1 else ""
     return many + " / ".join(question.prompt for question in request.questions)
+
+
+def _call_in_a_list(call: Call) -> str:
+    """A long call has its short arguments first, so that a long text does not hide an amount."""
+    if len(text := formatting.call_text(call.name, call.arguments)) <= _LONG_CALL:
+        return text
+    by_length = sorted(call.arguments.items(), key=lambda pair: len(formatting.json_text(pair[1])))
+    return formatting.call_text(call.name, dict(by_length))
 
 
 def _question_lines(question: Question, answers: Json | None) -> list[str]:

@@ -12,6 +12,7 @@ from purra_interaction.presentation import formatting
 def run_table(runs: Sequence[RunInfo]) -> list[str]:
     scoped = any(run.scope != "default" for run in runs)
     priced = any(run.usage.cost_usd is not None for run in runs)
+    labelled = any(run.labels for run in runs)
     rows = [
         {
             "ID": run.id,
@@ -22,10 +23,11 @@ def run_table(runs: Sequence[RunInfo]) -> list[str]:
             **({"SCOPE": run.scope} if scoped else {}),
             "AGENT": str(run.preset),
             "PROMPT": run.title,
+            **({"LABELS": formatting.labels_text(run.labels)} if labelled else {}),
         }
         for run in runs
     ]
-    return table(rows, elastic=("SCOPE", "AGENT", "PROMPT"))
+    return table(rows, elastic=("SCOPE", "AGENT", "PROMPT"), movable=["LABELS"])
 
 
 def run_page(run: RunInfo, agent_path: Sequence[str], value: object) -> list[str]:
@@ -46,6 +48,7 @@ def run_page(run: RunInfo, agent_path: Sequence[str], value: object) -> list[str
             ("Parent", run.parent_run_id),
             ("Conversation", run.conversation),
             ("Call" if formatting.is_call(run) else "Prompt", run.title),
+            ("Labels", formatting.labels_text(run.labels)),
             ("Value", None if value is None else formatting.json_text(value)),
             ("Started", formatting.when(run.created_at)),
             ("Ended", formatting.when(run.ended_at)),

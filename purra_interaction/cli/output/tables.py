@@ -11,15 +11,30 @@ _NARROWEST_CELL = 8
 _NARROWEST_TEXT = 20
 
 
-def table(rows: Sequence[dict[str, str]], elastic: Collection[str]) -> list[str]:
-    """One line a row, under the keys as headers. To fit, the widest `elastic` column is cut."""
+def table(
+    rows: Sequence[dict[str, str]], elastic: Collection[str], movable: Sequence[str] = ()
+) -> list[str]:
+    """One line a row, under the keys as headers.
+
+    To fit, the `movable` columns go to lines of their own under each row, the last one first. If
+    that is not enough, the widest `elastic` column is cut.
+    """
     names = list(rows[0])
     cells = [{name: one_line(row[name][: _WIDEST_CELL + 1]) for name in names} for row in rows]
     widths = {
         name: min(_WIDEST_CELL, max(len(name), *(width(row[name]) for row in cells)))
         for name in names
     }
-    for _ in range(sum(widths.values()) + len(_GAP) * (len(names) - 1) - columns()):
+
+    def excess() -> int:
+        return sum(widths[name] for name in names) + len(_GAP) * (len(names) - 1) - columns()
+
+    moved: list[str] = []
+    for name in reversed(movable):
+        if name in names and excess() > 0:
+            names.remove(name)
+            moved.insert(0, name)
+    for _ in range(excess() if any(name in elastic for name in names) else 0):
         # The last column is the most informative, so it keeps twice the width of any other.
         name = max(
             (name for name in names if name in elastic),
@@ -30,7 +45,13 @@ def table(rows: Sequence[dict[str, str]], elastic: Collection[str]) -> list[str]
     def line(row: dict[str, str]) -> str:
         return _GAP.join(_fit(row[name], widths[name]) for name in names).rstrip()
 
-    return [Heading(line({name: name for name in names})), *map(line, cells)]
+    lines: list[str] = [Heading(line({name: name for name in names}))]
+    for row in cells:
+        lines.append(line(row))
+        for name in filter(row.get, moved):
+            lead = f"  {name.capitalize()}:".ljust(max(map(len, moved)) + 4)
+            lines += hanging(lead, _fit(row[name], widths[name]).rstrip())
+    return lines
 
 
 def fields(pairs: Iterable[tuple[str, str | None]]) -> list[str]:

@@ -9,9 +9,12 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from purra_interaction.admin.access import Match
-from purra_interaction.domain.types.requests import Outcome, Remember
-from purra_interaction.domain.types.states import RequestKind, RunStatus
+from purra_interaction.admin.batch import BatchVerb
+from purra_interaction.domain.types.requests import Outcome, Remember, Risk
+from purra_interaction.domain.types.states import RequestKind, RequestState, RunStatus
 from purra_interaction.presentation import parsing
+
+DECISIONS = 1000  # in one call, so that a full page of requests can be decided
 
 Labels = Annotated[list[str], Field(description="`NAME=VALUE`. Repeat it to ask for several.")]
 Since = Annotated[
@@ -43,17 +46,21 @@ class Matching(Paging):
         return Match.of(parsing.labels("`label`", self.label), self.search, *times)
 
 
-class Requests(Paging):
-    state: Literal["waiting", "ready", "resuming"] | None = None
+class Requests(Matching):
+    state: Literal[RequestState, "all"] | None = Field(
+        None, description="By default, the pending ones."
+    )
     kind: RequestKind | None = None
+    risk: Risk | None = None
     decidable: bool = Field(False, description="Only what this person may decide, and has yet to.")
 
 
-class Runs(Paging):
+class Runs(Matching):
     status: RunStatus | None = None
     conversation: str | None = None
     parent: str | None = Field(None, description="List this run's children.")
     blocked: bool | None = Field(None, description="Whether no worker can continue it.")
+    preset: str | None = Field(None, description="A preset's id, of any revision.")
     newest_first: bool = False
 
 
@@ -86,6 +93,19 @@ class Deny(Settling):
 class Reconcile(Settling):
     outcome: Outcome
     result: Any = Field(None, description="What the model is told.")
+
+
+class Seen(Body):
+    id: str = Field(description="A request's id. To cancel, it may be a run's.")
+    revision: int | None = Field(
+        None, ge=1, description="The one that was read. It holds after a vote, but not an edit."
+    )
+
+
+class Decisions(Body):
+    verb: BatchVerb
+    items: list[Seen] = Field(description=f"At most {DECISIONS:,}.")
+    reason: str | None = Field(None, description="For deny. The models are told.")
 
 
 class Continue(Body):

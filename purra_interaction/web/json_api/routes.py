@@ -8,18 +8,20 @@ from pydantic import BaseModel, Field
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from purra_interaction.admin.access import Filter, PersonView
+from purra_interaction.admin import batch
+from purra_interaction.admin.access import Filter, PersonView, RequestFilter
+from purra_interaction.base import limits
 from purra_interaction.base.jsontext import Json, dumps, loads_strict
 from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import Verb
 from purra_interaction.domain.types.views import to_json
-from purra_interaction.errors import Conflict, InvalidArgument, RevisionConflict
+from purra_interaction.errors import Conflict, InvalidArgument, LimitExceeded, RevisionConflict
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.json_api import inputs, sse
-from purra_interaction.web.permissions import Permissions, has_voted, permissions
-from purra_interaction.web.problems import MEDIA_TYPE, Problem
+from purra_interaction.web.permissions import Permissions, permissions
+from purra_interaction.web.problems import MEDIA_TYPE, Problem, describe
 
 Key = Annotated[
     str | None,
@@ -33,6 +35,15 @@ class Result(BaseModel):
     run_id: str
     output: str
     value: Any = Field(description="The typed result, or null if the agent has no `output_type`.")
+
+
+class Decided(BaseModel):
+    """What became of one item. Just one of `request`, `run` and `error` is not null."""
+
+    id: str
+    request: Request | None
+    run: RunInfo | None
+    error: Problem | None
 
 
 async def _drop_nothing(http: Http) -> None:
@@ -65,11 +76,16 @@ async def healthz() -> dict[str, str]:
 
 @router.get("/requests", response_model=list[Request])
 async def list_requests(view: TheView, query: Annotated[inputs.Requests, Query()]) -> Response:
-    """Requests not yet resumed, expired or cancelled, oldest first."""
-    found = await view.narrowed(query.scope).pending(
-        query.state, query.kind, query.limit, query.after, decidable=query.decidable
+    """Requests, oldest first. With no `state`, those not yet resumed, expired or cancelled."""
+    only = RequestFilter.of(
+        None if query.state == "all" else query.state,
+        query.kind,
+        query.risk,
+        query.match(),
+        view.person if query.decidable else None,
+        pending=query.state is None,
     )
-    return _json(found)
+    return _json(await view.narrowed(query.scope).requests(only, query.limit, query.after))
 
 
 @router.get("/requests/{id}", response_model=Request)
@@ -119,6 +135,19 @@ async def cancel_request(view: TheView, id: str, body: inputs.Body | None = None
     return _json(await store.cancel(id, by=view.person))
 
 
+@router.post("/decisions", response_model=list[Decided])
+async def decide_several(view: TheView, body: inputs.Decisions, key: Key = None) -> Response:
+    """Approve, deny or cancel several. One that is refused does not hold up the others."""
+    if len(body.items) > inputs.DECISIONS:
+        raise LimitExceeded(
+            f"There are {len(body.items):,} items; the limit is {inputs.DECISIONS:,}. "
+            "Send them in several calls."
+        )
+    items = [batch.Item(item.id, item.revision) for item in body.items]
+    outcomes = await batch.decide_each(view, body.verb, items, reason=body.reason, key=key)
+    return _json([_decided(outcome) for outcome in outcomes])
+
+
 @router.get("/runs", response_model=list[RunInfo])
 async def list_runs(view: TheView, query: Annotated[inputs.Runs, Query()]) -> Response:
     """Root runs, oldest first."""
@@ -129,6 +158,8 @@ async def list_runs(view: TheView, query: Annotated[inputs.Runs, Query()]) -> Re
         query.parent or None,
         query.newest_first,
         blocked=query.blocked,
+        preset_id=None if query.preset is None else limits.check_name("preset id", query.preset),
+        match=query.match(),
     )
     return _json(await view.narrowed(query.scope).runs(only, query.limit, query.after))
 
@@ -247,14 +278,15 @@ async def _settle(
     if (revision := payload.pop("revision", None)) is not None:
         settle = getattr(await view.store_of(id), verb)
         return _json(await settle(id, **payload, revision=revision, key=key, by=view.person))
-    # With no revision, the person is only known to have seen the arguments that the request opened
-    # with, or those that they have already voted for.
-    request = await view.request(id)
-    seen = request.revision if has_voted(request, view.person) else 1
     try:
-        return _json(await view.settle(request, verb, payload, seen, key))
+        return _json(await view.settle(await view.request(id), verb, payload, None, key))
     except RevisionConflict as error:
         raise RevisionConflict(f"{error} Then send the `revision` that you read.") from None
+
+
+def _decided(outcome: batch.Outcome) -> Json:
+    error = outcome.error and describe(outcome.error)
+    return {"id": outcome.id, "request": outcome.request, "run": outcome.run, "error": error}
 
 
 def _json(value: object) -> Response:
