@@ -74,8 +74,8 @@ def list_requests(
     else:
         page = partial(store.sync.list_requests, state=one, kind=kind, risk=risk, **match)
     requests, more = lookups.collect(page, limit)
-    tasks = partial(run_blocking, PersonView(store, acting(by, roles)).tasks, requests)
-    cli.show(to_json(requests), lambda: request_table(requests, tasks()) if requests else [])
+    tasks = {} if cli.json else run_blocking(PersonView(store, acting(by, roles)).tasks, requests)
+    cli.show(to_json(requests), lambda: request_table(requests, tasks) if requests else [])
     if more:
         tell("There are more. Leave out --limit to see them all.")
     if not requests:

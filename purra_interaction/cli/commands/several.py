@@ -21,7 +21,7 @@ from purra_interaction.cli.output.terminal import is_terminal, one_line, say, te
 from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request, Risk
-from purra_interaction.domain.types.states import PENDING, VERBS, RequestKind
+from purra_interaction.domain.types.states import PENDING, VERBS, RequestKind, RequestState
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, NotFound
 from purra_interaction.presentation.formatting import call_text, count
@@ -117,7 +117,7 @@ def _matched(store: ClarificationStore, verb: BatchVerb, only: Selection) -> lis
     if verb != "cancel" and only.kind and verb not in VERBS[only.kind]:
         fits = " or ".join(VERBS[only.kind])
         raise InvalidArgument(f"A request of kind {only.kind} takes {fits}, not {verb}.")
-    state = None if verb == "cancel" else "waiting"
+    state: RequestState | None = None if verb == "cancel" else "waiting"
     page = partial(store.sync.list_pending, state, only.kind, risk=only.risk, **only.match)
     found, _ = lookups.collect(page, None)
     return [request for request in found if verb == "cancel" or verb in VERBS[request.kind]]
@@ -187,7 +187,8 @@ def _summary(verb: BatchVerb, outcomes: Sequence[Outcome]) -> str:
 
 
 def _warn_of_uncertain_calls(store: ClarificationStore, outcomes: Sequence[Outcome]) -> None:
-    runs = (each.request.root_run_id if each.request else each.run and each.id for each in outcomes)
+    done = (each for each in outcomes if not each.error)
+    runs = (each.request.root_run_id if each.request else each.id for each in done)
     for run_id in dict.fromkeys(filter(None, runs)):
         for call in lookups.run_info(store, run_id).uncertain_calls:
             lead = f"{run_id} may have had its effect: "
