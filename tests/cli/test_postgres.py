@@ -64,6 +64,7 @@ def test_every_command_works_and_none_shows_the_password(
     walk("grants", "revoke", walk("grants", "--json").json[0]["id"])
     walk("reconcile", a_doubt(store).id, "done")
     walk("cancel", denied.id)
+    walk("stats")
     walk("notifications")
     walk("token")
     walk("db check")
