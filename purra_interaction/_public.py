@@ -10,6 +10,7 @@ from purra_interaction.api.workflow import ClarificationSnapshot, ClarificationW
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.types.approvals import Approval, Escalation, Vote
 from purra_interaction.domain.types.attachments import Attachment, AttachmentInfo
+from purra_interaction.domain.types.audit import AuditRecord
 from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.events import (
     BudgetWarning,
@@ -90,6 +91,7 @@ __all__ = [
     "Ask",
     "Attachment",
     "AttachmentInfo",
+    "AuditRecord",
     "BudgetExceeded",
     "BudgetWarning",
     "Budgets",

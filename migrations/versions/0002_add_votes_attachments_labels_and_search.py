@@ -1,19 +1,31 @@
-"""Add votes, attachments, queued turns, sessions, labels and search."""
+"""Add votes, attachments, queued turns, sessions, labels, search and the audit trail."""
 
 import json
-from collections.abc import Callable
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 import sqlalchemy as sa
 from alembic import op
 from alembic.util import CommandError
 
+from purra_interaction.base.jsontext import dumps, loads
+from purra_interaction.domain.journal import to_audit
+from purra_interaction.domain.journal.codec import decode, decode_settlement
+from purra_interaction.domain.journal.entries import Decided
+from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.search import folded, text_of_request
+from purra_interaction.errors import UnreadableData
+from purra_interaction.storage.records.keys import hashed
+from purra_interaction.storage.records.rows import UNREADABLE
 from purra_interaction.storage.tables import AnyText
 
 revision = "0002"
 down_revision = "0001"
+
+_UNREADABLE = (UnreadableData, *UNREADABLE)
 
 
 def upgrade() -> None:
@@ -86,6 +98,8 @@ def upgrade() -> None:
     )
     _add_labels()
     _add_search()
+    _hash_keys()
+    _add_audit()
 
 
 def _add_labels() -> None:
@@ -142,11 +156,97 @@ def _fill(select: str, update: str, derive: Callable[..., dict[str, Any]]) -> No
     while found := connection.execute(page, {"after": after}).all():
         values = []
         for num, *columns in found:
-            with suppress(ValueError, TypeError, AttributeError, KeyError, RecursionError):
+            with suppress(*_UNREADABLE):
                 values.append({"num": num, **derive(*columns)})
         if values:
             connection.execute(sa.text(update), values)
         after = found[-1].num
+
+
+def _hash_keys() -> None:
+    """Schema 0001 stored keys as given. A row that is damaged is left as it is."""
+    salts = op.create_table(
+        "purra_salts",
+        sa.Column("id", sa.Text(), primary_key=True),
+        sa.Column("salt", sa.Text(), nullable=False),
+    )
+    op.create_index("purra_keys_by_id", "purra_keys", ["id"])
+    connection, salt = op.get_bind(), secrets.token_hex(16)
+    rehash = sa.text(
+        "UPDATE purra_keys SET key = :new, digest = :digest"
+        " WHERE scope = :scope AND kind = :kind AND key = :key"
+    )
+    found = connection.execute(sa.text("SELECT scope, kind, key, digest FROM purra_keys")).all()
+    changes = []
+    for scope, kind, key, digest in found:
+        with suppress(*_UNREADABLE):
+            texts = str(AnyText.unescape(scope)), str(AnyText.unescape(key))
+            hashes = {"new": hashed(salt, *texts), "digest": hashed(salt, *texts, digest)}
+            changes.append({"scope": scope, "kind": kind, "key": key, **hashes})
+    if changes:
+        connection.execute(rehash, changes)
+    if found:
+        op.bulk_insert(salts, [{"id": "keys", "salt": salt}])
+
+
+def _add_audit() -> None:
+    audit = op.create_table(
+        "purra_audit",
+        sa.Column("num", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
+        sa.Column("at", sa.BigInteger(), nullable=False),
+        sa.Column("scope", sa.Text(), nullable=False),
+        sa.Column("type", sa.Text(), nullable=False),
+        sa.Column("subject", sa.Text().with_variant(sa.Text(collation="C"), "postgresql")),
+        sa.Column("call", sa.Text()),
+        sa.Column("facts", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text()),
+    )
+    op.create_index("purra_audit_by_time", "purra_audit", ["at", "num"])
+    op.create_index("purra_audit_by_scope", "purra_audit", ["scope", "at", "num"])
+    op.create_index("purra_audit_by_subject", "purra_audit", ["subject", "call"], unique=True)
+    rows = (
+        {"at": at, "scope": scope, "type": type, "subject": subject, "call": call}
+        | {"facts": dumps(facts), "content": dumps(content)}
+        for at, scope, subject, (type, facts, content, call) in _past_records()
+    )
+    while page := list(islice(rows, 500)):
+        op.bulk_insert(audit, page)
+
+
+def _past_records() -> Iterator[tuple[int, str, str | None, to_audit.Record]]:
+    """As (time, scope, subject, record). Whatever cannot be read has none."""
+    execute = op.get_bind().exec_driver_sql
+    for num, id, scope in execute("SELECT num, id, scope FROM purra_runs WHERE root IS NULL").all():
+        journal = f"SELECT tag, version, body, at FROM purra_journal WHERE root = {int(num)}"
+        entries = execute(f"{journal} ORDER BY seq").all()
+        if any(tag == "opened" or "allowed_by" in str(body) for tag, _, body, _ in entries):
+            with suppress(*_UNREADABLE):
+                yield from ((at, scope, id, record) for at, record in _of_tree(id, entries))
+    asks = "SELECT id, scope, body, settlement, settled_at FROM purra_requests"
+    for id, scope, body, settlement, at in execute(
+        f"{asks} WHERE root_id IS NULL AND settled_at IS NOT NULL"
+    ).all():
+        with suppress(*_UNREADABLE):
+            yield at, scope, id, to_audit.of_decision(decode_settlement(settlement), loads(body))
+    grants = "SELECT id, scope, created_at, preset_id, tool, granted_by FROM purra_grants"
+    for id, scope, at, *texts in execute(grants).all():
+        with suppress(*_UNREADABLE):
+            preset_id, tool, by = map(AnyText.unescape, texts)
+            yield at, scope, None, to_audit.of_grant("grant", id, str(preset_id), str(tool), by)
+
+
+def _of_tree(id: str, entries: Sequence[Any]) -> Iterable[tuple[int, to_audit.Record]]:
+    tree = Tree(id)
+    records: dict[object, tuple[int, to_audit.Record]] = {}
+    for tag, version, body, at in entries:
+        tree.apply(entry := decode(tag, version, body), at)
+        if isinstance(entry, Decided):
+            asked = tree.pending[entry.request].opened.body
+            records[tree.seq] = at, to_audit.of_decision(entry, asked)
+        for record in to_audit.of_entries(tree, [entry]):  # only calls: 0001 has no moves
+            first_at, _ = records.get(record.call, (at, record))
+            records[record.call] = first_at, record
+    return records.values()
 
 
 def downgrade() -> None:

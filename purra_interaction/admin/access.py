@@ -12,7 +12,7 @@ from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.attachments import Attachment
-from purra_interaction.domain.types.people import ALL_SCOPES, Person, person_of
+from purra_interaction.domain.types.people import ALL_SCOPES, Person
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import CALL_PRESET, RunInfo
 from purra_interaction.domain.types.states import RequestKind, RequestState, Verb
@@ -164,8 +164,7 @@ class PersonView:
     async def revoke(self, id: str) -> Grant:
         if all(grant.id != id for grant in await self.grants()):
             raise rows.not_found("grant", id)
-        person_of(self.person)  # refuses someone who may only read
-        return await self._store.revoke(id)
+        return await self._store.revoke(id, by=self.person)
 
     async def _list(self, read: Callable[[Tx], list[T]]) -> list[T]:
         found, self.skipped = await self._store._read(lambda tx: (read(tx), tx.skipped))

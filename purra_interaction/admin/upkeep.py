@@ -1,6 +1,5 @@
 """Checking, copying and pruning a database, a page at a time so that workers can go on."""
 
-from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
 
@@ -10,16 +9,11 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.base.ids import is_run_id
 from purra_interaction.base.times import Duration, span
 from purra_interaction.errors import InvalidArgument, NewerData, StorageError
+from purra_interaction.runtime import retention
 from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.copy import Progress
-from purra_interaction.storage.records import runs
-from purra_interaction.storage.upkeep import listing, relocate
+from purra_interaction.storage.upkeep import relocate
 from purra_interaction.storage.upkeep.check import damaged_rows, faults
-from purra_interaction.storage.upkeep.prune import count_prunable, prune_some
-
-
-def _silent(done: int, total: int) -> None:
-    pass
 
 
 async def upgrade(store: ClarificationStore) -> tuple[str | None, bool]:
@@ -28,7 +22,7 @@ async def upgrade(store: ClarificationStore) -> tuple[str | None, bool]:
     return revision, migrate.is_newer(revision)
 
 
-async def check(store: ClarificationStore, progress: Progress = _silent) -> list[str]:
+async def check(store: ClarificationStore, progress: Progress = retention.silent) -> list[str]:
     """The problems in the database, one line for each."""
     backend = store._backend
     problems = await anyio.to_thread.run_sync(
@@ -38,7 +32,7 @@ async def check(store: ClarificationStore, progress: Progress = _silent) -> list
         return problems
     if store._scope is None:
         problems += await anyio.to_thread.run_sync(backend.database.read_long, damaged_rows)
-    async for page in _pages(store, progress):
+    async for page in retention.pages(backend, store._scope, progress):
         for id in page:
             # One read for each, so that a tree which cannot be read hides no other.
             name = f"{'Run' if is_run_id(id) else 'Request'} {id}"
@@ -56,37 +50,16 @@ async def prune(
     store: ClarificationStore,
     older_than: Duration,
     dry_run: bool = False,
-    progress: Progress = _silent,
+    progress: Progress = retention.silent,
 ) -> int:
-    """Delete the run trees that ended at least this long ago, and return how many.
-
-    A question with no run behind it counts as a tree.
-    """
-    backend, pruned = store._backend, 0
-    await backend.read(backend.database.refusing_newer(lambda tx: None))  # also sets the clock
-    before = backend.database.now() - span("older_than", older_than)
-    async for page in _pages(store, progress):
-        if dry_run:
-            count = partial(count_prunable, ids=page, before=before)
-            pruned += await backend.write(backend.database.refusing_newer(count))
-            continue
-        while page:
-            delete = partial(prune_some, ids=page, before=before)
-            deleted, page = await backend.write(backend.database.refusing_newer(delete))
-            pruned += deleted
-    return pruned
+    """`store.prune`, with reports of its progress."""
+    age = span("older_than", older_than)
+    return await retention.prune(store._backend, store._scope, age, dry_run, progress)
 
 
-async def _pages(store: ClarificationStore, progress: Progress) -> AsyncIterator[list[str]]:
-    """The ids of the store's root runs, and then of its questions that have no run."""
-    total, done = await store._backend.read(runs.count_roots), 0
-    for query in (listing.ROOTS, listing.ASKS):
-        after = 0
-        while page := await store._backend.read(partial(query.all, after=after)):
-            yield [id for _, id, scope in page if store._scope in (None, scope)]
-            after = page[-1][0]
-            if query is listing.ROOTS:
-                progress(done := done + len(page), max(done, total))
+async def erase(store: ClarificationStore, ids: list[str], by: str) -> None:
+    """Erase just what a dry run of `store.erase` has listed."""
+    await retention.erase(store._backend, ids, by)
 
 
 async def backup(store: ClarificationStore, target: Path) -> None:
@@ -98,7 +71,7 @@ async def backup(store: ClarificationStore, target: Path) -> None:
 
 
 async def copy(
-    source: ClarificationStore, target: ClarificationStore, progress: Progress = _silent
+    source: ClarificationStore, target: ClarificationStore, progress: Progress = retention.silent
 ) -> int:
     """Move a database that nothing is using into an empty one, and return how many rows."""
     if source._scope is not None:

@@ -16,6 +16,7 @@ from purra_interaction.base.times import SECOND, Duration, seconds, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.settle import Decision, Settlement, decision_of
+from purra_interaction.domain.types.audit import AuditRecord
 from purra_interaction.domain.types.budgets import Budgets, Extension
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
 from purra_interaction.domain.types.people import (
@@ -37,7 +38,7 @@ from purra_interaction.domain.types.states import (
 from purra_interaction.domain.types.stats import Stats
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
-from purra_interaction.runtime import direct_call
+from purra_interaction.runtime import direct_call, retention
 from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -48,6 +49,7 @@ from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks, leases, settle
 from purra_interaction.storage.operations.submit import Submission, submit
 from purra_interaction.storage.records import (
+    audit,
     deliveries,
     grants,
     outbox,
@@ -58,6 +60,7 @@ from purra_interaction.storage.records import (
 )
 from purra_interaction.storage.records.matching import Match
 from purra_interaction.storage.records.request_lists import RequestFilter
+from purra_interaction.storage.upkeep.erase import Target
 
 if TYPE_CHECKING:
     from purra_interaction.api.agent import Agent
@@ -427,9 +430,66 @@ class ClarificationStore:
         """The standing permissions, oldest first."""
         return await self._backend.read(lambda tx: grants.standing(tx, self._scope))
 
-    async def revoke(self, grant_id: str) -> Grant:
+    async def revoke(self, grant_id: str, *, by: By = None) -> Grant:
         """Remove a grant. Calls that have not started need approval again."""
-        return await self._backend.write(lambda tx: grants.revoke(tx, self._scope, grant_id))
+        name = name_of(by)
+        return await self._backend.write(lambda tx: grants.revoke(tx, self._scope, grant_id, name))
+
+    # Audit and retention
+
+    async def audit(
+        self,
+        *,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        labels: Mapping[str, str] | None = None,
+        limit: int = 100,
+        after: str | None = None,
+    ) -> list[AuditRecord]:
+        """A record of each vote, decision, grant, gated call, move and erasure, oldest first.
+
+        `after` is the last id of the page before. The filters are those of `list_requests`.
+        """
+        match, limit = Match.of(labels, None, since, until), limits.check_count("limit", limit)
+        return await self._read(lambda tx: audit.page(tx, [self._scope], match, limit, after))
+
+    async def erase(
+        self,
+        *,
+        run: str | None = None,
+        conversation: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        by: By = None,
+        dry_run: bool = False,
+    ) -> list[str]:
+        """Remove all content of the trees and questions that match, for good. Returns their ids.
+
+        Their audit records keep only ids, tool names, who decided and when. Their keys still start
+        nothing. On SQLite it rewrites the whole file. If it is cut short, call it again.
+
+        Args:
+            run: The id of a root run, or of a question from `ask`.
+            labels: They must have all of these.
+            dry_run: Only return the ids, or raise what would be raised.
+
+        Raises:
+            Conflict: One has not ended, or has later turns that do not match. Nothing is erased.
+            InvalidArgument: No filter was given, or it matches in more than one scope.
+        """
+        if conversation is not None:
+            conversation = limits.check_name("conversation id", conversation)
+        target, name = Target(run, conversation, limits.check_labels(labels)), name_of(by)
+        ids = await retention.erasable(self._backend, self._scope, target)
+        if not dry_run:
+            await retention.erase(self._backend, ids, name)
+        return ids
+
+    async def prune(self, older_than: Duration, dry_run: bool = False) -> int:
+        """Delete the trees and questions that ended at least this long ago. Returns how many."""
+        if older_than is None:
+            raise InvalidArgument("`older_than` must be a timedelta or seconds, not None.")
+        age = span("older_than", older_than)
+        return await retention.prune(self._backend, self._scope, age, dry_run)
 
     # Notifications
 
@@ -505,6 +565,9 @@ class SyncStore(Blocking):
     stats = blocking(ClarificationStore.stats)
     grants = blocking(ClarificationStore.grants)
     revoke = blocking(ClarificationStore.revoke)
+    audit = blocking(ClarificationStore.audit)
+    erase = blocking(ClarificationStore.erase)
+    prune = blocking(ClarificationStore.prune)
     list_deliveries = blocking(ClarificationStore.list_deliveries)
     retry_deliveries = blocking(ClarificationStore.retry_deliveries)
     forget_receiver = blocking(ClarificationStore.forget_receiver)

@@ -38,6 +38,8 @@ COMMANDS = {
     "runs": "runs.list_runs",
     "log": "runs.log",
     "stats": "stats.stats",
+    "audit": "audit.audit",
+    "erase": "audit.erase",
     "db upgrade": "db.upgrade",
     "db check": "db.check",
     "db backup": "db.backup",

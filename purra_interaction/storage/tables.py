@@ -212,7 +212,8 @@ asks = sa.Table(
     _required("checkpoint", sa.Text),
 )
 
-# No foreign key: a key is kept when its run is pruned, so that sending it again starts nothing.
+# No foreign key: a key is kept when its run is deleted, so that sending it again starts nothing.
+# `key` and `digest` are hashes: see records/keys.py.
 keys = sa.Table(
     "purra_keys",
     metadata,
@@ -221,6 +222,32 @@ keys = sa.Table(
     sa.Column("key", AnyText, primary_key=True),
     _required("digest", sa.Text),
     _required("id", sa.Text),
+    sa.Index("purra_keys_by_id", "id"),
+)
+
+# One row, from the first use of a key: the salt of their hashes.
+salts = sa.Table(
+    "purra_salts",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    _required("salt", sa.Text),
+)
+
+# See domain/journal/to_audit.py. No foreign key: a record outlives an erased run.
+audit = sa.Table(
+    "purra_audit",
+    metadata,
+    _serial(),
+    _required("at", sa.BigInteger),
+    _required("scope", AnyText),
+    _required("type", sa.Text),
+    sa.Column("subject", _ID),  # the id of a root run, or of a question that has no run
+    sa.Column("call", sa.Text),
+    _required("facts", sa.Text),
+    sa.Column("content", sa.Text),  # null once erased
+    sa.Index("purra_audit_by_time", "at", "num"),
+    sa.Index("purra_audit_by_scope", "scope", "at", "num"),
+    sa.Index("purra_audit_by_subject", "subject", "call", unique=True),
 )
 
 grants = sa.Table(

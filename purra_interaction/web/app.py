@@ -10,6 +10,7 @@ from purra_interaction.api.store import ClarificationStore
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.web import monitoring, problems
 from purra_interaction.web.guard import Authenticate, Guard, host_name
+from purra_interaction.web.json_api import audit
 from purra_interaction.web.json_api import routes as api
 from purra_interaction.web.pages import routes as pages
 
@@ -41,6 +42,7 @@ def create_app(
         raise InvalidArgument(f"`allowed_hosts` must be a list, such as [{allowed_hosts!r}].")
     app = monitoring_app(store, authenticate, allowed_hosts)
     app.include_router(api.router)
+    app.include_router(audit.router)
     app.include_router(pages.router, include_in_schema=False)
     app.mount("/static", StaticFiles(packages=[(__package__, "static")]))
     return app

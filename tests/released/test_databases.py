@@ -1,6 +1,7 @@
 """What a release stored opens whole today, and each of its runs goes on."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
@@ -26,6 +27,7 @@ from purra_interaction.storage.engine.migrate import REVISIONS
 from purra_interaction.testing import Clock
 from tests.released.stories import HERE, ODD_TEXT, SCOPE, WRITTEN_AT, Cast
 from tests.released.stories_0002 import QUORUM, SCOPE_0002, SCOPE_OF_CALLS, Cast0002, Receipt
+from tests.support.workers import stored
 
 pytestmark = pytest.mark.anyio
 
@@ -231,3 +233,17 @@ def test_todays_format_has_a_file_with_every_kind_of_entry_and_every_new_field()
     stored = {f"{tag}.{name}" for tag, _, body in rows for name in json.loads(body)}
     fields = {f"{f.tag}.{name}" for f in codec.FORMATS for name in f.defaults if name != "run"}
     assert fields - stored == IN_NO_STORY
+
+
+async def test_the_audit_trail_has_what_was_decided_before_it_existed(everything):
+    settled = {r.id: r.settled_at for r in await everything.list_requests() if r.decision}
+    records = await everything.audit(limit=1000)
+    assert {r.request_id: r.at for r in records if r.type == "decision"} == settled
+    assert {"pending", "done", "started"} <= {r.outcome for r in records if r.type == "call"}
+    granted = [r.details["grant"] for r in records if r.type == "grant"]
+    assert granted == [grant.id for grant in await everything.grants()] != []
+
+
+async def test_keys_are_stored_only_as_hashes(everything):
+    hashes = await stored(everything, "SELECT key, digest FROM purra_keys")
+    assert hashes and all(re.fullmatch("[0-9a-f]{32}", text) for row in hashes for text in row)

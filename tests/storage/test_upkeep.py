@@ -18,7 +18,7 @@ from purra_interaction import (
 from purra_interaction.admin.inspect import location_of
 from purra_interaction.admin.upkeep import check, prune
 from purra_interaction.storage.tables import metadata
-from purra_interaction.storage.upkeep import prune as pruning
+from purra_interaction.storage.upkeep import delete as pruning
 from tests.support import Script, ask, call, make_agent, paused, resumed
 from tests.support.workers import Gate, status, stored, work_off, working
 

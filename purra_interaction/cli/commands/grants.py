@@ -6,6 +6,7 @@ import typer
 
 from purra_interaction.admin.inspect import name_of, resolve
 from purra_interaction.cli.invocation import Invocation
+from purra_interaction.cli.options import By, person
 from purra_interaction.cli.output.tables import hanging, table
 from purra_interaction.domain.types.requests import Grant
 from purra_interaction.domain.types.views import to_json
@@ -21,6 +22,7 @@ def grants(
     id: Annotated[
         str | None, typer.Argument(metavar="ID", help="A grant's id, or its start.")
     ] = None,
+    by: By = None,
 ) -> None:
     """List the tools that are always allowed, or revoke a grant.
 
@@ -30,7 +32,7 @@ def grants(
         raise InvalidArgument(f"Say which grant to revoke. To list them: {cli.hint('grants')}")
     store = cli.open()
     if id is not None:
-        grant = store.sync.revoke(resolve(store, id, "grant"))
+        grant = store.sync.revoke(resolve(store, id, "grant"), by=person(by))
         what = f"{grant.tool} of {grant.preset_id} needs approval again in the scope {grant.scope}"
         cli.show(to_json(grant), lambda: hanging(f"{grant.id} ", f"revoked: {what}"))
         return

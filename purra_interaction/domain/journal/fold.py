@@ -55,6 +55,7 @@ class Tree:
         self.limits: StoredBudgets = {}
         self.runs: dict[str, RunNode] = {}
         self.calls: dict[str, CallNode] = {}  # those that have no result yet
+        self.gated: dict[str, CallNode] = {}  # every call that has needed permission
         self.in_flight: dict[int, RunNode | CallNode] = {}
         self.pending: dict[str, RequestNode] = {}
         self.budget_request: RequestNode | None = None  # the latest, until it is approved
@@ -101,6 +102,9 @@ class Tree:
         for call in self.calls.values():
             if call.request:
                 call.request.call = None
+        for call in self.gated.values():
+            if call.last_request:
+                call.last_request.call = None
 
     def pass_time(self, now: int) -> None:
         if self.runs and self.root.status == "running":
@@ -278,6 +282,8 @@ class Tree:
         call.arguments = call.message.parsed() if entry.arguments is None else entry.arguments
         call.attempts, call.earlier_interruption = call.attempts + 1, call.interruption
         call.started, call.request, call.interruption = entry, None, None
+        if entry.allowed_by:
+            self.gated[call.id] = call
         self._set_in_flight(call)
 
     def _asked(self, entry: e.Asked) -> None:
@@ -298,8 +304,9 @@ class Tree:
             call.run.finished_calls.append(FinishedCall(call.message, call.arguments, call.denied))
         elif call.name == OUTPUT_TOOL and entry.is_error:
             call.run.corrections, call.run.output_fault = call.run.corrections + 1, entry.content
-        if call is call.run.direct_call:
+        if call is call.run.direct_call or call.id in self.gated:
             call.finished, call.last_request = entry, call.request
+        if call is call.run.direct_call:
             call.run.output = entry.content
         call.request = None
         attached = self._attached(entry)
@@ -327,6 +334,7 @@ class Tree:
         if entry.kind == "approval":
             call.arguments, call.approved = entry.body["call"]["arguments"], False
             call.policy = entry.body.get("approval")
+            self.gated[call.id], call.approval_request, call.decided_by = call, entry, None
         elif entry.kind == "reconcile" and call.started:
             # The tool may have been idempotent when the call started, and be so no longer.
             call.started = replace(call.started, idempotent=False)
@@ -340,6 +348,8 @@ class Tree:
         verb, call = decision["verb"], request.call
         for run in call.run.lineage if call else ():
             run.decisions.append(MadeDecision(len(run.messages), request.opened.body, decision))
+        if call and request.opened is call.approval_request:
+            call.decided_by = entry.by
         if call is None:
             if verb == "approve":
                 self.limits, self.budget_request = extended(self.limits, decision["extend"]), None

@@ -74,7 +74,7 @@ class CallNode:
     run: RunNode
     message: ToolCall  # as the model wrote it
 
-    # Once a direct call has its result: the entry that gave it, and the request that it acted on.
+    # Once a direct or gated call has its result: that entry, and the request that it acted on.
     finished: e.Finished | None = None
     last_request: RequestNode | None = None
 
@@ -91,6 +91,8 @@ class CallNode:
     approved: bool = False
     needs_new_approval: bool = False  # a move changed it, so no rule or grant may let it through
     approved_at: int = 0
+    approval_request: e.Opened | None = None  # the latest
+    decided_by: str | None = None  # who settled that
     policy: Json | None = None  # the stored `Approval` of its latest request for one
     votes: list[Vote] = field(default_factory=list)  # that met that policy
     edited: bool = False  # `arguments` are a person's, not the model's

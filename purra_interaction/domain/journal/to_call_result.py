@@ -9,13 +9,13 @@ from purra_interaction.domain.types.runs import CallOutcome, CallResult
 
 def call_result(call: CallNode) -> CallResult:
     assert call.result
-    outcome = _outcome(call)
+    outcome = outcome_of(call)
     value = _value(call) if outcome == "done" else None
     arguments = call.message.parsed() if call.arguments is None else call.arguments
     return CallResult(outcome, call.result.content, value, arguments, call.run.id)
 
 
-def _outcome(call: CallNode) -> CallOutcome:
+def outcome_of(call: CallNode) -> CallOutcome:
     request = call.last_request
     if request and request.expired:
         return "expired"

@@ -112,6 +112,9 @@ class Database(ABC):
     def backup_outdated(self, target: Path) -> None:
         """Like `backup`, but the database and the copy keep their older schema."""
 
+    def purge_deleted(self) -> None:  # noqa: B027
+        """Leave no trace of deleted rows in the files, if those are ours to rewrite. It blocks."""
+
     def file_mode(self) -> int:
         """The permissions to give a file that holds a copy of this database."""
         return 0o600

@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal import to_audit
 from purra_interaction.domain.journal.entries import Settled
 from purra_interaction.domain.rules import eligibility
 from purra_interaction.domain.rules import settle as rules
@@ -13,7 +14,7 @@ from purra_interaction.errors import Damaged, RequestClosed
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks, control
 from purra_interaction.storage.operations.timers import apply_if_due
-from purra_interaction.storage.records import grants, journal, requests, rows, runs
+from purra_interaction.storage.records import audit, grants, journal, requests, rows, runs
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 
 
@@ -43,6 +44,8 @@ def settle(
     settled = rules.settle(request, _earlier(row), settlement, decision, tx.now)
     if settled is None:
         return request
+    record = to_audit.of_decision(settled, row.opened().body)
+    audit.add(tx, row.scope, row.root_id or row.id, [record])
     if root is None:
         assert isinstance(settled, Settled)  # one person answers a question
         requests.settle(tx, settled, tx.now)

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 from purra_interaction.base.ids import could_be_id, new_id
 from purra_interaction.base.times import moment
+from purra_interaction.domain.journal import to_audit
 from purra_interaction.domain.types.requests import Grant
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, select
-from purra_interaction.storage.records import lists
+from purra_interaction.storage.records import audit, lists
 from purra_interaction.storage.records.rows import Scope, not_found
 from purra_interaction.storage.tables import grants
 
@@ -36,7 +37,8 @@ _DELETE = Query[None](grants.delete().where(_c.id == param("id")))
 
 def add(tx: Tx, scope: str, preset_id: str, tool: str, by: str | None) -> None:
     values = {"scope": scope, "preset_id": preset_id, "tool": tool, "granted_by": by}
-    _ADD.run(tx, id=new_id("grant"), created_at=tx.now, **values)
+    if _ADD.run(tx, id=(id := new_id("grant")), created_at=tx.now, **values):
+        audit.add(tx, scope, None, [to_audit.of_grant("grant", id, preset_id, tool, by)])
 
 
 def standing(tx: Tx, scope: Scope) -> list[Grant]:
@@ -50,9 +52,11 @@ def hold(tx: Tx, grant_id: str) -> bool:
     return bool(_HOLD.all(tx, id=grant_id))
 
 
-def revoke(tx: Tx, scope: Scope, grant_id: str) -> Grant:
+def revoke(tx: Tx, scope: Scope, grant_id: str, by: str | None) -> Grant:
     grant = _GET.first(tx, id=grant_id) if could_be_id(grant_id) else None
     if grant is None or scope not in (None, grant.scope):
         raise not_found("grant", grant_id)
-    _DELETE.run(tx, id=grant_id)
+    if _DELETE.run(tx, id=grant_id):
+        record = to_audit.of_grant("revocation", grant.id, grant.preset_id, grant.tool, by)
+        audit.add(tx, grant.scope, None, [record])
     return _view(grant)

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.base.times import NEVER
-from purra_interaction.domain.journal import codec
+from purra_interaction.domain.journal import codec, to_audit
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import RunNode
@@ -17,7 +17,7 @@ from purra_interaction.domain.types.notifications import NotificationType
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE, RUN, RunStatus, move
 from purra_interaction.errors import Damaged
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, update
-from purra_interaction.storage.records import outbox, requests, runs
+from purra_interaction.storage.records import audit, outbox, requests, runs
 from purra_interaction.storage.records.rows import Root, reading_stored
 from purra_interaction.storage.tables import journal
 from purra_interaction.storage.tables import runs as runs_table
@@ -168,6 +168,8 @@ def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | Non
     if ended:
         occurrence = root.seq if root.status == "failed" else None  # it can proceed and fail again
         outbox.tell_of_run(tx, _ENDINGS[root.status], root, at, occurrence)
+    if tree:
+        audit.add(tx, root.scope, root.id, to_audit.of_entries(tree, new))
     if tree and len(tree.runs) > 1:
         for child in {run for entry in new for run in tree.runs[entry.run].lineage[1:]}:
             _update_child(tx, tree, child, at)

@@ -28,7 +28,7 @@ Scope = str | None  # None is every scope
 
 Row = TypeVar("Row")
 
-_UNREADABLE = (
+UNREADABLE = (
     *(ArithmeticError, AssertionError, AttributeError, LookupError),
     *(RuntimeError, TypeError, ValueError),
 )
@@ -162,7 +162,8 @@ def not_found(what: str, id: object) -> NotFound:
     if not isinstance(id, str):
         return NotFound(f"A {what} is found by its id, a string, not by a {type(id).__name__}.")
     return NotFound(
-        f"There is no {what} {id[:64]!r}. Check the id and the scope; it may have been pruned."
+        f"There is no {what} {id[:64]!r}. Check the id and the scope; "
+        "it may have been pruned or erased."
     )
 
 
@@ -179,7 +180,7 @@ class reading_stored:
         # With a cause, it has been reworded by an inner `reading_stored` already.
         if isinstance(error, NewerData) and error.__cause__ is None:
             raise NewerData(f"The stored {self._what} cannot be read here. {error}") from error
-        if isinstance(error, _UNREADABLE):
+        if isinstance(error, UNREADABLE):
             raise damage_in(self._what) from error
 
 

@@ -26,7 +26,10 @@ from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.threads import Job
 
 _RECEIPT_LIFE = 30 * 24 * 3600 * SECOND
-_RACES = (errors.UniqueViolation, errors.DeadlockDetected, errors.SerializationFailure)
+_RACES = (
+    *(errors.UniqueViolation, errors.ForeignKeyViolation),
+    *(errors.DeadlockDetected, errors.SerializationFailure),
+)
 _RACE_ATTEMPTS = 5
 _CHANNEL = "purra"
 _SENDER = new_id("sender")

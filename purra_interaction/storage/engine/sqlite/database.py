@@ -10,6 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
+from purra_interaction.errors import StorageError
 from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.backup_file import write_backup
 from purra_interaction.storage.engine.database import Database
@@ -18,6 +19,8 @@ from purra_interaction.storage.engine.sqlite.connections import Reader, Writer
 from purra_interaction.storage.engine.sqlite.file import SqliteFile
 from purra_interaction.storage.engine.threads import ConnectionThreads
 from purra_interaction.storage.tables import metadata
+
+_NOT_PURGED = "The rows are deleted, but their text stays in the files until you erase again."
 
 
 class SqliteDatabase(Database):
@@ -66,6 +69,18 @@ class SqliteDatabase(Database):
             write_backup(partial(_copy, connection), target, mode)
         finally:
             self.file.disconnect(connection)
+
+    def purge_deleted(self) -> None:
+        # `secure_delete` is not enough: moving rows between pages leaves copies that it never
+        # clears. VACUUM rebuilds every page, in the log, and the checkpoint then empties that.
+        try:
+            with self.file.unmigrated() as connection, self.file.writing():
+                connection.execute("VACUUM")
+                [(blocked, _, _)] = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        except StorageError as error:
+            raise StorageError(f"{_NOT_PURGED} {error}") from error
+        if blocked:
+            raise StorageError(f"{_NOT_PURGED} A long read, such as a backup, must end first.")
 
     def is_outdated(self) -> bool:
         return migrate.is_older(self.file.version().revision)
