@@ -20,6 +20,7 @@ _WIDTH = 96
 _TOPICS = {
     "Agents and runs": r"api\.(agent|run|worker)|types\.(runs|budgets|policies|prices)",
     "Stores and requests": r"api\.|types\.(requests|approvals|people|notif)|domain\.questions",
+    "Monitoring and audit": r"types\.(stats|audit)",
     "Tools": r"runtime\.tools",
     "Models and messages": r"runtime\.model|types\.(messages|attachments)",
     "Events": r"types\.events",

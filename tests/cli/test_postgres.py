@@ -65,6 +65,8 @@ def test_every_command_works_and_none_shows_the_password(
     walk("reconcile", a_doubt(store).id, "done")
     walk("cancel", denied.id)
     walk("stats")
+    walk("audit")
+    walk("erase", "--label", "customer=nobody")
     walk("notifications")
     walk("token")
     walk("db check")

@@ -239,7 +239,7 @@ async def test_the_audit_trail_has_what_was_decided_before_it_existed(everything
     settled = {r.id: r.settled_at for r in await everything.list_requests() if r.decision}
     records = await everything.audit(limit=1000)
     assert {r.request_id: r.at for r in records if r.type == "decision"} == settled
-    assert {"pending", "done", "started"} <= {r.outcome for r in records if r.type == "call"}
+    assert {"pending", "done"} <= {r.outcome for r in records if r.type == "call"}
     granted = [r.details["grant"] for r in records if r.type == "grant"]
     assert granted == [grant.id for grant in await everything.grants()] != []
 

@@ -39,7 +39,9 @@ async def test_it_says_who_what_why_and_what_came_of_it(store):
 
 
 async def test_a_grant_the_calls_it_allows_and_its_revocation(store):
-    agent = make_agent(store, Script(pay(), pay("b"), "Done"), payer([], risk="medium"))
+    agent = make_agent(
+        store, Script(pay(), pay("b"), "Done"), payer([], risk="medium", needs_approval=True)
+    )
     await approved_and_resumed(store, agent, remember="always", by="u-1")
     [grant] = await store.grants()
     await store.revoke(grant.id, by="u-2")
@@ -130,7 +132,7 @@ async def test_a_damaged_record_hides_no_other(store):
 
 
 async def test_pruning_takes_a_runs_records_and_keeps_those_of_grants(store, clock):
-    agent = make_agent(store, Script(pay(), "Done"), payer([], risk="medium"))
+    agent = make_agent(store, Script(pay(), "Done"), payer([], risk="medium", needs_approval=True))
     await approved_and_resumed(store, agent, remember="always")
     clock.advance(60)
     assert await store.prune(61) == 0 and await store.prune(60, dry_run=True) == 1

@@ -96,7 +96,7 @@ async def test_no_copy_is_left_where_sqlite_has_moved_a_row(store, db):
     chance, agent = random.Random(1), make_agent(store, Script("Done"))
     for n in range(300):
         fate = "gone" if n % 3 else "kept"
-        labels = {f"{chance.random()}-{fate}": "x" * chance.randrange(200) for _ in range(19)}
+        labels = {f"{chance.random()}-{fate}": "x" * chance.randrange(1, 200) for _ in range(19)}
         await (await agent.submit("Go", labels={"fate": fate, **labels})).cancel()
     assert len(await store.erase(labels={"fate": "gone"})) == 200
     assert set(re.findall(rb"[0-9]-(gone|kept)", bytes_of(db))) == {b"kept"}

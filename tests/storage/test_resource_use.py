@@ -100,7 +100,7 @@ async def test_a_cycle_takes_ten_commits_and_two_reads(statements, store, monkey
     )  # to answer, to resume
     verbs = [sql.split()[0] for sql in statements]
     assert verbs.count("SELECT") <= 24 and verbs.count("UPDATE") <= 12
-    assert verbs.count("INSERT") <= 30 and "SAVEPOINT" not in verbs
+    assert verbs.count("INSERT") <= 31 and "SAVEPOINT" not in verbs
 
 
 @pytest.mark.on("sqlite")
@@ -150,6 +150,8 @@ async def everyday(store, operator, name):
     await (await agent.submit("Never mind")).cancel()
     await operator.cancel(alone.id)
     await run.events()
+    [decision] = await operator.audit(limit=1)
+    await operator.audit(after=decision.id, since=decision.at)
 
 
 @pytest.mark.on("sqlite")
@@ -157,6 +159,7 @@ async def everyday(store, operator, name):
 async def test_no_everyday_statement_scans_or_sorts_a_table(db, statements, reopen, scope):
     await everyday(reopen(), reopen(scope=scope), "first")
     asked = {sql for sql in statements if re.match("SELECT|INSERT|UPDATE|DELETE", sql)}
+    asked = {sql for sql in asked if "INTO purra_salts" not in sql}  # once, and it stops at one row
     with closing(sqlite3.connect(db)) as connection:
         plans = {
             (step, sql)
@@ -209,9 +212,30 @@ async def test_no_everyday_query_walks_the_waiting_runs(db, statements, reopen, 
     statements.clear()
     await everyday(store, operator, "second")
 
+    hundreds = hundreds_of_steps(db, statements)
+    assert hundreds and max(hundreds.values()) <= 5, hundreds.most_common(1)
+
+
+def hundreds_of_steps(db, statements):
     hundreds = Counter()
     with closing(sqlite3.connect(db)) as connection:
         for sql in {sql for sql in statements if sql.startswith("SELECT")}:
             connection.set_progress_handler(partial(hundreds.update, [sql]), 100)
             connection.execute(sql).fetchall()
-    assert hundreds and max(hundreds.values()) <= 5, hundreds.most_common(1)
+    return hundreds
+
+
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("scope", ["default", ALL_SCOPES])
+async def test_a_page_of_the_audit_trail_walks_no_other_records(
+    db, statements, reopen, scope, clock
+):
+    store, operator = reopen(), reopen(scope=scope)
+    for n in range(300):
+        clock.advance(1)
+        await store.deny((await store.ask(Question("a", "A?"), labels={"n": str(n)})).id)
+    records = await operator.audit(limit=300)
+    statements.clear()
+    assert await operator.audit(after=records[200].id, limit=2) == records[201:203]
+    assert await operator.audit(labels={"n": "250"}) == [records[250]]
+    assert max(hundreds_of_steps(db, statements).values(), default=0) <= 5

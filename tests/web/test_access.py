@@ -90,7 +90,7 @@ def test_every_route_hides_another_scope(everything, theirs, scopes):
     store = everything.scoped("ours") if narrow else everything
     with client_for(store, ["ours", "theirs"] if narrow else scopes) as client:
         for method, path, names_one in every_call(client.app, theirs):
-            if path == "/api/decisions":  # its ids are in its body: see test_several.py
+            if path in ("/api/decisions", "/api/erase"):  # see test_several.py and test_audit.py
                 continue
             response = send(client, method, path if names_one else f"{path}?scope=theirs")
             assert response.status_code == (404 if names_one else 200), (method, path)

@@ -11,7 +11,7 @@ from purra_interaction.cli import exits
 from purra_interaction.cli.input import prompts
 from purra_interaction.cli.input.files import typed_text
 from purra_interaction.cli.invocation import Invocation
-from purra_interaction.cli.options import By, Labels, Since, Until, labels_of, person
+from purra_interaction.cli.options import By, Labels, Since, Until, Yes, labels_of, person
 from purra_interaction.cli.output.terminal import is_terminal, say, tell
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.presentation import audit_export, parsing
@@ -55,7 +55,7 @@ def erase(
     label: Labels = None,
     by: By = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="List, and erase nothing.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: Yes = False,
 ) -> int:
     """Remove all content of some runs, for good.
 
@@ -82,5 +82,5 @@ def _agreed(ids: list[str]) -> bool:
             f"That would erase {count(len(ids), 'run')} for good. "
             "Add --yes to go ahead, or --dry-run to list them."
         )
-    tell(*ids, f"Erase {count(len(ids), 'run')}? This cannot be undone.")
-    return prompts.choose({"yes": "Erase them", "no": "Leave them"}, "no") == "yes"
+    tell(*ids)
+    return prompts.confirm(f"Erase {count(len(ids), 'run')} for good?")

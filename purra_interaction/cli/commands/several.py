@@ -140,12 +140,7 @@ def _confirmed(
             f"This would {verb} {what}, and there is no terminal on which to ask. "
             "Nothing was changed. To go ahead, add --yes."
         )
-    prompts.discard_typed_ahead()
-    try:
-        agreed = prompts.confirm(f"{verb.capitalize()} {what}?")
-    except EOFError:
-        tell("")
-        agreed = False
+    agreed = prompts.confirm(f"{verb.capitalize()} {what}?")
     return [Item(request.id, request.revision) for request in matched] if agreed else []
 
 

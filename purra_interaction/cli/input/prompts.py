@@ -60,8 +60,13 @@ def choose(options: Mapping[str, str], default: str) -> str:
 
 
 def confirm(question: str) -> bool:
-    """Anything but a yes is a no."""
-    return read(f"{question} [y/N] > ", lambda line: line.strip().lower() in ("y", "yes"))
+    """Anything but a yes is a no, as is Ctrl-D. Keys pressed before the question do not count."""
+    discard_typed_ahead()
+    try:
+        return read(f"{question} [y/N] > ", lambda line: line.strip().lower() in ("y", "yes"))
+    except EOFError:
+        tell("")
+        return False
 
 
 def discard_typed_ahead() -> None:

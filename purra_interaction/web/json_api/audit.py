@@ -7,33 +7,25 @@ from pydantic import BaseModel, Field
 from starlette.responses import Response
 
 from purra_interaction.admin import audit
-from purra_interaction.admin.access import Match
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.types.audit import AuditRecord
 from purra_interaction.domain.types.views import to_json
-from purra_interaction.presentation import audit_export, parsing
+from purra_interaction.presentation import audit_export
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.json_api import inputs, routes
 
 _MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv"}
 
 
-class Records(inputs.Paging):
-    label: inputs.Labels = []  # noqa: RUF012 - pydantic copies it
-    since: inputs.Since = None
-    until: inputs.Until = None
+class Records(inputs.Dated):
     format: audit_export.Format | None = Field(None, description="By default, one JSON array.")
-
-    def match(self) -> Match:
-        times = parsing.moment("`since`", self.since), parsing.moment("`until`", self.until)
-        return Match.of(parsing.labels("`label`", self.label), None, *times)
 
 
 class Erase(inputs.Body):
     scope: str | None = Field(None, description="Needed if the person has several.")
     run: str | None = Field(None, description="A root run, or a question that has no run.")
     conversation: str | None = None
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = Field(default_factory=dict)
     dry_run: bool = False
 
 

@@ -35,15 +35,18 @@ class Paging(Listing):
     after: str | None = Field(None, description="The last id of the page before.")
 
 
-class Matching(Paging):
+class Dated(Paging):
     label: Labels = []
-    search: str | None = Field(None, description="Words that must all occur, in any case.")
     since: Since = None
     until: Until = None
 
-    def match(self) -> Match:
+    def match(self, search: str | None = None) -> Match:
         times = parsing.moment("`since`", self.since), parsing.moment("`until`", self.until)
-        return Match.of(parsing.labels("`label`", self.label), self.search, *times)
+        return Match.of(parsing.labels("`label`", self.label), search, *times)
+
+
+class Matching(Dated):
+    search: str | None = Field(None, description="Words that must all occur, in any case.")
 
 
 class Requests(Matching):

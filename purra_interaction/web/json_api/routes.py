@@ -81,7 +81,7 @@ async def list_requests(view: TheView, query: Annotated[inputs.Requests, Query()
         None if query.state == "all" else query.state,
         query.kind,
         query.risk,
-        query.match(),
+        query.match(query.search),
         view.person if query.decidable else None,
         pending=query.state is None,
     )
@@ -159,7 +159,7 @@ async def list_runs(view: TheView, query: Annotated[inputs.Runs, Query()]) -> Re
         query.newest_first,
         blocked=query.blocked,
         preset_id=None if query.preset is None else limits.check_name("preset id", query.preset),
-        match=query.match(),
+        match=query.match(query.search),
     )
     return _json(await view.narrowed(query.scope).runs(only, query.limit, query.after))
 
