@@ -58,6 +58,16 @@ COPIED = {
         "t.root = c.original",
         {"root": "c.num", "body": relabelled("replace(t.body, c.original_request, c.request)")},
     ),
+    "purra_audit": (
+        "t.subject = c.original_run",
+        {
+            "num": "NULL",
+            "at": "t.at + c.num",
+            "subject": "c.run",
+            "facts": "replace(t.facts, c.original_request, c.request)",
+            "content": relabelled("t.content"),
+        },
+    ),
     "purra_labels": (
         "coalesce(t.run, t.request) = c.original",
         {
@@ -102,16 +112,17 @@ async def fill(db: Path, waiting: int) -> list[str]:
 
 def multiply(connection: sqlite3.Connection, waiting: int) -> list[str]:
     originals = connection.execute(
-        "SELECT r.num, q.id, l.value FROM purra_runs r JOIN purra_requests q ON q.root_id = r.id"
+        "SELECT r.num, r.id, q.id, l.value FROM purra_runs r"
+        " JOIN purra_requests q ON q.root_id = r.id"
         " JOIN purra_labels l ON l.run = r.num AND l.name = 'order'"
     ).fetchall()
     connection.execute(
         "CREATE TEMP TABLE copies"
         " (num INTEGER PRIMARY KEY, run, request, label,"
-        " original, original_request, original_label)"
+        " original, original_run, original_request, original_label)"
     )
     connection.executemany(
-        "INSERT INTO copies VALUES (?, ?, ?, ?, ?, ?, ?)",
+        "INSERT INTO copies VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         (
             (num, new_id("run"), new_id("req"), own_label(num)["order"], *originals[num % REAL])
             for num in range(REAL + 1, waiting + 1)

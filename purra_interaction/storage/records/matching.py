@@ -126,11 +126,13 @@ def narrowed(
     return page, num
 
 
-def one_of(column: Any, name: str, count: int, type_: Any = sa.Text) -> sa.ColumnElement[bool]:
+def one_of(column: sa.Column[Any], count: int, *, indexed: bool) -> sa.ColumnElement[bool]:
     """The column equals one of `count` parameters, whose values `numbered` names."""
-    wanted = [param(f"{name}{n}", type_=type_) for n in range(count)]
-    condition: sa.ColumnElement[bool] = column == wanted[0] if count == 1 else column.in_(wanted)
-    return condition
+    wanted = [param(f"{column.name}{n}", type_=column.type) for n in range(count)]
+    condition = column == wanted[0] if count == 1 else column.in_(wanted)
+    # No index fits this form, and PostgreSQL expects most rows to pass it. It expects few to pass
+    # a test of an `unindexed` column, and would then read and sort them all to fill one page.
+    return condition if indexed else sa.case((condition, sa.literal_column("1"))).is_not(None)
 
 
 def numbered(**groups: Collection[object]) -> Json:

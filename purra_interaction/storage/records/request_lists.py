@@ -12,7 +12,7 @@ from purra_interaction.domain.rules.eligibility import can_act
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request, Risk
 from purra_interaction.domain.types.states import PENDING, REQUEST, VERBS, RequestKind, RequestState
-from purra_interaction.storage.engine.query import Query, Tx, param, select, unindexed
+from purra_interaction.storage.engine.query import Query, Tx, param, select
 from purra_interaction.storage.records import lists, rows
 from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed, numbered, one_of
 from purra_interaction.storage.records.rows import RequestRow, Scope
@@ -78,14 +78,13 @@ def _page(
     states: int, scopes: int, by_scope: bool, by_kind: bool, by_risk: bool, shape: Shape
 ) -> Query[RequestRow]:
     page, num = narrowed(select(requests, RequestRow), requests, "request", shape)
-    state, scope = (unindexed(c) if shape.labels else c for c in (_c.state, _c.scope))
-    page = page.where(one_of(state, "state", states), num > param("after"))
+    page = page.where(one_of(_c.state, states, indexed=not shape.labels), num > param("after"))
     # A request that has expired is not pending, even if that could not be stored yet.
     page = page.where(
         sa.or_(_c.due_at.is_(None), _c.expires_at.is_(None), _c.expires_at > param("now"))
     )
     if by_scope:
-        page = page.where(one_of(scope, "scope", scopes, _c.scope.type))
+        page = page.where(one_of(_c.scope, scopes, indexed=not shape.labels))
     if by_kind:
         page = page.where(_c.kind == param("kind"))
     if by_risk:

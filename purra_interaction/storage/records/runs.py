@@ -22,7 +22,6 @@ from purra_interaction.storage.engine.query import (
     param,
     scalar,
     select,
-    unindexed,
     update,
 )
 from purra_interaction.storage.records import labels, lists, outbox, rows
@@ -215,12 +214,11 @@ def _page(
     shape: Shape,
 ) -> Query[RunRow]:
     by_turn = by_scope and by_conversation and not shape.labels
-    status = unindexed(_c.status) if by_turn or shape.labels else _c.status
+    status = one_of(_c.status, statuses, indexed=not (by_turn or shape.labels))
     page, num = narrowed(select(runs, RunRow), runs, "run", shape)
-    page = page.where(_c.root.is_(None), one_of(status, "status", statuses))
+    page = page.where(_c.root.is_(None), status)
     if by_scope:
-        scope = unindexed(_c.scope) if shape.labels else _c.scope
-        page = page.where(one_of(scope, "scope", scopes, _c.scope.type))
+        page = page.where(one_of(_c.scope, scopes, indexed=not shape.labels))
     if by_preset:
         page = page.where(_c.preset_id == param("preset"))
     if blocked:
