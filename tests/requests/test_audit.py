@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from purra_interaction import ALL_SCOPES, InvalidArgument, Preset, Question, tool
+from purra_interaction import ALL_SCOPES, Approval, InvalidArgument, Person, Preset, Question, tool
 from tests.support import Script, call, make_agent, paused, resumed
 from tests.support.customers import serve
 from tests.support.gated import approved_and_resumed, pay, payer
@@ -36,6 +36,22 @@ async def test_it_says_who_what_why_and_what_came_of_it(store):
     assert refund.details["voters"] == ["u-1", "u-2"] and refund.reason == "For ada"
     assert "Refunded other order" in refund.details["result"]
     assert denial.reason == "ada owes us" and denial.labels == {"customer": "ada"}
+
+
+async def test_a_denial_is_recorded_with_the_edit_that_the_person_saw(store):
+    gated = payer([], needs_approval=lambda arguments: Approval(count=2))
+    pause = await paused(make_agent(store, Script(pay("a"), "Done"), gated).run("Go"))
+    await store.approve(pause.request_id, arguments={"to": "b"}, by=Person("u-1"))
+    await store.approve(pause.request_id, arguments={"to": "a"}, by=Person("u-2"))
+    await store.approve(pause.request_id, arguments={"to": "c"}, by=Person("u-3"))
+    await store.deny(pause.request_id, by=Person("u-4"))
+    said = [(r.outcome, r.arguments["to"], r.details) for r in (await store.audit())[1:]]
+    assert said == [
+        ("approved", "b", {"edited": True}),
+        ("approved", "a", {}),
+        ("approved", "c", {"edited": True}),
+        ("denied", "c", {"edited": True}),
+    ]
 
 
 async def test_a_grant_the_calls_it_allows_and_its_revocation(store):

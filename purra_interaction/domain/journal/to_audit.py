@@ -10,6 +10,7 @@ from typing import NamedTuple
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.progress import is_vote
 from purra_interaction.domain.journal.state import CallNode
 from purra_interaction.domain.journal.to_call_result import outcome_of
 from purra_interaction.domain.types.audit import AuditType
@@ -27,9 +28,11 @@ class Record(NamedTuple):
     call: str | None = None  # a call has one record, which is replaced as the call goes on
 
 
-def of_decision(entry: e.Decided, asked: Json) -> Record:
-    """`asked` is the body of its request."""
+def of_decision(entry: e.Decided, asked: Json, edit: Json | None = None) -> Record:
+    """`asked` is the body of its request, and `edit` the arguments that a voter had put in it."""
     decision, call = entry.decision, asked.get("call", {})
+    if edit is not None and not is_vote(decision):  # a vote names its own arguments
+        decision = decision | {"arguments": edit}
     facts = _given(
         by=entry.by,
         request_id=entry.request,

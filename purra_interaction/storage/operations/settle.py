@@ -44,7 +44,8 @@ def settle(
     settled = rules.settle(request, _earlier(row), settlement, decision, tx.now)
     if settled is None:
         return request
-    record = to_audit.of_decision(settled, row.opened().body)
+    edit = request.votes[0].arguments if request.votes else None
+    record = to_audit.of_decision(settled, row.opened().body, edit)
     audit.add(tx, row.scope, row.root_id or row.id, [record])
     if root is None:
         assert isinstance(settled, Settled)  # one person answers a question
