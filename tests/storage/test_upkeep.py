@@ -18,7 +18,8 @@ from purra_interaction import (
 from purra_interaction.admin.inspect import location_of
 from purra_interaction.admin.upkeep import check, prune
 from purra_interaction.storage.tables import metadata
-from purra_interaction.storage.upkeep import delete as pruning
+from purra_interaction.storage.upkeep import delete
+from purra_interaction.storage.upkeep.prune import prune_some
 from tests.support import Script, ask, call, make_agent, paused, resumed
 from tests.support.workers import Gate, status, stored, work_off, working
 
@@ -241,8 +242,8 @@ async def test_prune_does_not_grow_the_log_by_all_that_it_deletes(store, convers
 async def test_an_interrupted_prune_leaves_a_conversation_readable(store, monkeypatch):
     agent = make_agent(store, Script("one", "two", "three"))
     turns = [(await agent.run("Go", conversation="c")).run_id for _ in range(3)]
-    monkeypatch.setattr(pruning, "TRANSACTION_SIZE", 1)
-    one_commit = await store._backend.write(lambda tx: pruning.prune_some(tx, turns, tx.now))
+    monkeypatch.setattr(delete, "TRANSACTION_SIZE", 1)
+    one_commit = await store._backend.write(lambda tx: prune_some(tx, turns, tx.now))
     assert one_commit == (1, [turns[1]])
     assert [run.id for run in await store.list_runs()] == turns[:2]
     assert await check(store) == []

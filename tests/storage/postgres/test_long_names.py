@@ -32,10 +32,10 @@ def test_names_too_wide_for_an_index_are_refused_clearly(reopen):
     # Escaped, a surrogate takes six bytes. With many more of them, compression would make it fit.
     chance = random.Random(0)
     alphabets = chance.sample([SURROGATES] * 164 + [ASTRAL] * 91, 255)
-    scope, key = ("".join(chr(chance.choice(one)) for one in alphabets) for _ in range(2))
+    scope, name = ("".join(chr(chance.choice(one)) for one in alphabets) for _ in range(2))
     store = reopen(scope=scope)
 
     with pytest.raises(LimitExceeded, match="too long for PostgreSQL to index"):
-        asker(store).sync.submit("Hi", key=key)
+        asker(store).sync.submit("Hi", conversation=name)
 
     assert store.sync.list_runs() == []

@@ -73,7 +73,7 @@ class Address:
         state = error.sqlstate or ""
         if isinstance(error, psycopg.errors.ProgramLimitExceeded) and error.diag.constraint_name:
             return LimitExceeded(
-                "The scope and the key, conversation or preset id are together too long for "
+                "The scope and the conversation or preset id are together too long for "
                 "PostgreSQL to index. Use fewer control characters or lone surrogates in them."
             )
         # The first line only: the details can quote a whole row.
