@@ -18,7 +18,7 @@ from purra_interaction import (
     Worker,
     tool,
 )
-from purra_interaction.web.pages import routes
+from purra_interaction.web.pages import lists
 from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, deploy, pause_on
 from tests.support import Script, ask, call, make_agent
 from tests.web.helpers import text_of
@@ -33,7 +33,7 @@ def rows(response):
 def test_the_inbox_lists_what_waits_oldest_first_with_filters_and_pages(
     everything, client, monkeypatch
 ):
-    monkeypatch.setattr(routes, "PAGE", 2)
+    monkeypatch.setattr(lists, "PAGE", 2)
     a, b = everything.scoped("a"), everything.scoped("b&c")
     a.sync.deny(an_approval(a).id)
     ids = [
@@ -216,7 +216,7 @@ def test_a_look_at_an_unchanged_run_has_no_content(store, client, monkeypatch):
     path = f"/runs/{request.run_id}"
     seq = re.search(r'data-seq="(\d+)"', client.get(path).text)[1]
     with monkeypatch.context() as patch:
-        patch.setattr(routes, "_LONG_POLL_TIME", 0.3)
+        patch.setattr(lists, "_LONG_POLL_TIME", 0.3)
         assert client.get(f"{path}?seen={seq}").status_code == 204
     store.sync.deny(request.id)
     assert "Denied" in client.get(f"{path}?seen={seq}").text

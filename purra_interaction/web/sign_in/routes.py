@@ -12,7 +12,7 @@ from starlette.responses import Response
 from purra_interaction.admin.sessions import Proof, Sessions
 from purra_interaction.api.store import ClarificationStore
 from purra_interaction.domain.types.people import Person
-from purra_interaction.web.pages.routes import TheForm
+from purra_interaction.web.pages.posted import TheForm
 from purra_interaction.web.paths import is_api, redirect
 from purra_interaction.web.rendering import page
 from purra_interaction.web.sign_in.guesses import Guesses

@@ -2,15 +2,10 @@
 
 import json
 import re
-import shutil
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from uuid import uuid4
 
 import anyio
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from purra_interaction import (
     ALL_SCOPES,
@@ -21,103 +16,15 @@ from purra_interaction import (
     Question,
     Reply,
     Worker,
-    open_store,
     tool,
 )
 from purra_interaction.web import create_app
-from purra_interaction.web.server import serving, token_app
+from purra_interaction.web.server import serving
+from tests.browser.helpers import MARKUP, aside, click, phase_is, unfold
 from tests.cli.helpers import charge
 from tests.support import Script, ask, call, make_agent
 from tests.support.gated import pay, payer
-from tests.support.prerequisites import require
 from tests.web.helpers import TOKEN
-
-OFFLINE = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-]
-MARKUP = '"></textarea><img src=x class=injected><script>alert(1)</script>{{7*7}}'
-
-expect.set_options(timeout=30_000)  # only a failing test waits this long
-
-
-def aside(function, *args, **kwargs):
-    """Playwright keeps an event loop on this thread, where a blocking call would be refused."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(function, *args, **kwargs).result()
-
-
-@pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    names = ("chromium", "chromium-browser", "google-chrome")
-    found = next(filter(None, map(shutil.which, names)), None)
-    chromium = require(found, "Chromium is not on the PATH. On Debian: apt install chromium.")
-    with (
-        open_store(tmp_path_factory.mktemp("web") / "purra.db", ALL_SCOPES).sync as opened,
-        serving(token_app(opened._target, TOKEN, "support"), "127.0.0.1", 0) as port,
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=OFFLINE) as browser,
-    ):
-        yield browser, opened._target, f"http://127.0.0.1:{port}"
-
-
-@pytest.fixture
-def store(site):
-    return site[1].scoped(uuid4().hex)
-
-
-@pytest.fixture(scope="module")
-def context(site):
-    browser, _, url = site
-    with browser.new_context(base_url=url) as context:
-        context.request.get(f"/sign-in?token={TOKEN}")
-        yield context
-
-
-@pytest.fixture
-def page(context):
-    """It fails the test if a script throws, or the content policy has to stop something."""
-    faults = []
-    with context.new_page() as page:
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on(
-            "console", lambda line: "Content Security" in line.text and faults.append(line.text)
-        )
-        yield page
-    assert faults == []
-
-
-@pytest.fixture
-def start(store):
-    """Submits a run that takes these steps, with a worker for it, and gives its page's path."""
-    with ExitStack() as cleanup:
-
-        def start(script, *tools, prompt="Go", **options):
-            agent = make_agent(store, script, *tools, **options)
-            worker = Worker(agent)
-            thread = threading.Thread(target=worker.sync.run)
-            thread.start()
-            cleanup.callback(thread.join)
-            cleanup.callback(aside, worker.sync.stop, grace=0)
-            return f"/runs/{aside(agent.sync.submit, prompt).id}"
-
-        yield start
-
-
-def click(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def unfold(page, name):
-    page.locator("summary", has_text=name).click()
-
-
-def phase_is(page, text):
-    expect(page.locator("#phase")).to_have_text(text)
 
 
 async def until(event):

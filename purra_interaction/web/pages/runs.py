@@ -1,0 +1,70 @@
+"""Following a run, and stopping, continuing or cancelling it."""
+
+from typing import Literal
+
+from fastapi import APIRouter
+from starlette.requests import Request as Http
+from starlette.responses import PlainTextResponse, Response
+
+from purra_interaction.base.jsontext import encodable
+from purra_interaction.errors import (
+    InvalidAnswer,
+    NotFound,
+)
+from purra_interaction.presentation import parsing
+from purra_interaction.web import forms
+from purra_interaction.web.forms import Form
+from purra_interaction.web.guard import TheView
+from purra_interaction.web.pages import run as run_page
+from purra_interaction.web.pages.posted import REFUSALS, TheForm, refusal_of
+from purra_interaction.web.pages.timeline import Timeline
+from purra_interaction.web.paths import redirect
+
+_LONG_POLL_TIME = 2.0  # seconds that a page's poll waits, which also delays a shutdown
+
+router = APIRouter()
+
+
+@router.get("/runs/{id}")
+async def run(http: Http, view: TheView, id: str, seen: int | None = None) -> Response:
+    """A run's page. Given `seen`, the last `seq` that the browser has, wait briefly for more."""
+    _, info = await view.run(id)
+    if info.parent_run_id:
+        return redirect(http, f"/runs/{info.root_run_id}#{id}")
+    if seen is not None and not await view.changes(info, seen, _LONG_POLL_TIME):
+        return Response(status_code=204)
+    return await run_page.render(http, view, id)
+
+
+@router.get("/runs/{id}/calls/{call_id}")
+async def output(view: TheView, id: str, call_id: str) -> Response:
+    handle, _ = await view.run(id)
+    call = Timeline(await handle.events()).calls.get(call_id)
+    if call is None or call.output is None:
+        raise NotFound(f"Run {id} has no result for the call {call_id!r}.")
+    return PlainTextResponse(encodable(call.output))
+
+
+@router.post("/runs/{id}/{action}")
+async def control(
+    http: Http, view: TheView, id: str, action: Literal["stop", "continue", "cancel"], form: TheForm
+) -> Response:
+    handle, _ = await view.run(id)
+    try:
+        if action == "continue":
+            await handle.proceed(_extension(form), by=view.person)
+        else:
+            await getattr(handle, action)(by=view.person)
+    except REFUSALS as error:
+        return await run_page.render(http, view, id, refusal_of(id, action, form, error))
+    return redirect(http, f"/runs/{id}")
+
+
+def _extension(form: Form) -> dict[str, object] | None:
+    if not (budget := form.get("budget")):
+        return None
+    if budget == "deadline":
+        return {budget: parsing.deadline("The deadline", form.get("extend", ""))}
+    if (amount := forms.extension(budget, form)) is None:
+        raise InvalidAnswer({"extend": "say how much to add"})
+    return {budget: amount}
