@@ -216,7 +216,7 @@ def test_a_look_at_an_unchanged_run_has_no_content(store, client, monkeypatch):
     path = f"/runs/{request.run_id}"
     seq = re.search(r'data-seq="(\d+)"', client.get(path).text)[1]
     with monkeypatch.context() as patch:
-        patch.setattr(lists, "_LONG_POLL_TIME", 0.3)
+        patch.setattr("purra_interaction.web.pages.runs._LONG_POLL_TIME", 0.3)
         assert client.get(f"{path}?seen={seq}").status_code == 204
     store.sync.deny(request.id)
     assert "Denied" in client.get(f"{path}?seen={seq}").text
