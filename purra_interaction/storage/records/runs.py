@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import product
+from typing import Literal
 
 import sqlalchemy as sa
 
@@ -158,6 +159,7 @@ class Filter:
     blocked: bool | None = None
     preset_id: str | None = None
     match: Match = ANY
+    held: Literal["parked", "queued"] | None = None  # why no worker will take a ready root now
 
 
 def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
@@ -174,7 +176,7 @@ def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> l
         statuses = [status for status in statuses if status in EXECUTABLE]
     by = None not in scopes, only.conversation is not None, only.preset_id is not None
     match = only.match.rare_label_first(tx, "run")
-    shape = *by, only.newest_first, only.blocked, match.shape
+    shape = *by, only.newest_first, only.blocked, only.held, match.shape
     values = {"name": only.conversation, "preset": only.preset_id, "limit": limit, **match.values()}
     # One ordered index range for each status, merged here: a single query would have to sort.
     scans = (
@@ -211,6 +213,7 @@ def _page(
     by_preset: bool,
     newest_first: bool,
     blocked: bool | None,
+    held: str | None,
     shape: Shape,
 ) -> Query[RunRow]:
     by_turn = by_scope and by_conversation and not shape.labels
@@ -225,6 +228,9 @@ def _page(
         page = page.where(_c.blocked.is_not(None))
     elif blocked is not None:  # a damaged run that was cancelled keeps its reason in that column
         page = page.where(_c.blocked.is_(None) | _c.runnable_at.is_(None))
+    if held:
+        queued = _c.queued.is_not(None)
+        page = page.where(_c.runnable_at == NEVER, queued if held == "queued" else ~queued)
     if by_conversation:
         page = page.where(_c.conversation == param("name"))
     page = page.where(num < param("after") if newest_first else num > param("after"))

@@ -1,16 +1,21 @@
 """The inbox, and the list of runs."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Literal
 from urllib.parse import urlencode
 
 from fastapi import APIRouter
+from starlette.datastructures import QueryParams
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
 from purra_interaction.admin.access import Filter, PersonView
+from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import RequestKind, RunStatus
+from purra_interaction.errors import InvalidArgument, NotFound
 from purra_interaction.web.guard import TheView
+from purra_interaction.web.pages.filters import Filters
 from purra_interaction.web.rendering import page
 
 PAGE = 50
@@ -33,6 +38,23 @@ async def inbox(
     return _listing(
         http, view, shown, "inbox.html", found, show=show, kind=kind, scope=scope, after=after
     )
+
+
+async def next_waiting(
+    view: PersonView, query_string: str, after_request: Request
+) -> Request | None:
+    """The next request that this person can decide, in an inbox's filter and order.
+
+    After the last one comes the first. A filter that cannot be read has no next request.
+    """
+    filters = Filters(QueryParams(query_string))
+    for after in (after_request.id, None):
+        with suppress(InvalidArgument, NotFound):  # NotFound: the filter leaves out its scope
+            only = filters.requests(decidable_by=view.person)
+            for found in await view.narrowed(filters["scope"]).requests(only, 2, after):
+                if found.id != after_request.id:
+                    return found
+    return None
 
 
 @router.get("/runs")
