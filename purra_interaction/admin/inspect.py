@@ -14,9 +14,9 @@ from purra_interaction.domain.rules.settle import Settlement
 from purra_interaction.domain.types.people import By, person_of
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import Verb
+from purra_interaction.runtime import settling
 from purra_interaction.runtime.follow.feed import Feed
 from purra_interaction.storage.engine.open import is_postgres as is_postgres
-from purra_interaction.storage.operations import settle
 from purra_interaction.storage.records import id_lookup
 
 
@@ -53,10 +53,7 @@ def check_edit(
 ) -> None:
     """Raise what approving with these arguments would, and store nothing. This call blocks."""
     edit = Settlement("approve", {"arguments": arguments}, None, None, person_of(by))
-    _, decision = run_blocking(store._decision, id, edit)
-    run_blocking(
-        store._backend.read, lambda tx: settle.rehearse(tx, store._scope, id, edit, decision)
-    )
+    run_blocking(settling.rehearse, store._backend, store._scope, id, edit)
 
 
 async def settle_as_seen(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 from purra_interaction.api.run import Run
-from purra_interaction.api.store import ClarificationStore, SyncStore
+from purra_interaction.api.store import ClarificationStore, checked_store
 from purra_interaction.base import limits
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.times import Duration, span
@@ -21,7 +21,7 @@ from purra_interaction.providers import adapted, model_from_name
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools.output import OutputTool
-from purra_interaction.runtime.tools.tool import Tool
+from purra_interaction.runtime.tools.tool import Tool, checked_tool
 from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.storage.operations.submit import Submission, submit
 
@@ -239,21 +239,13 @@ def _model(model: Model | str) -> Model:
 
 
 def _store(store: object) -> ClarificationStore | None:
-    if isinstance(store, SyncStore):
-        raise InvalidArgument("`store` must be the store itself. Leave out its `.sync`.")
-    if not isinstance(store, ClarificationStore | None):
-        # Name only the type, because a URL may hold a password.
-        raise InvalidArgument(
-            f'`store` must be like open_store("purra.db"), not {type(store).__name__}.'
-        )
-    return store
+    return None if store is None else checked_store(store)
 
 
 def _tool(tool: object) -> Tool:
-    if not isinstance(tool, Tool):
-        fix = "Use its as_tool()" if isinstance(tool, Agent) else "Decorate it with @tool"
-        raise InvalidArgument(f"{getattr(tool, '__name__', tool)} is not a tool. {fix}.")
-    return tool
+    if isinstance(tool, Agent):
+        raise InvalidArgument(f"{tool} is not a tool. Use its as_tool().")
+    return checked_tool(tool)
 
 
 def _mode(mode: Mode) -> Mode:

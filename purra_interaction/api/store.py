@@ -2,11 +2,8 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Self, TypeVar
-
-import anyio
 
 from purra_interaction.api.run import Run, spec_of
 from purra_interaction.base import limits
@@ -15,7 +12,7 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import SECOND, Duration, seconds, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.questions.question import Ask, Question
-from purra_interaction.domain.rules.settle import Decision, Settlement, decision_of
+from purra_interaction.domain.rules.settle import Settlement
 from purra_interaction.domain.types.audit import AuditRecord
 from purra_interaction.domain.types.budgets import Budgets, Extension
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
@@ -38,7 +35,7 @@ from purra_interaction.domain.types.states import (
 from purra_interaction.domain.types.stats import Stats
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
-from purra_interaction.runtime import direct_call, retention
+from purra_interaction.runtime import direct_call, retention, settling
 from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
@@ -515,24 +512,7 @@ class ClarificationStore:
     # For the rest of the library
 
     async def _settle(self, id: str, settlement: Settlement) -> Request:
-        decision = None
-        if settlement.is_slow_to_check:
-            settlement, decision = await self._decision(id, settlement)
-        return await self._backend.write(
-            lambda tx: settle.settle(tx, self._scope, id, settlement, decision)
-        )
-
-    async def _decision(self, id: str, settlement: Settlement) -> tuple[Settlement, Decision]:
-        """Check the input where it holds up no lock, storage thread or event loop."""
-        request, schema = await self._backend.read(
-            lambda tx: settle.request_and_schema(tx, self._scope, id, settlement)
-        )
-        # An edit is merged into the arguments as they are now, so those must not change meanwhile.
-        seen = (
-            request.revision if settlement.seen is None else min(settlement.seen, request.revision)
-        )
-        decision = await anyio.to_thread.run_sync(decision_of, request, settlement, schema)
-        return replace(settlement, seen=seen), decision
+        return await settling.settle(self._backend, self._scope, id, settlement)
 
     async def _requests(self, only: RequestFilter, limit: int, after: str | None) -> list[Request]:
         limits.check_count("limit", limit)
@@ -583,6 +563,17 @@ class SyncStore(Blocking):
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def checked_store(store: object) -> ClarificationStore:
+    if isinstance(store, SyncStore):
+        raise InvalidArgument("`store` must be the store itself. Leave out its `.sync`.")
+    if not isinstance(store, ClarificationStore):
+        # Name only the type, because a URL may hold a password.
+        raise InvalidArgument(
+            f'`store` must be like open_store("purra.db"), not {type(store).__name__}.'
+        )
+    return store
 
 
 def _scope(scope: str | AllScopes) -> str | None:

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 from purra_interaction.api.agent import Agent
-from purra_interaction.api.store import ClarificationStore
+from purra_interaction.api.store import ClarificationStore, checked_store
 from purra_interaction.base.limits import check_count, check_name
 from purra_interaction.base.times import Duration, seconds
 from purra_interaction.concurrency.sync import Blocking, blocking, is_among, occupied_threads
@@ -56,8 +56,7 @@ class Worker:
         self._receivers = _receivers(notify)
         if not (self._specs or self._receivers):
             raise InvalidArgument("A worker needs at least one agent, or a receiver to notify.")
-        if not isinstance(store, ClarificationStore | None):
-            raise InvalidArgument("`store` must be a store. Open one with open_store(...).")
+        store = None if store is None else checked_store(store)
         self._store = store or _common_store(agents)
         self._concurrency = check_count("concurrency", concurrency)
         self._stop_by: float | None = None

@@ -10,7 +10,7 @@ from typing import Any
 import anyio
 
 from purra_interaction.api.run import Run
-from purra_interaction.api.store import ClarificationStore
+from purra_interaction.api.store import ClarificationStore, checked_store
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.limits import check_name, check_revision
 from purra_interaction.concurrency.sync import Blocking, blocking
@@ -38,11 +38,7 @@ class ClarificationWorkflow:
     """Turns an answered `store.ask` into one run, of an `Agent` or of any other system."""
 
     def __init__(self, store: ClarificationStore) -> None:
-        if not isinstance(store, ClarificationStore):
-            raise InvalidArgument(
-                f"`store` must be the store itself, with no `.sync`, not {type(store).__name__}."
-            )
-        self._store = store
+        self._store = checked_store(store)
 
     @property
     def sync(self) -> "SyncWorkflow":

@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from purra_interaction.api.store import ClarificationStore
+from purra_interaction.api.store import ClarificationStore, checked_store
 from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.base.times import Duration, span
 from purra_interaction.domain.rules.review import Review
@@ -56,10 +56,7 @@ class BaseGate:
             idempotent: Those of them that may run again after a crash, with nobody asked.
             expires_in: How long a request waits. By default, for ever.
         """
-        if not isinstance(store, ClarificationStore):
-            raise InvalidArgument(
-                f'`store` must be like open_store("purra.db"), not {type(store).__name__}.'
-            )
+        checked_store(store)
         if not isinstance(tools, Mapping):
             raise InvalidArgument(f'`tools` must be like {{"refund": True}}, not {tools!r}.')
         if unknown := sorted(set(idempotent) - set(tools)):

@@ -8,7 +8,7 @@ from purra_interaction.base.log import log
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.agents.spec import AgentTool
 from purra_interaction.runtime.tools.builtin import ask_user, one_parameter
-from purra_interaction.runtime.tools.tool import Tool
+from purra_interaction.runtime.tools.tool import Tool, checked_tool
 
 _BY_ID = one_parameter("call_id", {"type": "string", "description": "From an earlier result."})
 
@@ -33,10 +33,7 @@ AGAIN = types.Tool(
 def by_name(tools: Iterable[object]) -> dict[str, Tool]:
     """`ask_user` and the app's tools, checked."""
     found = {ask_user.name: ask_user}
-    for tool in tools:
-        if not isinstance(tool, Tool):
-            name = getattr(tool, "__name__", tool)
-            raise InvalidArgument(f"{name} is not a tool. Decorate it with @tool.")
+    for tool in map(checked_tool, tools):
         if isinstance(tool, AgentTool):
             log.warning("%s is an agent, so it is not offered over MCP", tool.name)
         elif tool.name in (WAIT.name, AGAIN.name) or found.setdefault(tool.name, tool) is not tool:

@@ -19,7 +19,7 @@ from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.follow.outcome import conclude, wait_for_people, wait_for_rest
 from purra_interaction.runtime.model import ModelRequest
 from purra_interaction.runtime.tools.given_arguments import as_json
-from purra_interaction.runtime.tools.tool import Tool
+from purra_interaction.runtime.tools.tool import Tool, checked_tool
 from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.storage.operations.leases import Snapshot
 
@@ -34,10 +34,7 @@ class _NoModel:
 
 
 def spec_for(tool: Tool, deps: Any, request_timeout: int | None) -> AgentSpec:
-    if not isinstance(tool, Tool):
-        name = getattr(tool, "__name__", tool)
-        raise InvalidArgument(f"{name} is not a tool. Decorate it with @tool.")
-    if isinstance(tool, AgentTool):
+    if isinstance(checked_tool(tool), AgentTool):
         raise InvalidArgument(f"{tool.name} is an agent. Use that agent's run(), with a key.")
     return AgentSpec(
         model=_NoModel(),

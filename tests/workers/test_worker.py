@@ -381,7 +381,7 @@ async def test_bad_arguments_are_refused(store, reopen):
     for match, arguments in {
         "at least one": ([],),
         "takes agents": ("app:agent",),
-        "must be a store": (agent, "agent.db"),
+        "must be like open_store": (agent, "agent.db"),
         "concurrency": (agent, None, 0),
         "Two agents": ([agent, make_agent(store, script)],),
         "no store": (make_agent(None, script),),

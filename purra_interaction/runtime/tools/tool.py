@@ -47,6 +47,13 @@ class Tool(ABC):
         """Validate the arguments, and say what the call needs. Any error refuses the call."""
 
 
+def checked_tool(tool: object) -> Tool:
+    if not isinstance(tool, Tool):
+        name = getattr(tool, "__name__", tool)
+        raise InvalidArgument(f"{name} is not a tool. Decorate it with @tool.")
+    return tool
+
+
 class ActingTool(Tool):
     """A tool with effects outside the journal."""
 
