@@ -24,6 +24,19 @@ def path_and_query(request: Request) -> str:
     return quote(route_path(request), errors="replace") + (query and f"?{query}")
 
 
+def page_of_form(request: Request) -> str:
+    """The page that holds the form which was posted, as `path_and_query` gives it."""
+    path, mark, query = path_and_query(request).partition("?")
+    match path.split("/")[1:]:
+        case ["requests" | "runs" as section, id, _]:
+            return f"/{section}/{id}{mark}{query}"
+        case ["review"]:
+            return f"{path}{mark}{query}"
+        case ["grants", *_]:
+            return "/grants"
+    return "/"
+
+
 def is_api(request: Request) -> bool:
     return route_path(request).split("/")[1:2] in (
         ["api"],

@@ -12,7 +12,7 @@ from purra_interaction import errors
 from purra_interaction.base.jsontext import dumps
 from purra_interaction.base.log import log
 from purra_interaction.domain.types.views import to_json
-from purra_interaction.web.paths import is_api, path_and_query
+from purra_interaction.web.paths import is_api, page_of_form, path_and_query, route_path
 from purra_interaction.web.rendering import page
 
 MEDIA_TYPE = "application/problem+json"
@@ -48,13 +48,15 @@ class Problem(BaseModel):
 
 async def respond(request: Request, error: Exception) -> Response:
     problem = describe(error)
+    # Whoever sent a form while signed out must not think that it counted.
+    lost = problem.status == 401 and request.method == "POST" and route_path(request) != "/sign-out"
     if is_api(request):
         response = Response(dumps(to_json(problem)), problem.status, media_type=MEDIA_TYPE)
     elif problem.status == 401 and request.app.state.signs_in:
-        back = path_and_query(request) if request.method == "GET" else "/"
-        response = page(request, "sign_in.html", 401, path=back)
+        back = path_and_query(request) if request.method == "GET" else page_of_form(request)
+        response = page(request, "sign_in.html", 401, path=back, lost=lost)
     else:
-        response = page(request, "problem.html", problem.status, problem=problem)
+        response = page(request, "problem.html", problem.status, problem=problem, lost=lost)
     response.headers.update(getattr(error, "headers", None) or {})
     return response
 

@@ -105,7 +105,8 @@ def test_always_is_set_apart_and_can_be_revoked(page, start, store):
     click(page, "Always allow")
     phase_is(page, "Completed")
     page.get_by_role("link", name="Grants").click()
-    click(page, f"Revoke pay for assistant in {store.scope}")
+    unfold(page, f"Revoke pay for assistant in {store.scope}")
+    click(page, "Yes, revoke")
     expect(page.get_by_text("No grants")).to_be_visible()
     assert aside(store.sync.grants) == []
 

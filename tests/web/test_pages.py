@@ -18,7 +18,7 @@ from purra_interaction import (
     Worker,
     tool,
 )
-from purra_interaction.web.pages import lists
+from purra_interaction.web.pages import listing
 from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, deploy, pause_on
 from tests.support import Script, ask, call, make_agent
 from tests.web.helpers import text_of
@@ -33,18 +33,20 @@ def rows(response):
 def test_the_inbox_lists_what_waits_oldest_first_with_filters_and_pages(
     everything, client, monkeypatch
 ):
-    monkeypatch.setattr(lists, "PAGE", 2)
+    monkeypatch.setattr(listing, "PAGE", 2)
     a, b = everything.scoped("a"), everything.scoped("b&c")
     a.sync.deny(an_approval(a).id)
     ids = [
         r.id for r in (an_approval(a), a_doubt(b), an_approval(b), an_approval(b), an_approval(b))
     ]
     assert rows(client.get("/")) == ids[:2]
-    assert 'deploy(env="prod", replicas=1) assistant a High risk' in text_of(client.get("/"))
+    assert 'deploy(env="prod", replicas=1) Task: Ship it assistant a High risk' in text_of(
+        client.get("/")
+    )
     first = client.get("/?kind=approval&scope=b%26c")
     onward = re.search(r'rel="next" href="(.*?)"', first.text)[1].replace("&amp;", "&")
     assert (rows(first), rows(client.get(f"/{onward}"))) == (ids[2:4], ids[4:])
-    assert "Nothing waits here" in client.get("/?kind=budget").text
+    assert "Nothing matches" in client.get("/?kind=budget").text
 
 
 def test_a_question_with_no_run_has_a_page_that_lasts(store, client):

@@ -13,13 +13,19 @@ from purra_interaction.domain.rules.eligibility import can_act
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request, Risk
 from purra_interaction.domain.types.states import PENDING, REQUEST, VERBS, RequestKind, RequestState
-from purra_interaction.storage.engine.query import Checked, Query, Tx, param, select
+from purra_interaction.storage.engine.query import Checked, Query, Tx, param, scalar, select
 from purra_interaction.storage.records import lists, rows
 from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed, numbered, one_of
 from purra_interaction.storage.records.rows import RequestRow, Scope
 from purra_interaction.storage.tables import requests
 
 _c = requests.c
+_WAITING_RISKS = Query[Risk](
+    sa.select(_c.risk).where(
+        _c.root_id == param("root"), _c.state == param("state"), _c.risk.is_not(None)
+    ),
+    scalar,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +76,10 @@ def count(tx: Tx, only: RequestFilter, most: int) -> Count:
     keep = partial(can_act, person=only.decidable_by) if only.decidable_by else None
     kept = lists.readable(tx, "request", found[:most], rows.request_view, None, keep)
     return Count(len(kept), exact=len(found) <= most)
+
+
+def waiting_risks(tx: Tx, root_id: str) -> set[Risk]:
+    return set(_WAITING_RISKS.all(tx, root=root_id, state="waiting"))
 
 
 def _matching(

@@ -12,6 +12,7 @@ from purra_interaction.base.times import NEVER
 from purra_interaction.domain.journal.codec import Definition, decode_definition
 from purra_interaction.domain.journal.entries import PresetMoved, RunBegun
 from purra_interaction.domain.search import folded
+from purra_interaction.domain.types.requests import Risk
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.domain.types.states import EXECUTABLE, RUN, RunStatus
 from purra_interaction.errors import InvalidArgument
@@ -28,7 +29,7 @@ from purra_interaction.storage.engine.query import (
 from purra_interaction.storage.records import labels, lists, outbox, rows
 from purra_interaction.storage.records.matching import ANY, Match, Shape, narrowed, numbered, one_of
 from purra_interaction.storage.records.rows import Root, RunRow, Scope
-from purra_interaction.storage.tables import definitions, runs
+from purra_interaction.storage.tables import definitions, requests, runs
 
 TITLE_LENGTH = 80
 
@@ -160,6 +161,7 @@ class Filter:
     preset_id: str | None = None
     match: Match = ANY
     held: Literal["parked", "queued"] | None = None  # why no worker will take a ready root now
+    risk: Risk | None = None  # of a call in the tree that waits for a person
 
 
 def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> list[RunInfo]:
@@ -174,10 +176,13 @@ def page(tx: Tx, scope: Scope, only: Filter, limit: int, after: str | None) -> l
     statuses = [only.status] if only.status else EXECUTABLE if only.runnable else RUN
     if only.blocked:
         statuses = [status for status in statuses if status in EXECUTABLE]
+    if only.risk:  # nothing waits in these, and they can be very many
+        statuses = [status for status in statuses if status not in ("completed", "cancelled")]
     by = None not in scopes, only.conversation is not None, only.preset_id is not None
     match = only.match.rare_label_first(tx, "run")
-    shape = *by, only.newest_first, only.blocked, only.held, match.shape
+    shape = *by, only.newest_first, only.blocked, only.held, bool(only.risk), match.shape
     values = {"name": only.conversation, "preset": only.preset_id, "limit": limit, **match.values()}
+    values |= {"risk": only.risk, "state": "waiting"}
     # One ordered index range for each status, merged here: a single query would have to sort.
     scans = (
         lists.scan(
@@ -214,6 +219,7 @@ def _page(
     newest_first: bool,
     blocked: bool | None,
     held: str | None,
+    by_risk: bool,
     shape: Shape,
 ) -> Query[RunRow]:
     by_turn = by_scope and by_conversation and not shape.labels
@@ -231,6 +237,9 @@ def _page(
     if held:
         queued = _c.queued.is_not(None)
         page = page.where(_c.runnable_at == NEVER, queued if held == "queued" else ~queued)
+    if by_risk:
+        waits = requests.c.root_id == _c.id, requests.c.state == param("state")
+        page = page.where(sa.exists().where(*waits, requests.c.risk == param("risk")))
     if by_conversation:
         page = page.where(_c.conversation == param("name"))
     page = page.where(num < param("after") if newest_first else num > param("after"))

@@ -1,42 +1,52 @@
 """The inbox, and the list of runs."""
 
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import Literal
-from urllib.parse import urlencode
+from datetime import UTC, datetime
 
 from fastapi import APIRouter
 from starlette.datastructures import QueryParams
 from starlette.requests import Request as Http
 from starlette.responses import Response
 
-from purra_interaction.admin.access import Filter, PersonView
+from purra_interaction.admin import lists
+from purra_interaction.admin.access import PersonView
 from purra_interaction.domain.types.requests import Request
-from purra_interaction.domain.types.states import RequestKind, RunStatus
-from purra_interaction.errors import InvalidArgument, NotFound
+from purra_interaction.domain.types.runs import RunInfo
+from purra_interaction.errors import InvalidArgument, NotFound, UnreadableData
 from purra_interaction.web.guard import TheView
-from purra_interaction.web.pages.filters import Filters
-from purra_interaction.web.rendering import page
+from purra_interaction.web.pages.filters import INBOX, RUNS, Filters
+from purra_interaction.web.pages.listing import Listing
+from purra_interaction.web.pages.review import can_review
 
-PAGE = 50
+MOST_COUNTED = 1000  # each is read and judged, at every refresh of every open inbox
+HELD = {"blocked": "Blocked", "parked": "Waiting for the model", "queued": "Waiting for its turn"}
 
 router = APIRouter()
 
 
 @router.get("/")
-async def inbox(
-    http: Http,
-    view: TheView,
-    show: Literal["all"] | None = None,
-    kind: RequestKind | None = None,
-    scope: str = "",
-    after: str = "",
-) -> Response:
+async def inbox(http: Http, view: TheView, decided: str = "") -> Response:
     """What this person can decide, or with `show=all`, everything that waits."""
-    shown = view.narrowed(scope)
-    found = await shown.pending("waiting", kind, PAGE + 1, after, decidable=not show)
-    return _listing(
-        http, view, shown, "inbox.html", found, show=show, kind=kind, scope=scope, after=after
+    listing = Listing[Request](http, view, INBOX)
+    filters, shown = listing.filters, listing.view
+    person = None if filters["show"] else view.person
+    await listing.fill(lambda limit, after: shown.requests(filters.requests(person), limit, after))
+    count = lists.Count(len(listing.rows), exact=True)
+    if not listing.fault and (listing.more or filters["after"]):
+        number, exact = await lists.count(shown, filters.requests(person), MOST_COUNTED)
+        count = lists.Count(max(number, count.number), exact)
+    just_decided = None
+    if decided:
+        with suppress(NotFound, UnreadableData):
+            just_decided = await view.request(decided)
+    return listing.render(
+        "inbox.html",
+        count=count,
+        decided=just_decided,
+        tasks=await shown.tasks(listing.rows),
+        time_limits=await lists.time_limits(shown, listing.rows),
+        selectable=[each.id for each in listing.rows if can_review(each, view.person)],
+        now=datetime.now(UTC),
     )
 
 
@@ -58,35 +68,8 @@ async def next_waiting(
 
 
 @router.get("/runs")
-async def runs(
-    http: Http, view: TheView, status: RunStatus | None = None, scope: str = "", after: str = ""
-) -> Response:
-    shown = view.narrowed(scope)
-    found = await shown.runs(Filter(status, newest_first=True), PAGE + 1, after)
-    return _listing(http, view, shown, "runs.html", found, status=status, scope=scope, after=after)
-
-
-def _listing(
-    http: Http,
-    view: PersonView,
-    shown: PersonView,
-    template: str,
-    found: Sequence[object],
-    **query: str | None,
-) -> Response:
-    def link(**changes: str | None) -> str:
-        """This list, from its start, with some of its filters changed."""
-        kept = query | {"after": None} | changes
-        return "?" + urlencode({name: value for name, value in kept.items() if value})
-
-    rows, more = found[:PAGE], len(found) > PAGE
-    return page(
-        http,
-        template,
-        rows=rows,
-        more=more,
-        link=link,
-        scopes=view.scopes,
-        query=query,
-        skipped=shown.skipped,
-    )
+async def runs(http: Http, view: TheView) -> Response:
+    listing = Listing[RunInfo](http, view, RUNS)
+    await listing.fill(lambda limit, after: listing.view.runs(listing.filters.runs(), limit, after))
+    risks = await lists.waiting_risks(listing.view, listing.rows)
+    return listing.render("runs.html", risks=risks, held=HELD, now=datetime.now(UTC))

@@ -1,6 +1,7 @@
 """Signing in by OpenID Connect. Authlib does the protocol: state, nonce, PKCE and signatures."""
 
 import hmac
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Annotated, Any
@@ -24,7 +25,7 @@ from purra_interaction.web.sign_in.settings import Provider, SignIn
 Claims = Mapping[str, Any]
 
 _ATTEMPT_SECONDS = 900  # how long someone may take at the provider
-_LONGEST_TARGET = 1000  # it waits in a cookie, and a browser drops one of over 4 KB
+_LONGEST_TARGET = 2400  # it waits in a cookie, and a browser drops one of over 4 KB
 _TIMEOUT = 10  # seconds, for each request to the provider
 
 
@@ -38,15 +39,16 @@ def add_routes(app: FastAPI, provider: Provider) -> None:
     async def leave(
         request: Request, target: Annotated[str, Query(alias="next")] = "/"
     ) -> Response:
-        target = target if len(target) <= _LONGEST_TARGET else "/"
+        target = target if len(json.dumps(target)) <= _LONGEST_TARGET else "/"
         back = str(request.url_for("come_back"))
         try:
             with _asking_provider():
                 attempt = await client.create_authorization_url(back)
         except HTTPException as refusal:
             return _try_again(request, refusal, target)
+        provider_page = attempt.pop("url")  # not needed again, and the cookie has little room
         await client.save_authorize_data(request, redirect_uri=back, target=target, **attempt)
-        return RedirectResponse(attempt["url"], 303)
+        return RedirectResponse(provider_page, 303)
 
     @app.get("/sign-in/oidc/callback", include_in_schema=False)
     async def come_back(request: Request, auth: TheAuthenticator, state: str = "") -> Response:

@@ -5,7 +5,7 @@ from urllib.parse import quote
 
 import anyio
 from anyio import to_thread
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Query
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -79,8 +79,13 @@ TheAuthenticator = Annotated[Authenticator, Depends(_authenticator)]
 
 
 @router.get("/sign-in")
-async def sign_in_by_link(request: Request, auth: TheAuthenticator, token: str = "") -> Response:
-    return await _sign_in(request, auth, token, "/")
+async def sign_in_by_link(
+    request: Request,
+    auth: TheAuthenticator,
+    token: str = "",
+    target: Annotated[str, Query(alias="next")] = "/",
+) -> Response:
+    return await _sign_in(request, auth, token, target)
 
 
 @router.post("/sign-in")
