@@ -92,6 +92,8 @@ def test_every_route_hides_another_scope(everything, theirs, scopes):
         for method, path, names_one in every_call(client.app, theirs):
             if path in ("/api/decisions", "/api/erase"):  # see test_several.py and test_audit.py
                 continue
+            if (method, path) == ("POST", "/review"):  # see test_review.py
+                continue
             response = send(client, method, path if names_one else f"{path}?scope=theirs")
             assert response.status_code == (404 if names_one else 200), (method, path)
             if not names_one:

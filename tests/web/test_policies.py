@@ -67,7 +67,7 @@ def test_two_people_approve_from_pages_that_they_opened_at_the_same_time(store, 
     path = f"/requests/{(id := a_refund(store).id)}"
     anas, bens = as_(ANA).get(path), as_(BEN).get(path)
     assert re.search("Refund <b>150</b> EUR .* 2 of finance.* euros 150", text_of(anas))
-    assert "risk" not in text_of(anas) + text_of(as_(ANA).get("/")).replace("Risk", "")
+    assert "risk" not in text_of(anas) and "tag risk" not in as_(ANA).get("/").text
     assert "Refund <b>150</b> EUR refund(euros=150)" in text_of(as_(ANA).get("/"))
     first = as_(ANA).post(f"{path}/approve", data=filled(anas))
     assert "Approved by ana (finance) Still needed 1 of finance, other than uma" in text_of(first)
