@@ -197,8 +197,10 @@ def test_long_output_is_cut_and_can_be_read_whole(store, client):
 
     script = Script([call("read", lines=25), call("read", lines=50_000)], "Done.")
     page = client.get(f"/runs/{make_agent(store, script, read).sync.run('Go').run_id}")
-    assert "<summary>15 more lines</summary>" in page.text and len(page.text) < 20_000
-    whole = client.get(re.search(r'href="([^"]*)">49,990 more lines', page.text)[1])
+    short, long = map(client.get, re.findall(r'href="([^"]*)">Input and output', page.text))
+    assert "&lt;line" not in page.text
+    assert "<summary>15 more lines</summary>" in short.text and len(long.text) < 20_000
+    whole = client.get(re.search(r'href="([^"]*)">49,990 more lines', long.text)[1])
     assert whole.headers["content-type"].startswith("text/plain")
     assert whole.text == script.results[1].content
 

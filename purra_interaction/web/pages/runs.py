@@ -6,6 +6,7 @@ from fastapi import APIRouter
 from starlette.requests import Request as Http
 from starlette.responses import PlainTextResponse, Response
 
+from purra_interaction.admin.run_record import record_of
 from purra_interaction.base.jsontext import encodable
 from purra_interaction.errors import (
     InvalidAnswer,
@@ -17,8 +18,10 @@ from purra_interaction.web.forms import Form
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.pages import run as run_page
 from purra_interaction.web.pages.posted import REFUSALS, TheForm, refusal_of
+from purra_interaction.web.pages.steps import CallStep, SummaryStep
 from purra_interaction.web.pages.timeline import Timeline
 from purra_interaction.web.paths import redirect
+from purra_interaction.web.rendering import page
 
 _LONG_POLL_TIME = 2.0  # seconds that a page's poll waits, which also delays a shutdown
 
@@ -26,20 +29,39 @@ router = APIRouter()
 
 
 @router.get("/runs/{id}")
-async def run(http: Http, view: TheView, id: str, seen: int | None = None) -> Response:
-    """A run's page. Given `seen`, the last `seq` that the browser has, wait briefly for more."""
+async def run(
+    http: Http, view: TheView, id: str, seen: int | None = None, since: int | None = None
+) -> Response:
+    """A run's page, or only what has changed in it after a `seq` that the browser has.
+
+    With `seen` it waits briefly for a change. With `since` it answers at once, and renews the ages.
+    """
     _, info = await view.run(id)
     if info.parent_run_id:
-        return redirect(http, f"/runs/{info.root_run_id}#{id}")
-    if seen is not None and not await view.changes(info, seen, _LONG_POLL_TIME):
+        return redirect(http, f"/runs/{info.root_run_id}{run_page.kept_query(http)}#{id}")
+    if seen is None:
+        return await run_page.render(http, view, id, since=since, with_ages=True)
+    # A running tree changes even with no event: its working time grows, and its executor may die.
+    if not await view.changes(info, seen, _LONG_POLL_TIME) and info.status != "running":
         return Response(status_code=204)
-    return await run_page.render(http, view, id)
+    return await run_page.render(http, view, id, since=seen)
+
+
+@router.get("/runs/{id}/steps/{step_id}")
+async def folded(http: Http, view: TheView, id: str, step_id: str) -> Response:
+    """What a step holds folded away: a call's input and output, or a summary."""
+    handle, _ = await view.run(id)
+    record = await record_of(handle)
+    for step in Timeline(record).walk():
+        if step.id == step_id and isinstance(step, CallStep | SummaryStep):
+            return page(http, "step.html", run=record.info, step=step)
+    raise NotFound(f"Run {id} has no call or summary {step_id!r}.")
 
 
 @router.get("/runs/{id}/calls/{call_id}")
 async def output(view: TheView, id: str, call_id: str) -> Response:
     handle, _ = await view.run(id)
-    call = Timeline(await handle.events()).calls.get(call_id)
+    call = Timeline(await record_of(handle)).calls.get(call_id)
     if call is None or call.output is None:
         raise NotFound(f"Run {id} has no result for the call {call_id!r}.")
     return PlainTextResponse(encodable(call.output))
@@ -57,7 +79,7 @@ async def control(
             await getattr(handle, action)(by=view.person)
     except REFUSALS as error:
         return await run_page.render(http, view, id, refusal_of(id, action, form, error))
-    return redirect(http, f"/runs/{id}")
+    return redirect(http, f"/runs/{id}{run_page.kept_query(http)}")
 
 
 def _extension(form: Form) -> dict[str, object] | None:
@@ -67,4 +89,6 @@ def _extension(form: Form) -> dict[str, object] | None:
         return {budget: parsing.deadline("The deadline", form.get("extend", ""))}
     if (amount := forms.extension(budget, form)) is None:
         raise InvalidAnswer({"extend": "say how much to add"})
+    if "deadline" in form:  # it has passed since the run failed
+        return {budget: amount, "deadline": parsing.deadline("The deadline", form["deadline"])}
     return {budget: amount}

@@ -1,128 +1,128 @@
 """A tree's events, folded into the nested steps that a run's page shows."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from typing import ClassVar
+from collections.abc import Iterator
 
-from purra_interaction.base.jsontext import Json, digest
+from purra_interaction.admin.run_record import Meter, RunRecord
+from purra_interaction.base.jsontext import digest
 from purra_interaction.domain.types import events as e
-from purra_interaction.domain.types.attachments import AttachmentInfo
-from purra_interaction.domain.types.runs import PlanStep
 from purra_interaction.domain.types.states import ENDED
 from purra_interaction.presentation import formatting
-from purra_interaction.web.labels import STATUSES
-
-
-@dataclass
-class TextStep:
-    """One model call's text. `aside` says why it is unfinished, if it is."""
-
-    kind: ClassVar[str] = "text"
-    seq: int
-    text: str = ""
-    live: bool = True
-    discarded: bool = False
-    aside: str = ""
-    summarising: bool = False
-
-
-@dataclass
-class ValueStep:
-    """A run's typed result."""
-
-    kind: ClassVar[str] = "value"
-    seq: int
-    value: object
-
-
-@dataclass
-class RequestStep:
-    """A request, with the votes, escalations and reminders that came while it waited."""
-
-    kind: ClassVar[str] = "request"
-    id: str
-    arguments: Json = field(default_factory=dict)  # of its call, before any edit
-    notes: list["StatusStep"] = field(default_factory=list)
-    reminders: int = 0
-
-
-@dataclass
-class PlanVersion:
-    kind: ClassVar[str] = "plan"
-    seq: int
-    steps: tuple[PlanStep, ...]
-    replaced: bool = False
-
-
-@dataclass
-class StatusStep:
-    kind: ClassVar[str] = "note"
-    seq: int
-    status: str
-    text: str
-
-
-@dataclass
-class CallStep:
-    """A tool call, with the requests about it and the child that it began."""
-
-    kind: ClassVar[str] = "call"
-    id: str
-    name: str
-    arguments: Json = field(default_factory=dict)
-    status: str = "waiting"
-    allowed_by: str | None = None
-    started_at: datetime | None = None
-    took: timedelta | None = None
-    output: str | None = None
-    attachments: tuple[AttachmentInfo, ...] = ()
-    has_line: bool = True  # false where a question or a plan is shown in its place
-    steps: list["RequestStep | RunSteps"] = field(default_factory=list)
-
-
-@dataclass
-class RunSteps:
-    """One run of the tree."""
-
-    kind: ClassVar[str] = "run"
-    id: str
-    agent: str
-    prompt: str
-    attachments: tuple[AttachmentInfo, ...]
-    status: str = "ready"
-    plan: PlanVersion | None = None
-    steps: list[TextStep | ValueStep | RequestStep | PlanVersion | StatusStep | CallStep] = field(
-        default_factory=list
-    )
+from purra_interaction.web import labels
+from purra_interaction.web.pages.steps import (
+    CallStep,
+    PlanVersion,
+    RequestStep,
+    RunSteps,
+    StatusStep,
+    Step,
+    SummaryStep,
+    TextStep,
+    ValueStep,
+)
 
 
 class Timeline:
-    def __init__(self, events: Iterable[e.Event]) -> None:
+    """The steps as they are now, or as they were at the event `until`."""
+
+    def __init__(self, record: RunRecord, until: int | None = None) -> None:
         self.requests: dict[str, RequestStep] = {}
         self.calls: dict[str, CallStep] = {}
+        self._record = record
         self._runs: dict[str, RunSteps] = {}
         self._open_replies: dict[int, TextStep] = {}
         self._call_of_request: dict[str, CallStep] = {}
         self._latest_call: CallStep | None = None
-        for event in events:
+        for event in record.events[:until]:
             self._add(event)
         self.root = next(iter(self._runs.values()))
-        for call in self.calls.values():
-            if call.status == "running" and self.root.status != "running":
-                call.status = "waiting"  # on a child that has paused
+        if record.abandoned and until is None:
+            self._cut_short()
+        self._mark_open_calls(self.root, ended=False)
+
+    def walk(self, parent: RunSteps | CallStep | None = None) -> Iterator[Step]:
+        """Every step, in the order of the page."""
+        for step in (parent or self.root).steps:
+            yield step
+            if isinstance(step, RunSteps | CallStep):
+                yield from self.walk(step)
 
     @property
     def phase(self) -> tuple[str, str]:
         """What the tree is doing: a word for the stylesheet, and words for the person."""
+        if self._record.info.blocked:
+            return "blocked", labels.status(self._record.info)
+        if self._record.abandoned:
+            return "interrupted", "Interrupted"
+        if self.root.status == "ready":
+            return "ready", labels.status(self._record.info)
         if self.root.status != "running":
-            return self.root.status, STATUSES[self.root.status]
-        if any(reply.text for reply in self._open_replies.values()):
+            return self.root.status, labels.STATUSES[self.root.status]
+        if any(reply.text and not reply.summarising for reply in self._open_replies.values()):
             return "streaming", "Streaming"
         for call in self.calls.values():
-            if call.status == "running" and not any(isinstance(s, RunSteps) for s in call.steps):
+            if call.status == "running" and not call.child:
                 return "tool", f"Running {call.name}"
+        if any(reply.summarising for reply in self._open_replies.values()):
+            return "thinking", "Summarising"
         return "thinking", "Thinking"
+
+    @property
+    def failure(self) -> StatusStep | None:
+        """Why and when the tree failed, if it has."""
+        notes = (step for step in reversed(self.root.steps) if isinstance(step, StatusStep))
+        failures = (note for note in notes if note.status == "failed")
+        return next(failures, None) if self.root.status == "failed" else None
+
+    @property
+    def current_step(self) -> tuple[str, str] | None:
+        """The id of the step that the tree is at, and words for it. A plan's step comes first."""
+        if self.root.status == "completed":
+            return None
+        plan = self.root.plan
+        for number, step in enumerate(plan.steps if plan else (), 1):
+            if plan and not step.done:
+                return plan.id, f"Step {number} of {len(plan.steps)}: {step.text}"
+        for call in reversed(self.calls.values()):
+            if call.status == "running" and call.has_line:
+                return call.id, f"Now: {call.name} {labels.main_argument(call.arguments)}"
+        return None
+
+    def _cut_short(self) -> None:
+        """Show what was in flight when the executor was lost. Only the next one can record it."""
+        for reply in self._open_replies.values():
+            reply.live, reply.aside = False, "Cut off"
+        for call in self.calls.values():
+            if call.status == "running" and not call.child:
+                call.status = "unknown"
+
+    def _mark_open_calls(self, run: RunSteps, ended: bool) -> None:
+        """Word the calls with no result. This comes last, since a failed run may be continued."""
+        ended = ended or run.status in ENDED
+        for call in run.steps:
+            if not isinstance(call, CallStep):
+                continue
+            if call.child:
+                self._mark_open_calls(call.child, ended)
+            if ended and call.status in ("waiting", "queued", "running"):
+                call.status = "unfinished"
+            elif call.status == "running" and call.child:
+                call.status = self._standing(call.child)
+            if call.status == "running" and call.started_at and not call.child:
+                call.took = self._record.now - call.started_at
+
+    def _standing(self, child: RunSteps) -> str:
+        """The status of a call whose child has begun."""
+        under = list(self.walk(child))
+        busy = any(
+            (isinstance(step, TextStep) and step.live)
+            or (isinstance(step, CallStep) and step.status == "running")
+            for step in under
+        )
+        if not busy and any(isinstance(step, RequestStep) and step.waits for step in under):
+            return "waiting"
+        return (
+            "running" if self.root.status == "running" and not self._record.abandoned else "paused"
+        )
 
     def _add(self, event: e.Event) -> None:
         if isinstance(event, e.RunStarted):
@@ -137,7 +137,7 @@ class Timeline:
                 self._move(run, event)
             case e.ModelStarted():
                 self._open_replies[event.attempt] = TextStep(
-                    event.seq, summarising=event.summarising
+                    _id(event), summarising=event.summarising
                 )
                 run.steps.append(self._open_replies[event.attempt])
             case e.TextDelta():
@@ -166,7 +166,7 @@ class Timeline:
             case e.RequestEscalated():
                 text = f"Escalated to {event.to}, who may now decide too"
                 self.requests[event.request_id].notes.append(
-                    StatusStep(event.seq, "escalated", text)
+                    StatusStep(_id(event), "escalated", text)
                 )
             case e.RequestReminded():
                 _note_reminder(self.requests[event.request_id], event)
@@ -177,32 +177,44 @@ class Timeline:
                 self._plan(run, event)
             case e.ModelDeferred():
                 _note_outage(run, event)
+            case e.HistoryCompacted(summary=str(summary)):
+                run.steps.append(SummaryStep(_id(event), summary))
             case e.HistoryCompacted():
                 text = f"History shortened: {formatting.compaction_text(event.clipped_to)}"
-                run.steps.append(StatusStep(event.seq, "compacted", text))
+                run.steps.append(StatusStep(_id(event), "compacted", text))
             case e.TurnDequeued():
-                run.steps.append(StatusStep(event.seq, "ready", "The turns before it have ended"))
+                run.steps.append(StatusStep(_id(event), "ready", "The turns before it have ended"))
             case e.RunMoved():
                 text = f"Moved to {event.preset}" + (f" by {event.by}" if event.by else "")
-                run.steps.append(StatusStep(event.seq, "moved", text))
+                run.steps.append(StatusStep(_id(event), "moved", text))
+        if request := self.requests.get(getattr(event, "request_id", "")):
+            request.revision = event.seq
+            request.waits &= not isinstance(event, e.RequestSettled | e.RequestEnded)
+        if about := self.calls.get(getattr(event, "call_id", "")):
+            about.revision = event.seq
 
     def _call(self, run: RunSteps, id: str, name: str) -> CallStep:
         if id not in self.calls:
-            self.calls[id] = CallStep(id, name)
-            run.steps.append(self.calls[id])
+            call = self.calls[id] = CallStep(f"call-{id}", name)
+            run.steps.append(call)
+            written = self._record.written[id]  # all there is of a call that is refused
+            try:
+                call.arguments = written.parsed()
+            except (ValueError, RecursionError):
+                call.unreadable = str(written.arguments)
         return self.calls[id]
 
     def _finish(self, call: CallStep, event: e.ToolFinished) -> None:
         # Time only the last attempt: `duration` also includes earlier waits for a person.
         call.took = event.at - call.started_at if call.started_at else None
-        call.output, call.attachments = event.content, event.attachments
+        call.output, call.attachments, call.started_at = event.content, event.attachments, None
         if not event.is_error:
             call.status = "done"
         elif call.status != "denied":
             call.status = "not run" if event.duration is None else "error"
 
     def _open(self, run: RunSteps, event: e.RequestOpened) -> None:
-        request = self.requests[event.request_id] = RequestStep(event.request_id)
+        request = self.requests[event.request_id] = RequestStep(event.request_id, run.agent)
         if event.call_id is None:
             run.steps.append(request)
             return
@@ -217,11 +229,12 @@ class Timeline:
     def _vote(self, event: e.RequestVoted) -> None:
         request, call = self.requests[event.request_id], self._call_of_request[event.request_id]
         before, call.arguments = call.arguments, event.decision.arguments or request.arguments
+        call.revision = event.seq
         did = "approved" if event.decision.verb == "approve" else "voted to run it again"
         if digest(before) != digest(call.arguments):
             did = f"{formatting.edit_text(before, call.arguments)} and {did}"
         text = f"{event.by} {did}, which was not yet enough"
-        request.notes.append(StatusStep(event.seq, "voted", text))
+        request.notes.append(StatusStep(_id(event), "voted", text))
 
     def _plan(self, run: RunSteps, event: e.PlanChanged) -> None:
         if self._latest_call:  # the call that changed the plan starts in the same commit
@@ -231,28 +244,27 @@ class Timeline:
             return
         if run.plan:
             run.plan.replaced = True
-        run.plan = PlanVersion(event.seq, event.steps)
+        run.plan = PlanVersion(_id(event), event.steps)
         run.steps.append(run.plan)
 
     def _move(self, run: RunSteps, event: e.StatusChanged) -> None:
         before, status = run.status, event.status
         run.status = status
         if event.value is not None:
-            run.steps.append(ValueStep(event.seq, event.value))
+            run.steps.append(ValueStep(f"result-{event.seq}", event.value))
         if status in ("stopped", "failed", "cancelled"):
-            text = STATUSES[status]
+            text = labels.STATUSES[status]
         elif before in ("stopped", "failed"):
             text = "Continued"
         elif before == status == "running":
             text = "Taken over from a process that died or froze"
         else:
             return
-        text += (f" by {event.by}" if event.by else "") + (
-            f". {event.reason}" if event.reason else ""
-        )
-        run.steps.append(StatusStep(event.seq, status, text))
-        if status in ENDED:
-            _mark_unfinished(run)
+        reason = event.reason or ""
+        if meter := self._record.exhausted.get(event.seq):
+            reason = _out_of(meter, reason)
+        text += (f" by {event.by}" if event.by else "") + (f". {reason}" if reason else "")
+        run.steps.append(StatusStep(_id(event), status, text, event.at))
 
 
 def _note_outage(run: RunSteps, event: e.ModelDeferred) -> None:
@@ -261,7 +273,7 @@ def _note_outage(run: RunSteps, event: e.ModelDeferred) -> None:
     last = next(shown, None)
     if not (isinstance(last, StatusStep) and last.status == "parked"):
         cause = "rate-limited" if event.error_kind == "rate_limit" else "unavailable"
-        run.steps.append(StatusStep(event.seq, "parked", f"Put off: the model was {cause}"))
+        run.steps.append(StatusStep(_id(event), "parked", f"Put off: the model was {cause}"))
 
 
 def _note_reminder(request: RequestStep, event: e.RequestReminded) -> None:
@@ -269,14 +281,16 @@ def _note_reminder(request: RequestStep, event: e.RequestReminded) -> None:
     request.reminders += 1
     text = f"Still waiting after {formatting.count(request.reminders, 'reminder')}"
     others = (note for note in request.notes if note.status != "reminded")
-    request.notes = [*others, StatusStep(event.seq, "reminded", text)]
+    request.notes = [*others, StatusStep(_id(event), "reminded", text)]
 
 
-def _mark_unfinished(run: RunSteps) -> None:
-    """Mark the calls that were still open when their run ended, and so have no result."""
-    for call in run.steps:
-        if isinstance(call, CallStep) and call.status in ("waiting", "queued", "running"):
-            call.status = "unfinished"
-            for child in call.steps:
-                if isinstance(child, RunSteps):
-                    _mark_unfinished(child)
+def _id(event: e.Event) -> str:
+    return f"step-{event.seq}"
+
+
+def _out_of(meter: Meter, reason: str) -> str:
+    """The stored reason names the budget as a programmer does. Its later sentences are plain."""
+    used, limit = (labels.amount(meter.budget, each) for each in (meter.used, meter.limit))
+    rest = ", which leaves too little for the next reply" if meter.used < meter.limit else ""
+    later = reason.partition(". ")[2]
+    return f"Out of {labels.BUDGETS[meter.budget]}: {used} of {limit} used{rest}. {later}".strip()

@@ -1,156 +1,165 @@
 // Keeps a page up to date, and sends its forms without leaving it. Every page works without this.
 //
-// The server renders everything. This fetches the page again and changes only what differs, so
-// focus, selection, what is unfolded and what has been typed all stay as they are.
+// The server renders everything. A list is fetched again whole. A run's page has a `data-seq`, and
+// asks only for what has changed since.
+
+import { begun, update } from "./morph.js";
+import { keepingPlace, parse, rememberPlace } from "./reading.js";
 
 const main = document.getElementById("main");
 const trouble = document.getElementById("trouble");
 const PAUSE = 2000; // ms between looks at a page that cannot wait for a change
-const QUIET_LOOKS = 5; // after so many, the page is fetched anyway: its ages have moved on
-const begun = new Set(); // the requests whose forms the person has started on
+const RUN_PAUSE = 250; // ms between updates of a run, at least
+const BYTES_PER_MS = 8; // a large update of a run is followed by a longer pause
+const AGES_PAUSE = 10_000; // ms after which a run's ages are fetched, even if nothing has happened
+const DOUBLE_CLICK = 600; // ms within which a second click may follow
 let sending = false;
 let sent = 0; // a look that began before the latest form was sent is out of date
+let pressedAt = -Infinity;
+let warning = ""; // that a form was not stored. It stays until it is dismissed, or another is sent
 
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+const pathOf = (url) => new URL(url, location).pathname;
+const isSignedIn = (page) => page.querySelector("body > header nav");
+const problemOf = (page) => page.getElementById("problem")?.textContent;
 
+function isThisPage(page) {
+  const live = page.getElementById("main")?.dataset.live;
+  return live && pathOf(live) === pathOf(main.dataset.live);
+}
+
+// Says why the page is not up to date, unless a warning is showing.
 function report(message) {
+  if (warning) return;
   trouble.textContent = message;
   trouble.hidden = !message;
 }
 
-function holdsTyping(form) {
-  const controls = form.querySelectorAll("textarea, input:not([type=radio], [type=checkbox])");
-  return [...controls].some((control) => control.value !== control.defaultValue);
+function warn(message) {
+  warning = "";
+  report(message);
+  warning = message;
+  if (!message) return;
+  const dismiss = Object.assign(document.createElement("button"), { textContent: "Dismiss" });
+  dismiss.addEventListener("click", () => warn(""));
+  trouble.append(" ", dismiss);
 }
 
-// Whether to keep a node that the server no longer shows.
-function outlives(node, submitted) {
-  if (node.matches?.("[data-notice]")) return !submitted;
-  if (!node.matches?.(".request > form") || !holdsTyping(node)) return false;
-  node.classList.add("stale");
-  for (const button of node.querySelectorAll("button")) button.disabled = true;
-  return true;
+// No row of a list may move between the two clicks of a double click.
+async function clicksEnded() {
+  while (!main.dataset.seq && performance.now() - pressedAt < DOUBLE_CLICK) await sleep(50);
 }
 
-function morph(old, fresh, submitted) {
-  if (old.nodeType !== Node.ELEMENT_NODE) {
-    if (old.data !== fresh.data) old.data = fresh.data;
-    return;
+// Fetches and shows one update, and returns how long to pause before the next.
+async function look(wait) {
+  const { live, seq } = main.dataset;
+  const url = new URL(live, location);
+  if (seq) url.searchParams.set(wait ? "seen" : "since", seq);
+  const before = sent;
+  const response = await fetch(url);
+  const html = await response.text();
+  await clicksEnded();
+  if (response.status === 204 || before !== sent) return RUN_PAUSE;
+  const page = parse(html);
+  if (!isThisPage(page)) {
+    report(problemOf(page) ?? "This page cannot be updated. Sign in again, in another tab.");
+    return PAUSE;
   }
-  if (old.tagName === "FORM") {
-    if (old === submitted) old.replaceWith(fresh);
-    // Edited arguments are not swapped in: a click already on its way would approve them unread.
-    else if (old.elements.seen?.value !== fresh.elements.seen?.value) {
-      old.querySelector("[data-outdated]").hidden = false;
-    }
-    return;
-  }
-  for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
-    const value = fresh.getAttribute(name);
-    if (name === "open" || value === old.getAttribute(name)) continue;
-    if (value === null) old.removeAttribute(name);
-    else old.setAttribute(name, value);
-  }
-  // Nodes that stay are never moved, since moving one takes the focus from it.
-  const byId = new Map([...old.children].map((child) => [child.id, child]));
-  let next = old.firstChild;
-  const dropUntil = (end) => {
-    while (next && next !== end) {
-      const node = next;
-      next = node.nextSibling;
-      if (!outlives(node, submitted)) node.remove();
-    }
-  };
-  for (const child of [...fresh.childNodes]) {
-    const alike = !next?.id && next?.nodeName === child.nodeName;
-    const match = child.id ? byId.get(child.id) : alike && next;
-    if (match?.isConnected) {
-      dropUntil(match);
-      next = match.nextSibling;
-      morph(match, child, submitted);
-    } else old.insertBefore(child, next);
-  }
-  dropUntil(null);
-}
-
-// Shows the page in a response. If it is some other page, such as an error, reports that instead.
-function show(html, submitted) {
-  const page = new DOMParser().parseFromString(html, "text/html");
-  const fresh = page.getElementById("main");
-  if (!fresh?.dataset.live) {
-    const problem = page.getElementById("problem")?.textContent;
-    return report(problem ?? "This page cannot be updated. Sign in again, in another tab.");
-  }
-  const root = document.documentElement;
-  const following = scrollY > 0 && root.scrollHeight - scrollY - innerHeight < 40;
-  morph(main, fresh, submitted);
-  document.title = page.title;
+  keepingPlace(() => update(main, page));
   report("");
-  if (following && !document.activeElement.closest("form")) scrollTo(0, root.scrollHeight);
+  return seq ? Math.min(Math.max(RUN_PAUSE, html.length / BYTES_PER_MS), AGES_PAUSE) : PAUSE;
 }
 
 async function follow() {
-  for (let quiet = 0; ; ) {
-    await sleep(main.dataset.seq ? 80 : PAUSE);
-    if (document.hidden || sending) continue;
-    const { live, seq } = main.dataset;
-    const before = sent;
+  let pause = main.dataset.seq ? RUN_PAUSE : PAUSE;
+  for (let agesAt = performance.now(); ; ) {
+    await sleep(pause);
+    if (document.hidden || sending || !main.dataset.live) continue;
+    const wait = performance.now() - agesAt < AGES_PAUSE;
+    if (!wait) agesAt = performance.now();
     try {
-      const response = await fetch(seq && quiet < QUIET_LOOKS ? `${live}?seen=${seq}` : live);
-      quiet = response.status === 204 ? quiet + 1 : 0;
-      const html = await response.text();
-      const began = performance.now();
-      if (!quiet && before === sent) show(html);
-      // A long timeline is costly to draw, so it is drawn less often.
-      await sleep(response.ok ? 4 * (performance.now() - began) : PAUSE);
+      pause = await look(wait);
     } catch {
       report("The server cannot be reached. This page will catch up when it can.");
-      quiet = QUIET_LOOKS;
-      await sleep(PAUSE);
+      [pause, agesAt] = [PAUSE, -Infinity];
     }
   }
+}
+
+// `fetch` hides the fragment of a redirect, so the request that it leads to is found on the page.
+const nextRequest = (page) => page.querySelector(".request.waits:has(form)");
+
+function showAnswer(response, page, form) {
+  const request = form.closest(".request");
+  const problem = problemOf(page);
+  if (response.status >= 500) {
+    return warn(`This may not be stored. ${problem ?? ""} Sending it again is harmless.`);
+  }
+  if (response.status === 401 || !(problem || isSignedIn(page))) {
+    return warn("This was not stored: you are signed out. Sign in, in another tab, and resend it.");
+  }
+  if (problem) return warn(`This was not stored. ${problem}`);
+  warn("");
+  if (response.ok) {
+    begun.delete(request);
+    form.reset();
+  }
+  if (response.redirected && !isThisPage(page)) {
+    const next = nextRequest(page);
+    return location.assign(response.url + (next ? `#${next.id}` : ""));
+  }
+  const staysHere = isThisPage(page);
+  keepingPlace(() => update(main, page, form));
+  if (!staysHere) return scrollTo(0, 0);
+  const { search, searchParams } = new URL(response.url);
+  if (response.redirected && search !== location.search) history.replaceState(null, "", response.url);
+  const fault = (request ?? main).querySelector("[aria-invalid], [data-notice]");
+  const next = response.redirected && request && searchParams.has("decided") && nextRequest(main);
+  if (fault || next) (fault || next).focus();
+  else (request ?? document.getElementById("heading"))?.focus({ preventScroll: true });
 }
 
 async function send(event) {
   const { target: form, submitter } = event;
-  if (form.method !== "post") return;
+  const setting = (name) => submitter?.getAttribute(`form${name}`) ?? form.getAttribute(name);
+  if (setting("method") !== "post" || !main.dataset.live) return;
   event.preventDefault();
   if (sending) return;
   sending = true;
   sent += 1;
   form.ariaBusy = "true";
-  const place = form.closest(".request, .run");
   try {
     const body = new URLSearchParams(new FormData(form, submitter));
-    const action = submitter?.getAttribute("formaction") ?? form.action;
-    const response = await fetch(action, { method: "POST", body });
-    const html = await response.text();
-    if (response.ok && response.url.endsWith(main.dataset.live)) form.reset();
-    show(html, form);
-    (place.querySelector("[aria-invalid], [data-notice]") ?? place).focus();
+    const response = await fetch(setting("action") ?? "", { method: "POST", body });
+    const page = parse(await response.text());
+    await clicksEnded();
+    showAnswer(response, page, form);
   } catch {
-    report("The server did not answer, so this may not be stored. Sending it again is harmless.");
+    warn("The server did not answer, so this may not be stored. Sending it again is harmless.");
   } finally {
     sending = false;
     form.ariaBusy = null;
   }
 }
 
+// By the second click of a double click, another button may be under the pointer.
+main.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
+});
+main.addEventListener("pointerdown", () => (pressedAt = performance.now()));
+main.addEventListener("input", ({ target }) => {
+  const radio = target.closest(".other")?.querySelector("[type=radio]");
+  if (radio) radio.checked = true;
+  if (target.closest(".request")) begun.add(target.closest(".request"));
+});
+
 if (main.dataset.live) {
   main.addEventListener("submit", send);
-  // By the second click of a double click, another button may be under the pointer.
-  main.addEventListener("click", (event) => {
-    if (event.detail > 1 && event.target.closest("button")) event.preventDefault();
-  });
-  main.addEventListener("input", ({ target }) => {
-    const radio = target.closest(".other")?.querySelector("[type=radio]");
-    if (radio) radio.checked = true;
-    begun.add(target.closest(".request"));
-  });
   // Input is not restored after a reload, since an edit that came back could be approved unawares.
   addEventListener("beforeunload", (event) => {
     const waiting = [...main.querySelectorAll(".request.waits")];
     if (waiting.some((request) => begun.has(request))) event.preventDefault();
   });
+  if (main.dataset.seq) rememberPlace();
   follow();
 }
