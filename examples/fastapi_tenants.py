@@ -1,9 +1,12 @@
 """A FastAPI app whose tenants share one database, one agent and one inbox, and see only their own.
 
-Needs the `web` extra. It serves on 127.0.0.1:8000, and prints a token for each tenant.
+Needs the `web` extra. It serves on 127.0.0.1:8000, or on the port given as its argument. For each
+tenant it starts one refund, and prints a link for a browser and a token for the API.
 """
 
 import secrets
+import socket
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated
@@ -11,6 +14,7 @@ from typing import Annotated
 import anyio
 import uvicorn
 from fastapi import Depends, FastAPI, Header, HTTPException, Request
+from fastapi.responses import RedirectResponse
 
 from purra_interaction import (
     ALL_SCOPES,
@@ -53,15 +57,17 @@ agent = Agent(FunctionModel(scripted), Preset("support", "1"), tools=[refund], s
 
 
 def tenant_of(request: Request) -> str | None:
-    given = request.headers.get("authorization", "").removeprefix("Bearer ").encode()
+    bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
+    given = (bearer or request.cookies.get("tenant_token", "")).encode()
     return next(
         (t for t, key in TOKENS.items() if secrets.compare_digest(given, key.encode())), None
     )
 
 
-def authenticate(request: Request) -> Person | None:
-    tenant = tenant_of(request)
-    return Person(f"support at {tenant}", scopes=[tenant]) if tenant else None
+def authenticate(request: Request) -> Person:
+    if (tenant := tenant_of(request)) is None:
+        raise HTTPException(401, "Open one of the links that the server printed when it started.")
+    return Person(f"support at {tenant}", scopes=[tenant])
 
 
 def own_store(tenant: Annotated[str | None, Depends(tenant_of)]) -> ClarificationStore:
@@ -89,6 +95,15 @@ app = FastAPI(lifespan=lifespan)
 app.mount("/inbox", create_app(store, authenticate=authenticate))
 
 
+@app.get("/")
+async def enter(token: str = "") -> RedirectResponse:
+    """The cookie goes only to the inbox, which refuses forms from other sites."""
+    response = RedirectResponse("/inbox/", 303)
+    if token:
+        response.set_cookie("tenant_token", token, path="/inbox", httponly=True)
+    return response
+
+
 @app.post("/refunds", status_code=202)
 async def start(order: int, own: OwnStore, idempotency_key: Key) -> str:
     try:
@@ -112,6 +127,10 @@ async def look(run_id: str, own: OwnStore) -> dict[str, str | None]:
 
 
 if __name__ == "__main__":
+    listener = socket.create_server(("127.0.0.1", int(sys.argv[1]) if sys.argv[1:] else 8000))
     for tenant, token in TOKENS.items():
-        print(f"{tenant}: Authorization: Bearer {token}")
-    uvicorn.run(app, host="127.0.0.1", port=8000)
+        agent.sync.submit(f"Refund order 1 of {tenant}", key="sample", store=store.scoped(tenant))
+        print(f"{tenant}: http://127.0.0.1:{listener.getsockname()[1]}/?token={token}")
+        print(f"  Authorization: Bearer {token}", flush=True)
+    # No access log, which would hold the token of a link.
+    uvicorn.Server(uvicorn.Config(app, access_log=False)).run([listener])

@@ -64,13 +64,18 @@ def _finance_team(folder: Path, tokens: dict[str, str]) -> PeopleFile:
 
 
 async def _populate(store: ClarificationStore, run_ids: list[str]) -> None:
-    refund = {"conversation": "ticket-5120", "budgets": Budgets(max_total_tokens=12_000)}
+    refund = {
+        "conversation": "ticket-5120",
+        "budgets": Budgets(max_total_tokens=12_000),
+        "labels": {"order": "1187"},
+    }
+    deposit = {"requested_by": "sam", "labels": {"supplier": "nordlicht"}}
     tasks: list[tuple[Agent, str, dict[str, Any]]] = [
         (web_agents.support, "Where is order 1187?", refund),
         (web_agents.support, "The customer says it never came. Sort it out.", refund),
         (release.agent, "Release version 2.4", {"budgets": Budgets(deadline=2 * _DAY)}),
         (web_agents.accounts, "Pay invoice 1042", {}),
-        (treasury.agent, "Pay the deposit to Nordlicht", {"requested_by": "sam"}),
+        (treasury.agent, "Pay the deposit to Nordlicht", deposit),
         (
             web_agents.research,
             "Find out why checkout got slower this week",
