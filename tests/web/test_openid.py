@@ -20,13 +20,14 @@ from purra_interaction.admin.sessions import OpenIdAccount
 from purra_interaction.web.server import server_app, serving
 from purra_interaction.web.sign_in.oidc import account_of
 from purra_interaction.web.sign_in.settings import Provider, SignIn
+from tests.browser.conftest import OFFLINE
+from tests.browser.helpers import click
 from tests.cli.helpers import PURRA, pause_on
 from tests.support import Script, make_agent
 from tests.support.gated import pay, payer
 from tests.support.openid_provider import CLIENT_ID, CLIENT_SECRET, PASSWORD
 from tests.support.prerequisites import require
 from tests.web.helpers import OUR_PAGE, text_of
-from tests.web.test_browser import OFFLINE, click
 
 PEOPLE = f"""
 [people."Ana Silva"]
@@ -203,3 +204,11 @@ def test_claims_are_read_in_the_shapes_that_providers_send(
 ):
     sources = [{"sub": "1", **in_token}, in_userinfo]
     assert account_of(sources, claim) == OpenIdAccount("1", email, roles)
+
+
+def test_signing_in_at_the_provider_keeps_a_long_query(visit):
+    wanted = "/runs?search=" + "%E6%94%AF" * 250 + "&label=order%3DA7"
+    client = visit()
+    client.get("/sign-in/oidc", params={"next": wanted}, follow_redirects=False)
+    assert len(client.cookies["purra_oidc"]) < 4000  # or a browser would drop it
+    assert sign_in(client, "ana", wanted).url.raw_path.decode() == wanted
