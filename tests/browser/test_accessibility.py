@@ -26,6 +26,8 @@ MARKDOWN = """# Findings
 {}
 ```
 """.format("wide " * 80)
+# To preload, axe would copy the style sheets inline, which the content policy forbids.
+OPTIONS = {"resultTypes": ["violations"], "preload": False}
 QUESTIONS = [
     Question("note", "Note?"),
     Question("env", "Where?", choices=["eu", "us"], allow_other=True, descriptions={"eu": "Near"}),
@@ -84,7 +86,7 @@ def test_no_page_has_a_serious_fault(page, store):
         for scheme, width in (("light", 1100), ("dark", 360)):
             page.emulate_media(color_scheme=scheme)
             page.set_viewport_size({"width": width, "height": 800})
-            found = axe.run(page).response["violations"]
+            found = axe.run(page, options=OPTIONS).response["violations"]
             faults.extend(
                 (name, scheme, fault["id"], node["html"], node["failureSummary"])
                 for fault in found
