@@ -14,7 +14,9 @@ from urllib.parse import unquote
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
+from purra_interaction.base.decimal_schema import decimal_fault, is_decimal_text
 from purra_interaction.base.jsontext import Json, digest, dumps
+from purra_interaction.base.schema_words import in_plain_words
 
 # Keywords by which a schema may allow names that its `properties` lack.
 _OPENINGS = {"additionalProperties", "patternProperties", "unevaluatedProperties", "$ref"}
@@ -31,6 +33,7 @@ _DRAFTS = _DRAFTS_WITHOUT_IF | {
 # only this many references. `_MAY_FOLLOW` is a keyword of our own, which counts them.
 _MAX_REFERENCES = 2000
 _MAY_FOLLOW = "x-purra-may-follow"
+_DECIMAL = "x-purra-decimal"  # our keyword for the limits of a `Decimal`, in either of its forms
 # Faults that a valid value can have once a reference is no longer followed.
 _NEED_EVERY_REFERENCE = {"anyOf", "oneOf", "not", "contains"}
 _NEED_EVERY_REFERENCE |= {"maxContains", "unevaluatedItems", "unevaluatedProperties"}
@@ -50,7 +53,7 @@ def schema_flaw(schema: Json) -> str | None:
     return None
 
 
-def schema_faults(arguments: Json, schema: Json) -> set[tuple[str, str]]:
+def schema_faults(arguments: Json, schema: Json, for_people: bool = False) -> set[tuple[str, str]]:
     """Each fault's place and message. What cannot be checked here is left to the tool."""
     references = count()
 
@@ -61,6 +64,7 @@ def schema_faults(arguments: Json, schema: Json) -> set[tuple[str, str]]:
 
     schema = _checkable(_closed(schema))
     keywords = {"pattern": _Pattern, "uniqueItems": _UniqueItems, _MAY_FOLLOW: MayFollow}
+    keywords[_DECIMAL] = _Decimal
     try:
         validator = _compile(schema, keywords)
     except ValueError:  # the names can still be checked
@@ -73,9 +77,12 @@ def schema_faults(arguments: Json, schema: Json) -> set[tuple[str, str]]:
         return {("arguments", str(error))}
     if next(references) > _MAX_REFERENCES:
         faults = [fault for fault in faults if fault.kind.name not in _NEED_EVERY_REFERENCE]
+    worded = [(fault, fault.message) for fault in faults]
+    if for_people:
+        worded = [pair for fault in faults for pair in in_plain_words(fault)]
     return {
-        (".".join(map(str, fault.instance_path)) or "arguments", _shortened(fault.message))
-        for fault in faults
+        (".".join(map(str, fault.instance_path)) or "arguments", _shortened(message))
+        for fault, message in worded
     }
 
 
@@ -118,6 +125,8 @@ def _checkable(schema: Json, guard_references: bool = True) -> Json:
                 del patterns[pattern]
                 part.pop("additionalProperties", None)
                 part.pop("unevaluatedProperties", None)
+        if isinstance(part.get("anyOf"), list):
+            _mark_decimals(part["anyOf"])
         for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
             if isinstance(part.get(keyword), str) and isinstance(part.get("allOf", []), list):
                 target = part.pop(keyword)
@@ -128,6 +137,16 @@ def _checkable(schema: Json, guard_references: bool = True) -> Json:
 
     mended: Json = _without_surrogates(schema, object_hook=mend)
     return mended
+
+
+def _mark_decimals(union: list[Any]) -> None:
+    """Give both forms of a `Decimal` its limits. Its string is then checked as a number."""
+    numbers = [part for part in union if isinstance(part, dict) and part.get("type") == "number"]
+    for text in filter(is_decimal_text, union if numbers else ()):
+        del text["pattern"]
+        text[_DECIMAL] = [number.copy() for number in numbers]
+        for number in numbers:
+            number[_DECIMAL] = [number.copy()]
 
 
 def _draft(schema: Json) -> str:
@@ -190,6 +209,16 @@ def _matcher(pattern: str) -> Callable[[str], bool]:
         return lambda text: True
 
 
+class _Decimal(_Keyword):
+    """Its value has the limits of each kind of number in the union, of which one must be met."""
+
+    def validate(self, instance: Any) -> None:
+        if type(instance) in (str, int, float):
+            faults = [decimal_fault(instance, number) for number in self.value]
+            if all(faults):
+                raise ValueError(faults[0])
+
+
 class _UniqueItems(_Keyword):
     """The library's own check compares every pair of integers that are too large for 64 bits."""
 
@@ -197,7 +226,7 @@ class _UniqueItems(_Keyword):
         if self.value and isinstance(instance, list):
             items = _with_whole_floats_as_ints(json.dumps(instance))
             if len(set(map(digest, items))) < len(items):
-                raise ValueError(f"{dumps(instance)} has non-unique elements")
+                raise ValueError(f"{dumps(instance)} has the same item twice")
 
 
 _with_whole_floats_as_ints = partial(

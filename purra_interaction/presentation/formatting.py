@@ -14,7 +14,24 @@ from purra_interaction.domain.types.requests import Call, Decision
 from purra_interaction.domain.types.runs import CALL_PRESET, PlanStep, RunInfo
 
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
-_PAST = {"answer": "answered", "approve": "approved", "deny": "denied", "reconcile": "reconciled"}
+# By the verb, or for a call whose effect was unknown, by the outcome.
+_PAST = {
+    "answer": "answered",
+    "approve": "approved",
+    "deny": "denied",
+    "done": "confirmed as done",
+    "retry": "allowed to run again",
+    "fail": "given up",
+}
+BUDGETS = {
+    "max_generation_tokens": "output tokens",
+    "max_total_tokens": "tokens",
+    "max_model_calls": "model calls",
+    "max_tool_calls": "tool calls",
+    "max_requests": "questions and approvals",
+    "max_active_time": "working time",
+    "max_cost_usd": "money",
+}
 _REMEMBERED = {"run": "for the rest of the run", "always": "from now on"}
 _UNUSUAL = re.compile(r"[^\n -~]")
 _UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
@@ -127,6 +144,13 @@ def cost_text(usage: Usage) -> str:
     return f"${cost:,.2f}"
 
 
+def amount_text(budget: str, value: float) -> str:
+    """An amount of a budget, in that budget's unit."""
+    if budget == "max_cost_usd":
+        return cost_text(Usage(cost_usd=value))
+    return f"{round(value, 1):.10g}s" if budget == "max_active_time" else f"{value:,.0f}"
+
+
 def usage_text(usage: Usage) -> str:
     calls = f"{count(usage.model_calls, 'model call')}, {count(usage.tool_calls, 'tool call')}"
     return ", ".join(filter(None, (calls, tokens_text(usage), cost_text(usage))))
@@ -167,15 +191,21 @@ def decision_text(
     """A decision in one line. `call` is the call as the model made it, before any edit."""
     details = [
         answers and assignments(answers),
-        decision.outcome,
         decision.result and f"result {json_text(decision.result)}",
         decision.reason and f"reason {json_text(decision.reason)}",
         decision.remember and f"allowed {_REMEMBERED[decision.remember]}",
         decision.arguments and edit_text(call.arguments if call else {}, decision.arguments),
-        decision.extend and f"extended by {assignments(decision.extend)}",
+        *(
+            f"adding {amount_text(budget, added)} to the limit on {BUDGETS[budget]}"
+            for budget, added in (decision.extend or {}).items()
+        ),
     ]
     said = "; ".join(str(detail) for detail in details if detail)
-    return _PAST[decision.verb] + (f" by {by}" if by else "") + (f": {said}" if said else "")
+    return (
+        _PAST[decision.outcome or decision.verb]
+        + (f" by {by}" if by else "")
+        + (f": {said}" if said else "")
+    )
 
 
 def edit_text(before: Json, after: Json) -> str:

@@ -39,15 +39,8 @@ _ERROR_KINDS = {
     "quota": "out of credit",
     "request": "request refused",
 }
-BUDGETS = {
-    "max_generation_tokens": "output tokens",
-    "max_total_tokens": "tokens",
-    "max_model_calls": "model calls",
-    "max_tool_calls": "tool calls",
-    "max_requests": "questions and approvals",
-    "max_active_time": "working time",
-    "max_cost_usd": "money",
-}
+BUDGETS = formatting.BUDGETS
+amount = formatting.amount_text
 _LINE = 200  # characters, more than a row can show
 _HEAD_LINES, _HEAD_CHARACTERS = 10, 1500
 _INLINE = 20_000  # characters; the page is sent again at every change
@@ -57,13 +50,6 @@ def status(run: RunInfo) -> str:
     if run.status == "failed" and run.error_kind in _ERROR_KINDS:
         return f"Failed: {_ERROR_KINDS[run.error_kind]}"
     return _STANDINGS[formatting.status_text(run)]
-
-
-def amount(budget: str, value: float) -> str:
-    """An amount of a budget, in that budget's unit."""
-    if budget == "max_cost_usd":
-        return formatting.cost_text(Usage(cost_usd=value))
-    return f"{round(value, 1):.10g}s" if budget == "max_active_time" else f"{value:,.0f}"
 
 
 def again(budget: str, limit: float | timedelta) -> str:
@@ -119,10 +105,8 @@ def outcome(request: Request) -> str:
     """How a request was settled or ended."""
     if request.decision is None:
         return "Nobody decided in time" if request.state == "expired" else "Withdrawn"
-    shown = request.decision.model_copy(update={"extend": None})
-    text = formatting.decision_text(shown, approvals.decided_by(request), call=request.call)
-    for budget, added in (request.decision.extend or {}).items():
-        text += f", adding {amount(budget, added)} to the limit on {BUDGETS[budget]}"
+    by = approvals.decided_by(request)
+    text = formatting.decision_text(request.decision, by, call=request.call)
     return text[0].upper() + text[1:]
 
 

@@ -96,7 +96,9 @@ def test_a_retry_needs_the_whole_policy_again(purra, store):
     purra("reconcile", doubt, "done").refusal(6)
     assert "still waits" in purra("reconcile", doubt, "retry", *ANA).out
     assert "a vote to retry by ana (finance)" in purra("log", doubt).out
-    assert "ana (finance), ben (finance): retry" in purra("reconcile", doubt, "retry", *BEN).out
+    assert (
+        "run again by ana (finance), ben (finance)" in purra("reconcile", doubt, "retry", *BEN).out
+    )
 
 
 def test_approving_another_persons_edit_needs_its_revision(purra, store):

@@ -83,7 +83,7 @@ def test_an_expired_request_says_so_and_takes_no_decision(store, client, clock):
 
 def test_a_bad_edit_comes_back_beside_its_field_and_approves_nothing(store, client):
     request = an_approval(store)
-    for text, fault in (("many", "Must be JSON"), ("1.5", "not of type")):
+    for text, fault in (("many", "Must be JSON"), ("1.5", "whole number")):
         refused = client.post(f"/requests/{request.id}/approve", data={"a0": "prod", "a1": text})
         assert refused.status_code == 422 and f"\n{text}</textarea>" in refused.text
         assert fault in re.search(r'id="\w+-a1-error">(.*)', refused.text)[1]

@@ -42,6 +42,11 @@ def read_number(value: object) -> int | float:
     return float(exact)
 
 
+def read_decimal(text: str) -> str:
+    """Return the digits that `text` means, with none rounded away, or raise `Unreadable`."""
+    return f"{_exact(text, whole=False):f}"
+
+
 def _exact(value: object, *, whole: bool) -> Decimal | int:
     if isinstance(value, str):
         value = _parse(fold(value), whole=whole)
@@ -77,5 +82,5 @@ def _parse(text: str, *, whole: bool) -> Decimal:
         return Decimal(sign + body.replace(",", "."))
     if found := _GROUPED.fullmatch(body) or _LAKHS.fullmatch(body):
         digits = re.sub(r"\D", "", found["whole"])
-        return Decimal(f"{sign}{digits}.{found['fraction'] or 0}")
+        return Decimal(f"{sign}{digits}.{found['fraction'] or ''}")
     raise Unreadable("is not a number")

@@ -217,7 +217,10 @@ def _approval(call: Call, given: Json, schema: Json) -> Json:
     if digest(arguments) == digest(call.arguments):
         return {}
     # The tool itself accepted what was shown, so only what the edit adds to that is a fault.
-    if faults := schema_faults(arguments, schema) - schema_faults(call.arguments, schema):
+    before, after = (
+        schema_faults(each, schema, for_people=True) for each in (call.arguments, arguments)
+    )
+    if faults := after - before:
         raise InvalidAnswer(dict(sorted(faults)))
     return {"arguments": arguments}
 

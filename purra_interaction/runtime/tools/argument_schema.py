@@ -6,9 +6,8 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import core_schema
 
+from purra_interaction.base.decimal_schema import DIGITS, PATTERN
 from purra_interaction.base.jsontext import Json, dumps
-
-_DECIMAL = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 class _Schema(GenerateJsonSchema):
@@ -16,11 +15,13 @@ class _Schema(GenerateJsonSchema):
         return False  # a title repeats the name, and costs tokens
 
     def decimal_schema(self, schema: core_schema.DecimalSchema) -> Json:
-        """An edit is checked against this schema alone, and pydantic's allows any string."""
+        """An edit is checked against this alone, and pydantic's allows any digits or text."""
         found = super().decimal_schema(schema)
         for choice in found.get("anyOf", ()):
             if choice.get("type") == "string":
-                choice.setdefault("pattern", _DECIMAL)
+                choice.setdefault("pattern", PATTERN)
+            else:
+                choice |= {DIGITS[name]: limit for name, limit in schema.items() if name in DIGITS}
         return found
 
 
