@@ -4,26 +4,28 @@ Controls are named by position, since an id or a choice may be any text, and a b
 return all text unchanged.
 """
 
-import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from urllib.parse import urlencode
 
 from starlette.datastructures import FormData, ImmutableMultiDict
 
-from purra_interaction.base.jsontext import Json, loads_strict
+from purra_interaction.base.jsontext import Json, encodable
+from purra_interaction.domain.questions.answers import normalise_answers
 from purra_interaction.domain.questions.question import Question
-from purra_interaction.domain.types.requests import Call, Request
+from purra_interaction.domain.questions.text import Unreadable, quoted, trim
+from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import Verb
 from purra_interaction.errors import InvalidAnswer, InvalidArgument
 from purra_interaction.presentation import formatting
 from purra_interaction.presentation.parsing import amount
+from purra_interaction.web.editors import Editor, changed, edits
 
 Form = ImmutableMultiDict[str, str]
 
 OTHER = "other"
-# Characters. A longer form could exceed the limit on a body once it is encoded.
-_MOST_EDITABLE = 500_000
+_TEXTS = {"reason": "Reason", "result": "What to tell the agent", "extend": "How much to add"}
 _REVISION = re.compile(r"[1-9][0-9]{0,8}")
 
 
@@ -38,20 +40,29 @@ class FormState:
     message: str
     problems: dict[str, str] = field(default_factory=dict)
 
+    def fault(self, argument: str) -> str:
+        """What is wrong with an argument, or with any part of it."""
+        return "; ".join(
+            fault if place == argument else f"at {place}, {fault}"
+            for place, fault in self.problems.items()
+            if _is_within(place, argument)
+        )
 
-@dataclass(frozen=True, slots=True)
-class Editor:
-    """The control for one argument of a call. `text` is its value, written in that `format`."""
+    def is_explained_by(self, names: Sequence[str]) -> bool:
+        """Whether all that is wrong can be shown beside the fields of these names."""
+        shown = (any(_is_within(place, name) for name in names) for place in self.problems)
+        return bool(self.problems) and all(shown)
 
-    control: str
-    argument: str
-    text: str
-    format: Literal["text", "JSON", "one a line"]
 
-    def read(self, text: str) -> object:
-        if self.format == "one a line":
-            return [line.strip() for line in text.split("\n") if line.strip()]
-        return text if self.format == "text" else loads_strict(text)
+def _is_within(place: str, name: str) -> bool:
+    return place == name or place.startswith(f"{name}.")
+
+
+def query(inbox: str | None, decided: str | None = None) -> str:
+    """The query that keeps someone's place in the inbox. A blank `inbox` is one with no filter."""
+    kept = {"inbox": inbox, "decided": decided}
+    text = urlencode({name: value for name, value in kept.items() if value is not None})
+    return text and f"?{text}"
 
 
 def form_of(data: FormData) -> Form:
@@ -59,22 +70,23 @@ def form_of(data: FormData) -> Form:
     return Form([(name, str(text).replace("\r\n", "\n")) for name, text in data.multi_items()])
 
 
-def arguments_for(verb: Verb, request: Request, form: Form) -> Json:
+def arguments_for(verb: Verb, request: Request, form: Form, editors: Sequence[Editor] = ()) -> Json:
     """The arguments, taken from the form, for the store's method that settles the request."""
     if verb == "answer":
-        numbered = enumerate(request.questions)
-        return {"answers": {q.id: _answer(q, f"q{number}", form) for number, q in numbered}}
+        return {"answers": _answers(request.questions, form)}
     if verb == "deny":
         return {"reason": form.get("reason")}
     if verb == "reconcile":
         outcome, result = form.get("outcome"), form.get("result", "").strip()
         return {"outcome": outcome, "result": None if outcome == "retry" else result or None}
     if request.budget:
-        return {"extend": extension(request.budget.name, form)}
-    edits = _edits(request.call, form) if request.call else {}
-    if edits and form.get("remember"):
+        if (added := extension(request.budget.name, form)) is None and "extend" in form:
+            raise InvalidAnswer({"extend": "say how much to add"})
+        return {"extend": added}
+    edited = edits(editors, form)
+    if edited and form.get("remember"):
         raise InvalidArgument("An edit can only be allowed once. Choose “Allow once”, or undo it.")
-    return {"remember": form.get("remember") or None, "arguments": edits or None}
+    return {"remember": form.get("remember") or None, "arguments": edited or None}
 
 
 def seen(form: Form) -> int:
@@ -117,60 +129,75 @@ def untouched(request: Request) -> FormState:
         if not question.choices:
             pairs.append((name, formatting.answer_text(default)))
             continue
-        picked = default if question.type == "multi" else [default]
-        pairs += [(name, str(n)) for n, choice in enumerate(question.choices) if choice in picked]
-        if own := [choice for choice in picked if choice not in question.choices]:
-            pairs += [(name, OTHER), (f"{name}-{OTHER}", ", ".join(own))]
+        picked = _suggested(question)
+        pairs += [(name, str(n)) for n, choice in enumerate(_choices(question)) if choice in picked]
     return FormState(request.id, "", Form(pairs), 200, "")
 
 
 def options(question: Question) -> list[tuple[str, str]]:
     """The value and label of each radio button. One cannot be unset, so "skip" is a button too."""
-    found = [(str(number), choice) for number, choice in enumerate(question.choices)]
+    found = [(str(number), choice) for number, choice in enumerate(_choices(question))]
     skip = [] if question.required or question.type == "multi" else [("", "No answer")]
     return (found or [("yes", "Yes"), ("no", "No")]) + skip
 
 
-def editors(call: Call) -> list[Editor]:
-    steps = [step.text for step in formatting.proposed_plan(call)]
-    if steps and all(step.isprintable() and step and step == step.strip() for step in steps):
-        found = [Editor("a0", "steps", "\n".join(steps), "one a line")]
-    else:
-        found = [_editor(f"a{n}", *argument) for n, argument in enumerate(call.arguments.items())]
-    return found if sum(len(editor.text) for editor in found) <= _MOST_EDITABLE else []
+def typed(request: Request, form: Form, editors: Sequence[Editor] = ()) -> list[tuple[str, str]]:
+    """The label and text of what the person typed, to show when the form itself no longer is."""
+    found = [(label, form.get(name, "")) for name, label in _TEXTS.items()]
+    for number, question in enumerate(request.questions):
+        name = f"q{number}-{OTHER}" if question.choices else f"q{number}"
+        found.append((question.prompt, form.get(name, "")))
+    found += [(editor.argument, text) for editor, text in changed(editors, form)]
+    return [(label, text) for label, text in found if trim(text)]
 
 
-def _editor(control: str, argument: str, value: object) -> Editor:
-    if _is_plain(value):
-        return Editor(control, argument, str(value), "text")
-    readable = formatting.json_text(value)
-    return Editor(control, argument, readable if _is_plain(readable) else json.dumps(value), "JSON")
+def _choices(question: Question) -> list[str]:
+    """The choices, then whatever else the default holds, so that it can come back unchanged."""
+    return list(dict.fromkeys([*question.choices, *_suggested(question)]))
 
 
-def _is_plain(value: object) -> bool:
-    """Whether it is text that a form control would send back unchanged."""
-    return isinstance(value, str) and formatting.visible(value) == value
+def _suggested(question: Question) -> list[str]:
+    if question.default is None or not question.choices:
+        return []
+    return list(question.default) if question.type == "multi" else [question.default]
 
 
-def _edits(call: Call, form: Form) -> Json:
-    edits, problems = {}, {}
-    for editor in editors(call):
-        if (text := form.get(editor.control, editor.text)) != editor.text:
-            try:
-                edits[editor.argument] = editor.read(text)
-            except ValueError:
-                problems[editor.argument] = 'must be JSON, such as 12, true, "text" or ["a", "b"]'
-    if problems:
-        raise InvalidAnswer(problems)
-    return edits
+def _answers(questions: Sequence[Question], form: Form) -> Json:
+    answers, problems = {}, {}
+    for number, question in enumerate(questions):
+        try:
+            answers[question.id] = _answer(question, f"q{number}", form)
+        except Unreadable as fault:
+            problems[question.id] = str(fault)
+    if not problems:
+        return answers
+    try:  # so that every fault is shown at once
+        normalise_answers(questions, answers)
+    except InvalidAnswer as others:
+        problems = others.problems | problems
+    raise InvalidAnswer(problems)
 
 
 def _answer(question: Question, name: str, form: Form) -> object:
     if not question.choices:
-        return form.get(name)
-    sent = form.getlist(name)
-    picked = [choice for number, choice in enumerate(question.choices) if str(number) in sent]
-    own = form.get(f"{name}-{OTHER}", "")
+        text, default = form.get(name), question.default
+        return default if isinstance(default, str) and text == _as_returned(default) else text
+    sent, own = form.getlist(name), form.get(f"{name}-{OTHER}", "")
+    picked = [choice for number, choice in enumerate(_choices(question)) if str(number) in sent]
     if question.type == "multi":
-        return [*picked, own]
-    return picked[0] if picked else own if sent in ([], [OTHER]) else None
+        return [*picked, *own.split("\n")]
+    if not trim(own):
+        if OTHER in sent:
+            raise Unreadable("type your own answer beside “Something else”")
+        return picked[0] if picked else None
+    if sent and OTHER not in sent:
+        raise Unreadable(
+            f"you chose {quoted(picked[0] if picked else 'No answer')} and also typed an answer. "
+            "Choose “Something else”, or clear the text."
+        )
+    return own
+
+
+def _as_returned(text: str) -> str:
+    """What a browser sends for a text area that it was given with this text."""
+    return re.sub(r"\r\n?", "\n", encodable(text)).replace("\0", "\ufffd")

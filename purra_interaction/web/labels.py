@@ -110,6 +110,15 @@ def outcome(request: Request) -> str:
     return text[0].upper() + text[1:]
 
 
+def just_decided(request: Request, person: Person) -> str:
+    """What became of the request that the person has come from. Empty if they did nothing."""
+    if request.state != "waiting":
+        return outcome(request)
+    if all(vote.by != person.name for vote in request.votes):
+        return ""
+    return f"Your approval is recorded. Still needed: {approvals.still_needed(request)}"
+
+
 def permission(allowed_by: str) -> str:
     return {"approval": "approved", "run": "allowed for this run"}.get(allowed_by, "always allowed")
 

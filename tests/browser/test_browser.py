@@ -82,7 +82,7 @@ def test_a_call_is_edited_denied_and_allowed_for_the_run(page, start):
     ledger, awkward = [], "\nx\r\n\x00 "  # which no browser control holds exactly
     script = Script(pay(awkward), pay("b"), pay("\nc"), pay("d"), "Done.")
     page.goto(start(script, payer(ledger)))
-    unfold(page, "Edit")
+    page.get_by_role("link", name="Edit").click()
     page.get_by_label("amount").fill("5")
     click(page, "Allow once")
     expect(page.locator(".call")).to_have_count(2)

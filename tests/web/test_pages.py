@@ -83,9 +83,9 @@ def test_an_expired_request_says_so_and_takes_no_decision(store, client, clock):
 
 def test_a_bad_edit_comes_back_beside_its_field_and_approves_nothing(store, client):
     request = an_approval(store)
-    for text, fault in (("many", "Must be JSON"), ("1.5", "whole number")):
+    for text, fault in (("many", "is not a number"), ("1.5", "has a fraction")):
         refused = client.post(f"/requests/{request.id}/approve", data={"a0": "prod", "a1": text})
-        assert refused.status_code == 422 and f"\n{text}</textarea>" in refused.text
+        assert refused.status_code == 422 and f'value="{text}"' in refused.text
         assert fault in re.search(r'id="\w+-a1-error">(.*)', refused.text)[1]
     both = client.post(f"/requests/{request.id}/approve", data={"a1": "2", "remember": "run"})
     assert "can only be allowed once" in both.text
@@ -105,7 +105,7 @@ def test_a_plan_is_edited_a_step_a_line_if_it_can_be(store, client, steps, shown
     agent.sync.submit("Go")
     Worker(agent).sync.run_until_idle()
     [request] = store.sync.list_pending()
-    assert f"\n{shown}</textarea>" in unescape(client.get(f"/requests/{request.id}").text)
+    assert f"\n{shown}</textarea>" in unescape(client.get(f"/requests/{request.id}/edit").text)
     assert client.post(f"/requests/{request.id}/approve", data={"a0": ""}).status_code == 422
     client.post(f"/requests/{request.id}/approve", data={"a0": typed})
     assert store.sync.get(request.id).decision.arguments == {"steps": ["Test", "Ship"]}
