@@ -116,7 +116,7 @@ def just_decided(request: Request, person: Person) -> str:
         return outcome(request)
     if all(vote.by != person.name for vote in request.votes):
         return ""
-    return f"Your approval is recorded. Still needed: {approvals.still_needed(request)}"
+    return "Your approval is recorded"
 
 
 def permission(allowed_by: str) -> str:

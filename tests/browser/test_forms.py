@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from purra_interaction import Budgets, Question
@@ -118,3 +119,34 @@ def test_typed_text_outlasts_an_error_and_then_someone_elses_answer(either, stor
     else:
         expect(either.locator(".outcome")).to_have_text("Answered")
         expect(either.get_by_label("Why?")).to_have_value("A long story")
+
+
+@pytest.mark.parametrize(
+    ("cause", "warning"),
+    [("signed out", "not stored: you are signed out"), ("no reply", "may not")],
+)
+def test_a_warning_that_a_decision_was_not_stored_stays_until_dismissed(
+    site, context, store, cause, warning
+):
+    browser, _, url = site
+    request = aside(store.sync.ask, Question("why", "Why?"))
+    with browser.new_context(base_url=url, storage_state=context.storage_state()) as own:
+        page = own.new_page()
+        page.clock.install()
+        page.goto(f"/requests/{request.id}")
+        page.get_by_label("Why?").fill("Because")
+        if cause == "signed out":
+            own.clear_cookies()
+        else:
+            page.route("**/answer", lambda route: route.abort())
+        click(page, "Send answer")
+        expect(page.locator("#trouble")).to_contain_text(warning)
+        looks = []
+        page.on("request", looks.append)
+        while len(looks) < 2:  # a look begins only when the one before it has been shown
+            page.clock.run_for(500)
+        expect(page.locator("#trouble")).to_contain_text(warning)
+        expect(page.get_by_label("Why?")).to_have_value("Because")
+        click(page, "Dismiss")
+        expect(page.locator("#trouble")).not_to_contain_text(warning)
+    assert aside(store.sync.get, request.id).state == "waiting"

@@ -24,7 +24,7 @@ def test_a_decision_leads_to_the_next_request_of_the_inboxs_filter(either, store
     for prompt in ("First?", "Second?"):
         either.get_by_role("textbox", name=prompt).fill("yes")
         click(either, "Send answer")
-        expect(either.locator("#just-decided")).to_have_text(f"Answered by support {prompt}")
+        expect(either.locator("#decided")).to_have_text(f"Answered by support · {prompt}")
     either.get_by_role("textbox", name="Third?").fill("many")
     click(either, "Send answer")
     is_refused(either.get_by_role("textbox", name="Third?"), "many", "not a number")
@@ -39,7 +39,7 @@ def test_an_edit_keeps_the_place_in_the_inbox(page, store):
     edit(page, f"{path}?{urlencode({'inbox': f'scope={store.scope}'})}")
     page.get_by_label("amount").fill("2")
     click(page, "Allow once")
-    expect(page.locator("#just-decided")).to_contain_text("changed amount=1 to amount=2")
+    expect(page.locator("#decided")).to_contain_text("changed amount=1 to amount=2")
     expect(page.locator(".waits")).to_contain_text("second")
 
 

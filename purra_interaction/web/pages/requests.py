@@ -37,7 +37,7 @@ router = APIRouter()
 @router.get("/requests/{id}")
 async def request(http: Http, view: TheView, id: str) -> Response:
     found = await view.request(id)
-    if _is_shown_in_its_run(http, found):
+    if found.root_run_id:
         return redirect(http, _place(found, http.query_params.get("inbox")))
     return await _render(http, view, found)
 
@@ -58,17 +58,12 @@ async def settle(http: Http, view: TheView, id: str, verb: Verb, form: TheForm) 
         await view.settle(found, verb, arguments, forms.seen(form))
     except REFUSALS as error:
         refusal = refusal_of(id, verb, form, error)
-        if editors is None and _is_shown_in_its_run(http, found):
-            return await run_page.render(http, view, str(found.root_run_id), refusal)
+        if editors is None and found.root_run_id:
+            return await run_page.render(http, view, found.root_run_id, refusal)
         found = await view.request(id)
         editors = editors and await _editors(view, found)
         return await _render(http, view, found, refusal, editors)
     return redirect(http, await _onward(view, found, http.query_params.get("inbox")))
-
-
-def _is_shown_in_its_run(http: Http, request: Request) -> bool:
-    """After a decision, the next request is shown alone, under what was decided."""
-    return bool(request.root_run_id) and "decided" not in http.query_params
 
 
 async def _editors(view: PersonView, request: Request) -> list[Editor]:
@@ -99,8 +94,7 @@ async def _render(
         editors=editors,
         inbox=inbox,
         inbox_path=_inbox_path(inbox or ""),
-        decided=decided_id,
-        just_decided=decided,
+        decided=decided,
     )
 
 
@@ -108,7 +102,7 @@ async def _onward(view: PersonView, decided: Request, inbox: str | None) -> str:
     if inbox is None:
         return _place(decided, None)
     if following := await next_waiting(view, inbox, decided):
-        return f"/requests/{following.id}{forms.query(inbox, decided.id)}"
+        return _place(following, inbox, decided.id)
     return _inbox_path(inbox, decided=decided.id)
 
 
@@ -118,7 +112,8 @@ def _inbox_path(inbox: str, **more: str) -> str:
     return f"/?{query}" if query else "/"
 
 
-def _place(request: Request, inbox: str | None) -> str:
+def _place(request: Request, inbox: str | None, decided: str | None = None) -> str:
+    query = forms.query(inbox, decided)
     if request.root_run_id:
-        return f"/runs/{request.root_run_id}{forms.query(inbox)}#{request.id}"
-    return f"/requests/{request.id}"
+        return f"/runs/{request.root_run_id}{query}#{request.id}"
+    return f"/requests/{request.id}{query}"
