@@ -66,6 +66,7 @@ def test_questions_are_controls_that_keep_their_input_beside_an_error(page, star
     expect(count).to_have_value("lots")
     count.fill("3")
     count.press("Enter")
+    page.locator("#decided a").click()  # nothing else waits, so it led back to the inbox
     phase_is(page, "Completed")
     assert json.loads(script.results[0].content)["answers"] == {
         "note": "two\nlines",
