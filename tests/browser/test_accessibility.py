@@ -69,6 +69,7 @@ def populated(store):
     return [
         *(f"/requests/{r.id}" for r in (approval, a_doubt(store), a_spent_budget(store))),
         *(f"/runs/{id}" for id in (a_long_run(store), failed.id)),
+        f"/requests/{approval.id}/edit",
         f"/?decided={granted.id}",
         *("/?label=a=b", "/?since=soon", "/runs", "/grants", "/overview", "/audit"),
         *("/sign-in?token=wrong", "/runs/run_missing"),

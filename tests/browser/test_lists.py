@@ -121,9 +121,9 @@ def test_the_overview_leads_to_parked_blocked_and_queued_runs(page, store):
 def test_the_inbox_and_the_audit_trail_say_what_was_decided(page, start, store):
     page.goto(start(Script(pay("acme", amount=70), "Done."), payer([])))
     phase_is(page, "Waiting for you")
-    [request] = aside(store.sync.list_pending)
-    aside(store.sync.approve, request.id, by="support")
-    page.goto(f"/?scope={store.scope}&decided={request.id}")
+    page.goto(f"/?scope={store.scope}")
+    page.get_by_role("link", name="acme").click()
+    click(page, "Allow once")
     expect(page.locator("#decided")).to_have_text('Approved by support · pay(to="acme", amount=70)')
     expect(page.get_by_label("Scope")).to_have_value(store.scope)
     page.locator("#decided a").click()
