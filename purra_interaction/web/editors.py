@@ -29,7 +29,7 @@ _HINTS = {
     "integer": "a whole number",
     "number": "a number",
     "decimal": "a number",
-    "date": "a date such as 2026-12-25",
+    "date": "a date",
     "lines": "one on each line",
     "json": "JSON",
 }

@@ -52,6 +52,12 @@ def status(run: RunInfo) -> str:
     return _STANDINGS[formatting.status_text(run)]
 
 
+def unit(budget: str) -> str:
+    """What the input that extends a budget takes."""
+    units = {"max_active_time": "such as 90s or 10m", "max_cost_usd": "US dollars"}
+    return units.get(budget, BUDGETS[budget])
+
+
 def again(budget: str, limit: float | timedelta) -> str:
     """The default for the input that extends a budget."""
     number = (limit.total_seconds() if isinstance(limit, timedelta) else limit) or 1

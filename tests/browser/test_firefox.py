@@ -25,6 +25,10 @@ PREFERENCES = {
     "network.proxy.type": 0,
 }
 ENTER = "\ue007"
+ONCE_LOADED = """
+const done = () => arguments[0]();
+document.readyState === "complete" ? done() : window.addEventListener("load", done);
+"""
 
 
 class Firefox:
@@ -35,8 +39,10 @@ class Firefox:
         self.driver.navigate(self.url + path)
 
     def find(self, xpath):
-        """Waits for it to appear."""
-        return self.driver.find_element("xpath", xpath)
+        """Waits for it to appear, and for its page to load, which may scroll it."""
+        found = self.driver.find_element("xpath", xpath)
+        self.driver.execute_async_script(ONCE_LOADED)
+        return found
 
     def control(self, label):
         return self.find(f"//*[@id=//label[starts-with(normalize-space(), '{label}')]/@for]")

@@ -1,7 +1,8 @@
 import pytest
 
-from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, deploy
+from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, deploy, pause_on
 from tests.support import Script, call, make_agent
+from tests.support.gated import capped_refund
 
 pytestmark = pytest.mark.on("sqlite")
 
@@ -12,6 +13,13 @@ def test_an_approval_names_the_call_and_can_be_repeated(purra, store):
     assert "approved by ops" in done.out and 'deploy(env="prod", replicas=1)' in done.out
     assert "already approved" in purra("approve", request.id).out
     purra("approve", request.id, "--arguments", '{"env": "test"}').refusal(4)
+
+
+def test_an_edit_past_a_decimals_limit_is_refused(purra, store):
+    request = pause_on(store, call("refund", euros="10"), capped_refund)
+    refused = purra("approve", request.id, "--arguments", '{"euros": "5000.01"}')
+    assert "must be at most 5000" in refused.refusal(2)
+    assert store.sync.get(request.id) == request
 
 
 def test_edited_arguments_are_the_ones_that_run(purra, store):

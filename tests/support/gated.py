@@ -1,5 +1,10 @@
 """A tool with an effect that can be counted, for the tests of who may run it and how often."""
 
+from decimal import Decimal
+from typing import Annotated
+
+from pydantic import Field
+
 from purra_interaction import tool
 from tests.support import call, paused, resumed
 
@@ -13,6 +18,11 @@ def payer(ledger, **policy):
         return f"paid {to}"
 
     return pay
+
+
+@tool(name="refund", risk="high")
+def capped_refund(euros: Annotated[Decimal, Field(le=5000)]) -> str:
+    return "refunded"
 
 
 def pay(to="a", **arguments):

@@ -21,6 +21,7 @@ from purra_interaction import (
 from purra_interaction.web.pages import listing
 from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, deploy, pause_on
 from tests.support import Script, ask, call, make_agent
+from tests.support.gated import capped_refund
 from tests.web.helpers import text_of
 
 pytestmark = pytest.mark.on("sqlite")
@@ -89,6 +90,14 @@ def test_a_bad_edit_comes_back_beside_its_field_and_approves_nothing(store, clie
         assert fault in re.search(r'id="\w+-a1-error">(.*)', refused.text)[1]
     both = client.post(f"/requests/{request.id}/approve", data={"a1": "2", "remember": "run"})
     assert "can only be allowed once" in both.text
+    assert store.sync.get(request.id) == request
+
+
+def test_the_api_also_refuses_an_edit_past_a_decimals_limit(store, client):
+    request = pause_on(store, call("refund", euros="10"), capped_refund)
+    edit = {"arguments": {"euros": "5000.01"}}
+    refused = client.post(f"/api/requests/{request.id}/approve", json=edit)
+    assert refused.json()["problems"] == {"euros": '"5000.01" must be at most 5000'}
     assert store.sync.get(request.id) == request
 
 
