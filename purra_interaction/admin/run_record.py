@@ -70,6 +70,6 @@ def _add(record: RunRecord, entry: e.Entry, at: int) -> None:
     if isinstance(entry, e.Replied | e.RunBegun):
         record.written.update((call.id, call.message) for call in tree.runs[entry.run].calls)
     elif isinstance(entry, e.StatusMoved) and entry.error:
-        budget = entry.error.get("budget")
+        budget = entry.error.get("budget", "")
         if budget in spending.USED:
             record.exhausted[tree.seq] = Meter.of(tree, budget)

@@ -5,10 +5,11 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from starlette.requests import Request
-from starlette.responses import HTMLResponse
+from starlette.responses import HTMLResponse, Response
 
 from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import encodable
+from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.presentation import approvals, formatting
 from purra_interaction.web import forms, labels, paths, permissions
 
@@ -22,6 +23,13 @@ def page(http: Request, template: str, status: int = 200, /, **values: Any) -> H
         "signs_in": http.app.state.signs_in,
     }
     return HTMLResponse(_templates.get_template(template).render(shared | values), status)
+
+
+def download(attachment: Attachment) -> Response:
+    """Never inline: a PDF can hold scripts, and must not open in the inbox's origin."""
+    name = f"{attachment.digest[:12]}.{attachment.media_type.partition('/')[2]}"
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(attachment.data, media_type=attachment.media_type, headers=headers)
 
 
 def _shown(value: object) -> object:

@@ -43,6 +43,7 @@ def theirs(everything):
         "runs": [granted.run_id, waiting[0].run_id],
         "grants": [store.sync.grants()[0].id],
         "call_id": [events["tool_finished"].call_id],
+        "step_id": [f"call-{events['tool_finished'].call_id}"],
         "digest": [events["run_started"].attachments[0].digest],
     }
 
@@ -194,6 +195,7 @@ def test_checkpoints_and_opaque_parts_are_never_served(store, client):
         "requests": [asked.id, request.id],
         "runs": [request.run_id],
         "grants": [],
+        "step_id": ["x"],
         "call_id": [],
         "digest": [],
     }

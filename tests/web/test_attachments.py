@@ -17,6 +17,9 @@ def test_an_attachment_is_a_download_for_those_who_may_see_its_run(store, client
     assert (served.content, served.headers["content-type"]) == (PDF.data, "application/pdf")
     assert served.headers["content-disposition"].startswith("attachment;")
     assert served.headers["x-content-type-options"] == "nosniff"
-    problem(client.get(link.replace(run_id, other)), 404)
+    assert client.get(f"/api{link}").content == PDF.data
+    assert client.get(link.replace(run_id, other)).status_code == 404
+    problem(client.get(f"/api{link}".replace(run_id, other)), 404)
     with client_for(everything, ["another"]) as stranger:
-        problem(stranger.get(link), 404)
+        assert stranger.get(link).status_code == 404
+        problem(stranger.get(f"/api{link}"), 404)

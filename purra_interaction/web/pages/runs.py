@@ -1,8 +1,8 @@
 """Following a run, and stopping, continuing or cancelling it."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Path
 from starlette.requests import Request as Http
 from starlette.responses import PlainTextResponse, Response
 
@@ -21,7 +21,7 @@ from purra_interaction.web.pages.posted import REFUSALS, TheForm, refusal_of
 from purra_interaction.web.pages.steps import CallStep, SummaryStep
 from purra_interaction.web.pages.timeline import Timeline
 from purra_interaction.web.paths import redirect
-from purra_interaction.web.rendering import page
+from purra_interaction.web.rendering import download, page
 
 _LONG_POLL_TIME = 2.0  # seconds that a page's poll waits, which also delays a shutdown
 
@@ -65,6 +65,14 @@ async def output(view: TheView, id: str, call_id: str) -> Response:
     if call is None or call.output is None:
         raise NotFound(f"Run {id} has no result for the call {call_id!r}.")
     return PlainTextResponse(encodable(call.output))
+
+
+@router.get("/runs/{id}/attachments/{digest}")
+async def attachment(
+    view: TheView, id: str, digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
+) -> Response:
+    """The API has this too, but does not accept a browser's session."""
+    return download(await view.attachment(id, digest))
 
 
 @router.post("/runs/{id}/{action}")

@@ -105,7 +105,7 @@ function showAnswer(response, page, form) {
     form.reset();
   }
   if (response.redirected && !isThisPage(page)) {
-    const next = nextRequest(page);
+    const next = page.querySelector("[data-seq]") && nextRequest(page);
     return location.assign(response.url + (next ? `#${next.id}` : ""));
   }
   const staysHere = isThisPage(page);

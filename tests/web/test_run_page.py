@@ -1,0 +1,43 @@
+"""A run's page with no script: continuing late, and asking for updates."""
+
+import pytest
+
+from purra_interaction import Budgets, Worker
+from tests.cli.helpers import an_approval
+from tests.support import Script, call, make_agent
+from tests.web.helpers import client_for, text_of
+
+pytestmark = pytest.mark.on("sqlite")
+
+
+def test_continue_asks_for_a_deadline_too_if_it_has_passed_since_the_failure(store, client, clock):
+    agent = make_agent(store, Script("Done."))
+    run = agent.sync.submit("Go", budgets=Budgets(max_model_calls=0, deadline=3600))
+    Worker(agent).sync.run_until_idle()
+    path = f"/runs/{run.id}"
+    assert "New deadline" not in client.get(path).text
+    clock.advance(3601)
+    assert "Model calls to add New deadline, from now Continue" in text_of(client.get(path))
+    form = {"budget": "max_model_calls", "extend": "1", "deadline": "1d"}
+    client.post(f"{path}/continue", data=form)
+    Worker(agent).sync.run_until_idle()
+    assert run.sync.info().status == "completed"
+
+
+@pytest.mark.parametrize("since", [-1, 0, 10**30])
+def test_an_update_since_an_event_that_never_was_is_the_whole_page(store, client, since):
+    run_id = make_agent(store, Script("Hello there.")).sync.run("Go").run_id
+    assert "Go Hello there." in text_of(client.get(f"/runs/{run_id}?since={since}"))
+
+
+def test_another_scopes_folded_steps_and_decisions_are_not_shown(everything):
+    theirs, ours = everything.scoped("theirs"), everything.scoped("ours")
+    run = make_agent(theirs, Script(call("absent"), "Done.")).sync.submit("Go")
+    run.sync.result()
+    [call_id] = [each.call_id for each in run.sync.events() if each.type == "tool_finished"]
+    denied = theirs.sync.deny(an_approval(theirs).id, by="a stranger")
+    ours_path = f"/runs/{an_approval(ours).run_id}?decided={denied.id}"
+    for scopes, sees in ((["ours"], False), (["ours", "theirs"], True)):
+        with client_for(everything, scopes) as client:
+            assert client.get(f"/runs/{run.id}/steps/call-{call_id}").is_success == sees
+            assert ("a stranger" in client.get(ours_path).text) == sees
