@@ -195,7 +195,7 @@ def test_checkpoints_and_opaque_parts_are_never_served(store, client):
         "requests": [asked.id, request.id],
         "runs": [request.run_id],
         "grants": [],
-        "step_id": ["x"],
+        "step_id": [],
         "call_id": [],
         "digest": [],
     }
