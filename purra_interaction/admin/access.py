@@ -15,7 +15,7 @@ from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.people import ALL_SCOPES, Person
 from purra_interaction.domain.types.requests import Grant, Request
 from purra_interaction.domain.types.runs import CALL_PRESET, RunInfo
-from purra_interaction.domain.types.states import RequestKind, RequestState, Verb
+from purra_interaction.domain.types.states import Verb
 from purra_interaction.errors import NotFound
 from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.engine.query import Tx
@@ -89,18 +89,6 @@ class PersonView:
         info = await run.info()
         self._check(info.scope, "run", id)
         return run, info
-
-    async def pending(
-        self,
-        state: RequestState | None,
-        kind: RequestKind | None,
-        limit: int,
-        after: str | None,
-        *,
-        decidable: bool = False,
-    ) -> list[Request]:
-        person = self.person if decidable else None
-        return await self.requests(RequestFilter.of(state, kind, decidable_by=person), limit, after)
 
     async def requests(self, only: RequestFilter, limit: int, after: str | None) -> list[Request]:
         if after:

@@ -17,7 +17,7 @@ KINDS = {
     "budget": "Budget",
 }
 STATUSES = {
-    "ready": "Queued",
+    "ready": "Ready to run",
     "running": "Running",
     "waiting": "Waiting for a person",
     "stopped": "Stopped",
@@ -25,12 +25,8 @@ STATUSES = {
     "completed": "Completed",
     "cancelled": "Cancelled",
 }
-# With the more exact words of `formatting.status_text`, which are not filters.
-_STANDINGS = STATUSES | {
-    "parked": "Waiting for the model",
-    "queued": "Waiting for its turn",
-    "blocked": "Blocked",
-}
+# The more exact words of `formatting.status_text`.
+HELD = {"blocked": "Blocked", "parked": "Waiting for the model", "queued": "Waiting for its turn"}
 _ERROR_KINDS = {
     "rate_limit": "rate limit",
     "unavailable": "model unavailable",
@@ -43,13 +39,13 @@ BUDGETS = formatting.BUDGETS
 amount = formatting.amount_text
 _LINE = 200  # characters, more than a row can show
 _HEAD_LINES, _HEAD_CHARACTERS = 10, 1500
-_INLINE = 20_000  # characters; the page is sent again at every change
+_INLINE = 20_000  # characters; more of a call's output is a link to the whole
 
 
 def status(run: RunInfo) -> str:
     if run.status == "failed" and run.error_kind in _ERROR_KINDS:
         return f"Failed: {_ERROR_KINDS[run.error_kind]}"
-    return _STANDINGS[formatting.status_text(run)]
+    return (STATUSES | HELD)[formatting.status_text(run)]
 
 
 def unit(budget: str) -> str:
@@ -77,17 +73,6 @@ def duration(took: timedelta | None) -> str:
     if minutes:
         return f"{minutes:,.0f}m {int(seconds):02}s"
     return f"{seconds:.1f}s" if seconds >= 1 else f"{seconds * 1000:.0f}ms"
-
-
-def about(request: Request) -> str:
-    """A request in one line."""
-    if request.budget:
-        return f"Out of {BUDGETS[request.budget.name]}. Allow more?"
-    if not request.call:
-        return " / ".join(question.prompt for question in request.questions)[:_LINE]
-    if steps := formatting.proposed_plan(request.call):
-        return ("Plan: " + "; ".join(step.text for step in steps))[:_LINE]
-    return formatting.call_text(request.call.name, request.call.arguments)[:_LINE]
 
 
 def progress(request: Request) -> dict[str, str]:
@@ -122,7 +107,7 @@ def just_decided(request: Request, person: Person) -> str:
         return outcome(request)
     if all(vote.by != person.name for vote in request.votes):
         return ""
-    return "Your approval is recorded"
+    return f"Your approval is recorded. Still needed: {approvals.still_needed(request)}"
 
 
 def permission(allowed_by: str) -> str:

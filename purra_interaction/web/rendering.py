@@ -11,7 +11,7 @@ from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import encodable
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.presentation import approvals, formatting
-from purra_interaction.web import forms, labels, paths, permissions
+from purra_interaction.web import excerpts, forms, labels, paths, permissions
 
 
 def page(http: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:
@@ -57,6 +57,7 @@ _templates.filters["verbatim"] = _verbatim
 _templates.tests["our_run"] = lambda id: could_be_id(id) and id.startswith("run_")
 _templates.globals.update(
     approvals=approvals,
+    excerpts=excerpts,
     formatting=formatting,
     labels=labels,
     fields=forms,

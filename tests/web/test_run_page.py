@@ -1,10 +1,13 @@
 """A run's page with no script: continuing late, and asking for updates."""
 
+import re
+
 import pytest
 
 from purra_interaction import Budgets, Worker
-from tests.cli.helpers import an_approval
+from tests.cli.helpers import an_approval, pause_on
 from tests.support import Script, call, make_agent
+from tests.support.gated import pay, payer
 from tests.web.helpers import client_for, text_of
 
 pytestmark = pytest.mark.on("sqlite")
@@ -41,3 +44,24 @@ def test_another_scopes_folded_steps_and_decisions_are_not_shown(everything):
         with client_for(everything, scopes) as client:
             assert client.get(f"/runs/{run.id}/steps/call-{call_id}").is_success == sees
             assert ("a stranger" in client.get(ours_path).text) == sees
+
+
+def test_a_runs_page_passes_on_the_place_in_the_inbox(store, client):
+    request = an_approval(store)
+    path, query = f"/runs/{request.run_id}", "?inbox=kind%3Dapproval"
+    page = client.get(f"/requests/{request.id}{query}").text
+    addresses = re.findall(r'(?:action|data-live)="(/r[^"]*)"', page)
+    assert {f"{path}{query}", f"/requests/{request.id}/approve{query}"} < set(addresses)
+    assert all(address.endswith(query) for address in addresses)
+    stopped = client.post(f"{path}/stop{query}", follow_redirects=False)
+    assert stopped.headers["location"] == f"{path}{query}"
+
+
+def test_every_page_says_what_was_decided_as_it_was_edited_and_cuts_no_number(store, client):
+    edited = pause_on(store, pay("x " * 90, amount=1), payer([]))
+    store.sync.approve(edited.id, arguments={"amount": 123456789})
+    other = pause_on(store, pay(), payer([]), prompt="Pay " * 19 + "987654321")
+    for path in ("/", f"/runs/{other.run_id}", f"/requests/{other.id}/edit"):
+        page = client.get(f"{path}?decided={edited.id}")
+        assert '…", amount=123456789)' in text_of(page)
+        assert "9876</h1>" not in page.text

@@ -22,6 +22,7 @@ from purra_interaction.web.guard import TheView
 from purra_interaction.web.json_api import inputs, sse
 from purra_interaction.web.permissions import Permissions, permissions
 from purra_interaction.web.problems import MEDIA_TYPE, Problem, describe
+from purra_interaction.web.rendering import download
 
 Key = Annotated[
     str | None,
@@ -231,11 +232,7 @@ async def get_attachment(
     view: TheView, id: str, digest: Annotated[str, Path(pattern="^[0-9a-f]{64}$")]
 ) -> Response:
     """An attachment of the run's tree, as a download. Its events give the digest."""
-    found = await view.attachment(id, digest)
-    # Never inline: a PDF can hold scripts, and must not open in the inbox's origin.
-    name = f"{digest[:12]}.{found.media_type.partition('/')[2]}"
-    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
-    return Response(found.data, media_type=found.media_type, headers=headers)
+    return download(await view.attachment(id, digest))
 
 
 @router.get("/grants", response_model=list[Grant])

@@ -8,7 +8,6 @@ from starlette.responses import Response
 
 from purra_interaction.admin.access import PersonView
 from purra_interaction.errors import InvalidArgument, NotFound
-from purra_interaction.web.pages import excerpts
 from purra_interaction.web.pages.filters import Filters
 from purra_interaction.web.rendering import page
 
@@ -49,6 +48,5 @@ class Listing(Generic[Row]):
             filters=self.filters,
             scopes=self._scopes,
             skipped=self._skipped,
-            excerpts=excerpts,
             **values,
         )

@@ -12,20 +12,20 @@ from purra_interaction.admin import lists
 from purra_interaction.admin.access import PersonView
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
-from purra_interaction.errors import InvalidArgument, NotFound, UnreadableData
+from purra_interaction.errors import InvalidArgument, NotFound
 from purra_interaction.web.guard import TheView
+from purra_interaction.web.pages.decided import just_decided
 from purra_interaction.web.pages.filters import INBOX, RUNS, Filters
 from purra_interaction.web.pages.listing import Listing
 from purra_interaction.web.pages.review import can_review
 
 MOST_COUNTED = 1000  # each is read and judged, at every refresh of every open inbox
-HELD = {"blocked": "Blocked", "parked": "Waiting for the model", "queued": "Waiting for its turn"}
 
 router = APIRouter()
 
 
 @router.get("/")
-async def inbox(http: Http, view: TheView, decided: str = "") -> Response:
+async def inbox(http: Http, view: TheView) -> Response:
     """What this person can decide, or with `show=all`, everything that waits."""
     listing = Listing[Request](http, view, INBOX)
     filters, shown = listing.filters, listing.view
@@ -35,14 +35,10 @@ async def inbox(http: Http, view: TheView, decided: str = "") -> Response:
     if not listing.fault and (listing.more or filters["after"]):
         number, exact = await lists.count(shown, filters.requests(person), MOST_COUNTED)
         count = lists.Count(max(number, count.number), exact)
-    just_decided = None
-    if decided:
-        with suppress(NotFound, UnreadableData):
-            just_decided = await view.request(decided)
     return listing.render(
         "inbox.html",
         count=count,
-        decided=just_decided,
+        decided=await just_decided(http, view),
         tasks=await shown.tasks(listing.rows),
         time_limits=await lists.time_limits(shown, listing.rows),
         selectable=[each.id for each in listing.rows if can_review(each, view.person)],
@@ -72,4 +68,4 @@ async def runs(http: Http, view: TheView) -> Response:
     listing = Listing[RunInfo](http, view, RUNS)
     await listing.fill(lambda limit, after: listing.view.runs(listing.filters.runs(), limit, after))
     risks = await lists.waiting_risks(listing.view, listing.rows)
-    return listing.render("runs.html", risks=risks, held=HELD, now=datetime.now(UTC))
+    return listing.render("runs.html", risks=risks, now=datetime.now(UTC))

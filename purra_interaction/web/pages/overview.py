@@ -8,7 +8,6 @@ from starlette.responses import Response
 from purra_interaction.admin.stats import stats_for
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.pages.filters import Filters
-from purra_interaction.web.pages.lists import HELD
 from purra_interaction.web.rendering import page
 
 router = APIRouter()
@@ -18,4 +17,4 @@ router = APIRouter()
 async def overview(http: Http, view: TheView) -> Response:
     filters = Filters(QueryParams(scope=http.query_params.get("scope", "")), ["scope"])
     stats = await stats_for(view.narrowed(filters["scope"]))
-    return page(http, "overview.html", stats=stats, filters=filters, scopes=view.scopes, held=HELD)
+    return page(http, "overview.html", stats=stats, filters=filters, scopes=view.scopes)

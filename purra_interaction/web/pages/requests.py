@@ -5,7 +5,6 @@ query string, and `decided` is the request that they have just decided.
 """
 
 import re
-from contextlib import suppress
 from urllib.parse import urlencode
 
 from fastapi import APIRouter
@@ -17,12 +16,12 @@ from purra_interaction.admin.access import PersonView
 from purra_interaction.admin.edits import schema_of
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import Verb
-from purra_interaction.errors import NotFound
 from purra_interaction.web import forms
 from purra_interaction.web.editors import Editor, editors_for
 from purra_interaction.web.forms import FormState
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.pages import run as run_page
+from purra_interaction.web.pages.decided import just_decided
 from purra_interaction.web.pages.filters import Filters
 from purra_interaction.web.pages.lists import next_waiting
 from purra_interaction.web.pages.posted import REFUSALS, TheForm, refusal_of
@@ -80,10 +79,7 @@ async def _render(
     editors: list[Editor] | None = None,
 ) -> Response:
     """A request alone on a page. With `editors`, it is the page for editing its call."""
-    inbox, decided = http.query_params.get("inbox"), None
-    if decided_id := http.query_params.get("decided"):
-        with suppress(NotFound):  # it has been pruned or erased since
-            decided = await view.request(decided_id)
+    inbox = http.query_params.get("inbox")
     return page(
         http,
         "ask.html",
@@ -94,7 +90,7 @@ async def _render(
         editors=editors,
         inbox=inbox,
         inbox_path=_inbox_path(inbox or ""),
-        decided=decided,
+        decided=await just_decided(http, view),
     )
 
 

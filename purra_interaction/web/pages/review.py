@@ -23,7 +23,6 @@ from purra_interaction.errors import (
 )
 from purra_interaction.web import problems
 from purra_interaction.web.guard import TheView
-from purra_interaction.web.pages import excerpts
 from purra_interaction.web.pages.filters import Filters
 from purra_interaction.web.pages.posted import TheForm
 from purra_interaction.web.rendering import page
@@ -73,7 +72,6 @@ async def decide(http: Http, view: TheView, form: TheForm) -> Response:
         seen=dict(items),
         unsure=unsure,
         inbox=_inbox(http),
-        excerpts=excerpts,
     )
 
 
@@ -99,7 +97,6 @@ async def _review(
         fault=fault,
         ticked=ticked,
         reason=reason,
-        excerpts=excerpts,
     )
 
 

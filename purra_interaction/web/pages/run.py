@@ -1,6 +1,5 @@
 """A run's page: its timeline, and what it has spent."""
 
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from urllib.parse import urlencode
@@ -14,10 +13,9 @@ from purra_interaction.admin.run_record import Meter, RunRecord, record_of
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.rules import eligibility, spending
 from purra_interaction.domain.types.messages import Usage
-from purra_interaction.domain.types.requests import Request
-from purra_interaction.errors import NotFound
 from purra_interaction.web.forms import FormState
 from purra_interaction.web.pages.changes import Changes
+from purra_interaction.web.pages.decided import just_decided
 from purra_interaction.web.pages.timeline import Timeline
 from purra_interaction.web.permissions import can_cancel
 from purra_interaction.web.rendering import page
@@ -63,7 +61,7 @@ async def render(
         deadline_is_near=_deadline_is_near(record),
         refusal=refusal,
         inbox=http.query_params.get("inbox"),
-        decided=await _decided(http, view),
+        decided=await just_decided(http, view),
         query=kept_query(http),
     )
     return await anyio.to_thread.run_sync(drawn)  # a long timeline would hold up the event loop
@@ -73,14 +71,6 @@ def kept_query(http: Http) -> str:
     """The part of the query that says how the person came here, to pass on to the next URL."""
     kept = {name: value for name, value in http.query_params.items() if name in _KEPT}
     return f"?{urlencode(kept)}" if kept else ""
-
-
-async def _decided(http: Http, view: PersonView) -> Request | None:
-    """The request that the person has just decided, which may be another run's."""
-    with suppress(NotFound):
-        if id := http.query_params.get("decided"):
-            return await view.request(id)
-    return None
 
 
 def _meters(tree: Tree) -> list[Meter]:

@@ -1,11 +1,10 @@
-"""Short forms of tasks and requests, for a list's rows. No number is ever cut or left in part."""
+"""Short forms of tasks and requests, for rows and headings. No number is cut or left in part."""
 
 import re
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.types.requests import Request
-from purra_interaction.presentation import formatting
-from purra_interaction.web import labels
+from purra_interaction.presentation import approvals, formatting
 
 _TITLE = 80  # characters of a prompt that are stored as its run's title
 _VALUE, _PROSE = 80, 300  # characters
@@ -24,13 +23,14 @@ def task(title: str) -> str:
 
 
 def request(request: Request) -> str:
+    """With the arguments as they now stand, after any edit."""
     if request.budget:
-        return labels.about(request)
-    if not request.call:
+        return f"Out of {formatting.BUDGETS[request.budget.name]}. Allow more?"
+    if not (current := approvals.current_call(request)):
         return " / ".join(text(question.prompt) for question in request.questions)
-    if steps := formatting.proposed_plan(request.call):
+    if steps := formatting.proposed_plan(current):
         return text("Plan: " + "; ".join(step.text for step in steps))
-    return call(request.call.name, request.call.arguments)
+    return call(current.name, current.arguments)
 
 
 def call(tool: str, arguments: Json) -> str:
