@@ -15,6 +15,7 @@ from purra_interaction.base.jsontext import Json, encodable
 from purra_interaction.domain.questions.answers import normalise_answers
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.questions.text import Unreadable, quoted, trim
+from purra_interaction.domain.types.budgets import extension_of
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.states import Verb
 from purra_interaction.errors import InvalidAnswer, InvalidArgument
@@ -80,9 +81,7 @@ def arguments_for(verb: Verb, request: Request, form: Form, editors: Sequence[Ed
         outcome, result = form.get("outcome"), form.get("result", "").strip()
         return {"outcome": outcome, "result": None if outcome == "retry" else result or None}
     if request.budget:
-        if (added := extension(request.budget.name, form)) is None and "extend" in form:
-            raise InvalidAnswer({"extend": "say how much to add"})
-        return {"extend": added}
+        return {"extend": extension(request.budget.name, form) if "extend" in form else None}
     edited = edits(editors, form)
     if edited and form.get("remember"):
         raise InvalidArgument("An edit can only be allowed once. Choose “Allow once”, or undo it.")
@@ -96,15 +95,22 @@ def seen(form: Form) -> int:
     return int(text)
 
 
-def extension(budget: str, form: Form) -> float | None:
+def extension(budget: str, form: Form) -> float:
+    """The amount to add. It is checked here, since the store's errors are for programmers."""
     if not (text := form.get("extend", "").strip()):
-        return None
+        raise InvalidAnswer({"extend": "say how much to add"})
     try:
         added = amount(budget, "The amount", text)
     except InvalidArgument as error:
         raise InvalidAnswer({"extend": str(error)}) from None
-    if added <= 0:  # the store's own error is worded for programmers
+    if added <= 0:
         raise InvalidAnswer({"extend": "add more than 0"})
+    try:
+        usable = extension_of(added, budget, now=0)[budget]
+    except InvalidArgument:
+        raise InvalidAnswer({"extend": f"{quoted(text)} is too much. Add less."}) from None
+    if not usable:  # it was rounded away
+        raise InvalidAnswer({"extend": f"{quoted(text)} is too little. Add more."})
     return added
 
 

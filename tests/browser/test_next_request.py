@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 from playwright.sync_api import expect
 
-from purra_interaction import Question
+from purra_interaction import Question, Reply
 from tests.browser.forms import edit, is_refused, paused
 from tests.browser.forms import either as either
 from tests.browser.forms import plain as plain
@@ -51,3 +51,15 @@ def test_someone_who_follows_a_run_stays_on_it(page, store):
     click(page, "Allow once")
     expect(page.locator(".outcome")).to_have_text("Approved by support")
     assert page.url == here
+
+
+def test_the_next_request_is_the_one_in_focus_though_its_run_has_others(page, store):
+    _, first = paused(store, Script(pay("first")), payer([]))
+    paused(store, Script(Reply(calls=[pay("older"), pay("old"), pay("new")])), payer([]))
+    query = urlencode({"scope": store.scope, "sort": "newest"})
+    page.goto(f"{first}?{urlencode({'inbox': query})}")
+    click(page, "Allow once")
+    for name in ("new", "old"):
+        card = page.locator(".waits").filter(has=page.get_by_text(name, exact=True))
+        expect(card).to_be_focused()
+        card.get_by_role("button", name="Allow once").click()

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from purra_interaction import Budgets, Worker
-from tests.cli.helpers import an_approval, pause_on
+from tests.cli.helpers import a_spent_budget, an_approval, pause_on
 from tests.support import Script, call, make_agent
 from tests.support.gated import pay, payer
 from tests.web.helpers import client_for, text_of
@@ -65,3 +65,25 @@ def test_every_page_says_what_was_decided_as_it_was_edited_and_cuts_no_number(st
         page = client.get(f"{path}?decided={edited.id}")
         assert '…", amount=123456789)' in text_of(page)
         assert "9876</h1>" not in page.text
+
+
+@pytest.mark.parametrize("budget", ["max_total_tokens", "max_active_time"])
+def test_no_page_names_a_budget_as_a_programmer_does(store, client, budget):
+    request = a_spent_budget(store, budget)
+    path, too_much = f"/runs/{request.run_id}", {"budget": budget, "extend": "9" * 30}
+    refusals = [client.post(f"/requests/{request.id}/approve", data=too_much)]
+    pages = [client.get("/"), client.post(f"/requests/{request.id}/deny")]
+    Worker(make_agent(store, Script())).sync.run_until_idle()
+    refusals.append(client.post(f"{path}/continue", data=too_much))
+    assert all("is too much" in text_of(page) for page in refusals)
+    pages += map(client.get, (path, "/runs", "/audit"))
+    assert not re.search("max_|extend:", " ".join(map(text_of, pages + refusals)))
+
+
+def test_a_new_deadline_with_no_unit_is_not_taken_as_seconds(store, client):
+    agent = make_agent(store, Script("Done."))
+    run = agent.sync.submit("Go", budgets=Budgets(deadline=0))
+    Worker(agent).sync.run_until_idle()
+    page = client.post(f"/runs/{run.id}/continue", data={"budget": "deadline", "extend": "2"})
+    assert "needs a unit, such as 2d" in text_of(page)
+    assert run.sync.info().status == "failed"

@@ -111,5 +111,7 @@ def _inbox_path(inbox: str, **more: str) -> str:
 def _place(request: Request, inbox: str | None, decided: str | None = None) -> str:
     query = forms.query(inbox, decided)
     if request.root_run_id:
+        # A script cannot see the fragment of a redirect, and a run may have several requests.
+        query += f"&next={request.id}" if decided else ""
         return f"/runs/{request.root_run_id}{query}#{request.id}"
     return f"/requests/{request.id}{query}"

@@ -1,5 +1,6 @@
 """Following a run, and stopping, continuing or cancelling it."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Path
@@ -8,11 +9,8 @@ from starlette.responses import PlainTextResponse, Response
 
 from purra_interaction.admin.run_record import record_of
 from purra_interaction.base.jsontext import encodable
-from purra_interaction.errors import (
-    InvalidAnswer,
-    NotFound,
-)
-from purra_interaction.presentation import parsing
+from purra_interaction.errors import InvalidArgument, NotFound
+from purra_interaction.presentation import formatting, parsing
 from purra_interaction.web import forms
 from purra_interaction.web.forms import Form
 from purra_interaction.web.guard import TheView
@@ -94,9 +92,16 @@ def _extension(form: Form) -> dict[str, object] | None:
     if not (budget := form.get("budget")):
         return None
     if budget == "deadline":
-        return {budget: parsing.deadline("The deadline", form.get("extend", ""))}
-    if (amount := forms.extension(budget, form)) is None:
-        raise InvalidAnswer({"extend": "say how much to add"})
+        return {budget: _deadline(form.get("extend", ""))}
+    if budget not in formatting.BUDGETS:
+        raise InvalidArgument("The form names no budget that exists. Reload the page.")
+    amount = forms.extension(budget, form)
     if "deadline" in form:  # it has passed since the run failed
-        return {budget: amount, "deadline": parsing.deadline("The deadline", form["deadline"])}
+        return {budget: amount, "deadline": _deadline(form["deadline"])}
     return {budget: amount}
+
+
+def _deadline(text: str) -> datetime | float:
+    """A duration needs its unit, or 2 meant as days would be taken as seconds."""
+    given = parsing.deadline("The deadline", text)
+    return given if isinstance(given, datetime) else parsing.age("The deadline", text)

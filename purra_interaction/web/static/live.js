@@ -86,8 +86,10 @@ async function follow() {
   }
 }
 
-// `fetch` hides the fragment of a redirect, so the request that it leads to is found on the page.
-const nextRequest = (page) => page.querySelector(".request.waits:has(form)");
+// The request that a redirect leads to. `fetch` hides the fragment that names it.
+const nextRequest = (page, url) =>
+  page.getElementById(new URL(url).searchParams.get("next")) ??
+  page.querySelector(".request.waits:has(form)");
 
 function showAnswer(response, page, form) {
   const request = form.closest(".request");
@@ -105,7 +107,7 @@ function showAnswer(response, page, form) {
     form.reset();
   }
   if (response.redirected && !isThisPage(page)) {
-    const next = page.querySelector("[data-seq]") && nextRequest(page);
+    const next = page.querySelector("[data-seq]") && nextRequest(page, response.url);
     return location.assign(response.url + (next ? `#${next.id}` : ""));
   }
   const staysHere = isThisPage(page);
@@ -114,7 +116,8 @@ function showAnswer(response, page, form) {
   const { search, searchParams } = new URL(response.url);
   if (response.redirected && search !== location.search) history.replaceState(null, "", response.url);
   const fault = (request ?? main).querySelector("[aria-invalid], [data-notice]");
-  const next = response.redirected && request && searchParams.has("decided") && nextRequest(main);
+  const goesOn = response.redirected && request && searchParams.has("decided");
+  const next = goesOn && nextRequest(document, response.url);
   if (fault || next) (fault || next).focus();
   else (request ?? document.getElementById("heading"))?.focus({ preventScroll: true });
 }
