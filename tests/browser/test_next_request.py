@@ -63,3 +63,33 @@ def test_the_next_request_is_the_one_in_focus_though_its_run_has_others(page, st
         card = page.locator(".waits").filter(has=page.get_by_text(name, exact=True))
         expect(card).to_be_focused()
         card.get_by_role("button", name="Allow once").click()
+
+
+def test_the_second_click_of_a_double_click_does_not_decide_the_next_request(plain, store):
+    _, first = paused(store, Script(pay("first")), payer([]))
+    paused(store, Script(pay("second")), payer([]))
+    plain.goto(f"{first}?{urlencode({'inbox': f'scope={store.scope}'})}")
+    click(plain, "Allow once")
+    expect(plain.locator("#decided")).to_be_visible()
+    button = plain.get_by_role("button", name="Allow once")
+    # Played again and held at half a second, so that the machine's speed does not matter.
+    devtools = plain.context.new_cdp_session(plain)
+    devtools.send("Animation.setPlaybackRate", {"playbackRate": 0})
+    plain.reload()
+    assert button.evaluate(
+        """button => {
+            for (const each of button.getAnimations()) each.currentTime = 500;
+            const { x, y } = button.getBoundingClientRect();
+            return document.elementFromPoint(x + 20, y + 15).className === "actions";
+        }"""
+    )
+
+
+def test_what_was_decided_is_not_cut_inside_an_amount_on_a_phone(page, store):
+    _, path = paused(store, Script(pay(amount=84_000_000)), payer([]))
+    paused(store, Script(pay("second")), payer([]))
+    page.set_viewport_size({"width": 390, "height": 800})
+    edit(page, f"{path}?{urlencode({'inbox': f'scope={store.scope}'})}")
+    page.get_by_label("amount").fill("120,000,000")
+    click(page, "Allow once")
+    assert page.locator("#decided").evaluate("line => line.scrollWidth <= line.clientWidth")
