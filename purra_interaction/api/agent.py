@@ -19,6 +19,8 @@ from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.prices import list_price
 from purra_interaction.providers import adapted, model_from_name
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
+from purra_interaction.runtime.backend import Backend
+from purra_interaction.runtime.follow.outcome import submit_and_start
 from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools.output import OutputTool
 from purra_interaction.runtime.tools.tool import Tool, checked_tool
@@ -156,6 +158,64 @@ class Agent:
             IdempotencyConflict: The key was used with another prompt.
             ConversationBusy: An earlier turn has not ended, and `when_busy` is `"raise"`.
         """
+        backend, new = self._submission(
+            prompt,
+            key,
+            budgets,
+            context,
+            conversation,
+            when_busy,
+            mode,
+            store,
+            requested_by,
+            labels,
+        )
+        run_id, snapshot = await backend.write(lambda tx: submit(tx, new))
+        return Run(backend, new.scope, run_id, self._spec, snapshot)
+
+    async def run(
+        self,
+        prompt: str | Sequence[str | Attachment],
+        *,
+        key: str | None = None,
+        budgets: Budgets | None = None,
+        context: Any = None,
+        conversation: str | None = None,
+        when_busy: WhenBusy = "raise",
+        mode: Mode | None = None,
+        store: ClarificationStore | None = None,
+        requested_by: Person | str | None = None,
+        labels: Mapping[str, str] | None = None,
+    ) -> RunResult:
+        """`submit`, then `result`. Raises `UserInputRequired` when a person is needed."""
+        backend, new = self._submission(
+            prompt,
+            key,
+            budgets,
+            context,
+            conversation,
+            when_busy,
+            mode,
+            store,
+            requested_by,
+            labels,
+        )
+        run_id, seen, cause = await submit_and_start(backend, self._spec, new)
+        return await Run(backend, new.scope, run_id, self._spec, seen)._result(cause)
+
+    def _submission(
+        self,
+        prompt: str | Sequence[str | Attachment],
+        key: str | None,
+        budgets: Budgets | None,
+        context: Any,
+        conversation: str | None,
+        when_busy: WhenBusy,
+        mode: Mode | None,
+        store: ClarificationStore | None,
+        requested_by: Person | str | None,
+        labels: Mapping[str, str] | None,
+    ) -> tuple[Backend, Submission]:
         store = _store(store) or self.store
         if store is None:
             raise InvalidArgument(f"Agent {self.preset} has no store. Pass store= to it, or here.")
@@ -191,37 +251,7 @@ class Agent:
             attachments=attached,
             when_busy=when_busy,
         )
-        run_id, snapshot = await backend.write(lambda tx: submit(tx, new))
-        return Run(backend, scope, run_id, self._spec, snapshot)
-
-    async def run(
-        self,
-        prompt: str | Sequence[str | Attachment],
-        *,
-        key: str | None = None,
-        budgets: Budgets | None = None,
-        context: Any = None,
-        conversation: str | None = None,
-        when_busy: WhenBusy = "raise",
-        mode: Mode | None = None,
-        store: ClarificationStore | None = None,
-        requested_by: Person | str | None = None,
-        labels: Mapping[str, str] | None = None,
-    ) -> RunResult:
-        """`submit`, then `result`. Raises `UserInputRequired` when a person is needed."""
-        run = await self.submit(
-            prompt,
-            key=key,
-            budgets=budgets,
-            context=context,
-            conversation=conversation,
-            when_busy=when_busy,
-            mode=mode,
-            store=store,
-            requested_by=requested_by,
-            labels=labels,
-        )
-        return await run.result()
+        return backend, new
 
 
 class SyncAgent(Blocking):

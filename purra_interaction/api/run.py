@@ -66,8 +66,7 @@ class Run:
             RunFailed, RunCancelled, RunStopped: It came to rest with no output.
             AgentMismatch: This agent cannot continue it.
         """
-        snapshot, cause = await self._execute()
-        return await self._loaded(conclude(snapshot, self.id, cause, self._spec))
+        return await self._result(None)
 
     async def wait(self, timeout: Duration | None = None) -> RunResult:
         """Like `result`, but never executes the run. Raises `WaitTimeout` after `timeout`."""
@@ -132,6 +131,11 @@ class Run:
             lambda tx: control.proceed(tx, self._scope, self.id, extend, name)
         )
         return self
+
+    async def _result(self, model_error: BaseException | None) -> RunResult:
+        """`model_error` is from an execution in this process that has just ended."""
+        snapshot, cause = await self._execute()
+        return await self._loaded(conclude(snapshot, self.id, cause or model_error, self._spec))
 
     async def _loaded(self, result: RunResult) -> RunResult:
         return replace(result, messages=await self._backend.with_attachments(result.messages))

@@ -39,12 +39,13 @@ from purra_interaction.runtime import direct_call, retention, settling
 from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
+from purra_interaction.runtime.follow.outcome import submit_and_start
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.storage.engine.database import Database, Operation
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks, leases, settle
-from purra_interaction.storage.operations.submit import Submission, submit
+from purra_interaction.storage.operations.submit import Submission
 from purra_interaction.storage.records import (
     audit,
     deliveries,
@@ -345,7 +346,7 @@ class ClarificationStore:
         begun.labels = limits.check_labels(labels) or None
         key, definition = limits.check_name("key", key), spec.definition(begun.mode)
         new = Submission(new_id("run"), scope, begun, Budgets(), definition, key, None)
-        run_id, snapshot = await self._backend.write(lambda tx: submit(tx, new))
+        run_id, snapshot, _ = await submit_and_start(self._backend, spec, new)
         return await direct_call.result_of(self._backend, scope, run_id, spec, snapshot, waits)
 
     # Runs

@@ -88,16 +88,16 @@ def stored_bytes(db):
 
 
 @pytest.mark.on("sqlite")
-async def test_a_cycle_takes_ten_commits_and_two_reads(statements, store, monkeypatch):
+async def test_a_cycle_takes_nine_commits_and_one_read(statements, store, monkeypatch):
     monkeypatch.setattr(watcher.Watcher, "_look", lambda *_: None)  # it goes by the wall clock
     agent = make_agent(store, Script(call("work"), ask(), call("work"), "Done"), work)
     await cycle(store, agent)
     statements.clear()
     await cycle(store, agent)
     assert (statements.count("COMMIT"), statements.count("BEGIN")) == (
-        10,
-        2,
-    )  # to answer, to resume
+        9,
+        1,
+    )  # the read is to resume
     verbs = [sql.split()[0] for sql in statements]
     assert verbs.count("SELECT") <= 24 and verbs.count("UPDATE") <= 12
     assert verbs.count("INSERT") <= 31 and "SAVEPOINT" not in verbs

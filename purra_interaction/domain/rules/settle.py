@@ -30,6 +30,8 @@ from purra_interaction.errors import (
 # value because it is raised last: a request that is closed says so, whatever it was sent.
 Decision = Json | InvalidAnswer
 
+_SHORT_ANSWER = 100  # characters
+
 
 @dataclass(frozen=True, slots=True)
 class Settlement:
@@ -56,8 +58,19 @@ class Settlement:
 
     @property
     def is_slow_to_check(self) -> bool:
-        """Whether `decision_of` reads free-form input, and so must not run under a lock."""
-        return self.verb == "answer" or self.is_edit
+        """Whether `decision_of` may take long over the input, and so must not run under a lock."""
+        if self.verb == "answer":
+            return not _are_short(self.payload.get("answers"))
+        return self.is_edit
+
+
+def _are_short(answers: object) -> bool:
+    if type(answers) is not dict or len(answers) > limits.QUESTIONS:
+        return False
+    return all(
+        type(each) is bool or (type(each) is str and len(each) <= _SHORT_ANSWER)
+        for each in (*answers, *answers.values())
+    )
 
 
 class Earlier(NamedTuple):

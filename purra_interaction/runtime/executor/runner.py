@@ -38,6 +38,7 @@ from purra_interaction.runtime.executor.model_call import ModelActivity
 from purra_interaction.runtime.executor.rule_call import run_rule
 from purra_interaction.runtime.executor.tool_call import ToolActivity
 from purra_interaction.runtime.watcher import Watch
+from purra_interaction.storage.engine.database import Operation
 from purra_interaction.storage.operations import leases
 from purra_interaction.storage.operations.leases import Lease, Outdated, Snapshot
 from purra_interaction.storage.records import grants
@@ -49,7 +50,7 @@ _LARGE = 4096  # characters. Leaving out a smaller outcome would not make a comm
 _REFUSALS = 3  # failures in a row, while small writes work, that show a commit to be too large
 
 
-class _Displaced(Exception):
+class Displaced(Exception):
     """The tree is no longer ours to execute."""
 
 
@@ -85,7 +86,7 @@ class Runner:
             try:
                 async with task_group() as tasks:
                     await self.drive(tasks)
-            except _Displaced:
+            except Displaced:
                 return False
             except BaseException:
                 await self.hand_back()
@@ -97,13 +98,20 @@ class Runner:
             return False
 
     async def drive(self, tasks: anyio.abc.TaskGroup) -> None:
+        await self.first_step()
         while True:
-            await self.step(lambda draft: decide(draft, self.agents, self.draining))
             self.launch(tasks)
             if self.tree.root.status != "running":
                 return
             self.watch.alarm = timers.alarm(self.tree)
             await self.watch.signal.wait()
+            await self.step(self.decide)
+
+    async def first_step(self) -> None:
+        await self.step(self.decide)
+
+    def decide(self, draft: Draft) -> None:
+        decide(draft, self.agents, self.draining)
 
     def launch(self, tasks: anyio.abc.TaskGroup) -> None:
         """Make the tasks match what the stored tree has in flight."""
@@ -193,14 +201,7 @@ class Runner:
 
     async def commit(self, draft: Draft) -> bool:
         self.watch.seq = draft.tree.seq
-        last, definitions, granted = (
-            self.root,
-            self.agents.new_definitions(draft),
-            self.agents.grants,
-        )
-        self.writing = self.backend.database.write(
-            lambda tx: leases.commit(tx, self.lease, draft, last, definitions, granted)
-        )
+        self.writing = self.backend.database.write(self.storing(draft))
         try:
             self.root = await finished(self.writing)
         except Outdated:
@@ -209,11 +210,16 @@ class Runner:
         self.execution.trace.committed(draft)
         return True
 
+    def storing(self, draft: Draft) -> Operation[Root]:
+        last, granted = self.root, self.agents.grants
+        definitions = self.agents.new_definitions(draft)
+        return lambda tx: leases.commit(tx, self.lease, draft, last, definitions, granted)
+
     async def reload(self) -> None:
         self.watch.changed = False
         snapshot = await self.backend.read(lambda tx: leases.snapshot(tx, None, self.tree.id))
         if not self.lease.fits(snapshot):
-            raise _Displaced
+            raise Displaced
         check_can_continue(self.agents, snapshot, running=self.activities)
         self.agents.definitions = snapshot.definitions  # the tree may have been moved
         self.root, self.tree, self.watch.seq = snapshot.root, snapshot.tree, snapshot.tree.seq
@@ -228,7 +234,7 @@ class Runner:
                 await self.reload()
                 if self.lease.is_held(self.root):
                     await self.step(control.hand_back, hold=False)
-            except _Displaced:
+            except Displaced:
                 pass
             except Exception as error:
                 log.warning("Run %s could not be handed back: %s", self.tree.id, error)

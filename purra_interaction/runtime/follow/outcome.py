@@ -28,11 +28,14 @@ from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.executor import takeover
+from purra_interaction.runtime.executor.first_runner import FirstRunner
 from purra_interaction.runtime.executor.runner import Runner
+from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.runtime.watcher import LOOK_EVERY, TICK, Watch
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import leases
 from purra_interaction.storage.operations.leases import Lease, Snapshot
+from purra_interaction.storage.operations.submit import Submission, submit
 from purra_interaction.storage.records import rows, runs
 from purra_interaction.storage.records.rows import Scope
 
@@ -76,6 +79,24 @@ async def wait_for_rest(
         else:
             await _follow(backend, snapshot, run_id, to_execute=spec is not None)
         seen = None
+
+
+async def submit_and_start(
+    backend: Backend, spec: AgentSpec, new: Submission
+) -> tuple[str, Snapshot | None, BaseException | None]:
+    """Store a run that the caller will execute, in its first step's commit if that is possible.
+
+    Returns its id, a `seen` to go on from with `wait_for_rest`, and any error of its model.
+    """
+    # A turn needs those before it. And if the key has been used, no trace of this run may begin.
+    if new.conversation is None and (new.key is None or type(spec.tracer) is Tracer):
+        runner = FirstRunner(backend, TreeAgents(spec), new)
+        if await runner.run() and runner.tree.retry_at is None:
+            runner.snapshot.root, runner.snapshot.tree = runner.root, runner.tree
+            return new.run_id, runner.snapshot, runner.execution.model_error
+        if runner.has_submitted:
+            return new.run_id, None, None
+    return *await backend.write(partial(submit, new=new)), None
 
 
 async def wait_for_people(backend: Backend, scope: Scope, run_id: str) -> None:

@@ -18,6 +18,7 @@ from purra_interaction.errors import Damaged
 from purra_interaction.storage.tables import AnyText
 
 Row = TypeVar("Row")
+Values = Sequence[Any]
 param = sa.bindparam
 
 _COUNTS = range(2**31 - 1)  # leaves room to add one
@@ -31,18 +32,47 @@ class Checked(NamedTuple, Generic[Row]):
 
 
 class Tx:
-    """One operation's view of a transaction."""
+    """One operation's view of a transaction. Only `Query` calls the methods that take a statement.
+
+    This class runs each statement at once. PostgreSQL's subclass holds back those whose results
+    nobody waits for, and sends them with the next that somebody does.
+    """
 
     def __init__(
         self, cursor: Any, dialect: sa.Dialect, now: int, is_dead: Callable[[str], bool]
     ) -> None:
-        self.cursor = cursor
+        self._cursor = cursor
         self.dialect = dialect
         self.now = now
         self.is_dead = is_dead  # whether a lease's owner is known to have exited
         self.touched: dict[str, int] = {}  # root id -> its journal's new length
         self.woke = False  # whether workers have something new to do
         self.skipped: list[str] = []  # why each row that a list left out could not be read
+
+    @property
+    def cursor(self) -> Any:
+        """The driver's, for SQL that is no `Query`."""
+        return self._cursor
+
+    def rows(self, sql: str, values: Values) -> Iterable[Sequence[Any]]:
+        found: Iterable[Sequence[Any]] = self._cursor.execute(sql, values)
+        return found
+
+    def count(self, sql: str, values: Values) -> int:
+        changed: int = self._cursor.execute(sql, values).rowcount
+        return changed
+
+    def run(self, sql: str, values: Values) -> None:
+        self._cursor.execute(sql, values)
+
+    def run_many(self, sql: str, rows: list[Values]) -> None:
+        self._cursor.executemany(sql, rows)
+
+    def expect_change(self, sql: str, values: Values) -> bool:
+        return self.count(sql, values) > 0
+
+    def wake_on_change(self, sql: str, values: Values) -> None:
+        self.woke |= self.count(sql, values) > 0
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -64,7 +94,7 @@ class _Compiled:
         binds = {name: bind for bind, name in compiled.bind_names.items()}
         self.constants = {name: bind.value for name, bind in binds.items() if not bind.required}
         self.escaped = [name for name, bind in binds.items() if isinstance(bind.type, AnyText)]
-        self.arrange = _in_order(compiled.positiontup) if dialect.positional else dict
+        self.arrange = _in_order(compiled.positiontup)
         self.columns = [
             (index, column, _valid_numbers(column), isinstance(column.type, AnyText))
             for index, column in enumerate(statement.exported_columns)
@@ -72,7 +102,7 @@ class _Compiled:
             or (isinstance(column, sa.Column) and isinstance(column.type, sa.Integer))
         ]
 
-    def bind(self, values: dict[str, Any]) -> Any:
+    def bind(self, values: dict[str, Any]) -> Values:
         for name in self.escaped:
             values[name] = AnyText.escape(values[name])
         values.update(self.constants)
@@ -105,7 +135,7 @@ def _valid_numbers(column: sa.ColumnElement[Any]) -> range | None:
     return _TIMES if isinstance(column.type, sa.BigInteger) else _COUNTS
 
 
-def _in_order(names: Sequence[str]) -> Callable[[dict[str, Any]], Any]:
+def _in_order(names: Sequence[str]) -> Callable[[dict[str, Any]], Values]:
     return itemgetter(*names) if len(names) > 1 else lambda values: [values[n] for n in names]
 
 
@@ -121,15 +151,33 @@ class Query(Generic[Row]):
         self._row = row
         self._compiled = cache(lambda dialect: _Compiled(statement, dialect, suffix))
 
-    def run(self, tx: Tx, /, **values: Any) -> int:
-        """Execute, and return how many rows changed."""
+    def run(self, tx: Tx, /, **values: Any) -> None:
+        """Execute before any later statement. An error may be raised only by that one."""
         compiled = self._compiled(tx.dialect)
-        changed: int = tx.cursor.execute(compiled.sql, compiled.bind(values)).rowcount
-        return changed
+        tx.run(compiled.sql, compiled.bind(values))
 
     def run_many(self, tx: Tx, rows: Iterable[dict[str, Any]]) -> None:
         compiled = self._compiled(tx.dialect)
-        tx.cursor.executemany(compiled.sql, [compiled.bind(values) for values in rows])
+        tx.run_many(compiled.sql, [compiled.bind(values) for values in rows])
+
+    def count(self, tx: Tx, /, **values: Any) -> int:
+        """Execute, and return how many rows changed. On PostgreSQL this takes a round trip."""
+        compiled = self._compiled(tx.dialect)
+        return tx.count(compiled.sql, compiled.bind(values))
+
+    def expect_change(self, tx: Tx, /, **values: Any) -> bool:
+        """Execute, and return whether a row changed, where one nearly always does.
+
+        PostgreSQL returns True without waiting. If that was wrong, nothing is stored, and the
+        operation runs again and gets the true answer.
+        """
+        compiled = self._compiled(tx.dialect)
+        return tx.expect_change(compiled.sql, compiled.bind(values))
+
+    def wake_on_change(self, tx: Tx, /, **values: Any) -> None:
+        """Execute, and wake the workers after the commit if a row changed."""
+        compiled = self._compiled(tx.dialect)
+        tx.wake_on_change(compiled.sql, compiled.bind(values))
 
     def all(self, tx: Tx, /, **values: Any) -> list[Row]:
         return [self._row(*row) for row, _ in self._load(tx, values)]
@@ -149,7 +197,7 @@ class Query(Generic[Row]):
 
     def _load(self, tx: Tx, values: dict[str, Any]) -> Iterator[tuple[list[Any], tuple[str, ...]]]:
         compiled = self._compiled(tx.dialect)
-        return map(compiled.load, tx.cursor.execute(compiled.sql, compiled.bind(values)))
+        return map(compiled.load, tx.rows(compiled.sql, compiled.bind(values)))
 
     def first(self, tx: Tx, /, **values: Any) -> Row | None:
         rows = self.all(tx, **values)

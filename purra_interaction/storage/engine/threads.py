@@ -34,7 +34,7 @@ class JobRunner(Protocol):
 
 
 class ConnectionThreads:
-    """Up to `threads` threads, started as needed, each taking up to `batch` jobs at a time.
+    """Up to `threads` threads, started as needed. Each takes its share of the queue, up to `batch`.
 
     `run_in_this_thread` uses `connect_in_caller`, if it is given, in place of `connect`.
     """
@@ -128,7 +128,8 @@ class ConnectionThreads:
         taken: list[Job | None] = []
         with suppress(Empty):
             taken.append(self._queue.get(timeout=runner.idle_timeout()))
-            while taken[-1] and len(taken) < self._batch and not self._queue.empty():
+            share = min(self._batch, 1 + self._queue.qsize() // self._max_threads)
+            while taken[-1] and len(taken) < share:
                 taken.append(self._queue.get_nowait())
         jobs = [job for job in taken if job]
         try:

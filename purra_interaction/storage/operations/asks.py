@@ -113,7 +113,7 @@ def refuse_held(tx: Tx, id: str) -> None:
 
 
 def renew(tx: Tx, id: str, owner: str, length: int) -> bool:
-    return bool(_RENEW.run(tx, which=id, holder=owner, owner=owner, held_until=tx.now + length))
+    return bool(_RENEW.count(tx, which=id, holder=owner, owner=owner, held_until=tx.now + length))
 
 
 def release(tx: Tx, id: str, owner: str) -> None:

@@ -144,7 +144,7 @@ def commit(
 def renew(tx: Tx, lease: Lease) -> bool:
     """False if the lease is not held, or its row is locked: waiting would hold up other writes."""
     until = tx.now + lease.length
-    return bool(_RENEW.run(tx, which=lease.root_id, holder=lease.owner, runnable_at=until))
+    return bool(_RENEW.count(tx, which=lease.root_id, holder=lease.owner, runnable_at=until))
 
 
 def lapsed(tx: Tx, roots: Iterable[Root]) -> Lapsed:
@@ -159,7 +159,7 @@ def lapsed(tx: Tx, roots: Iterable[Root]) -> Lapsed:
 
 def still_lapsed(tx: Tx, seen: Lapsed) -> Lapsed:
     """Those that have not been renewed since, though this write shows that they could be."""
-    return {id: ended for id, ended in seen.items() if _PROBE.run(tx, which=id, ended=ended)}
+    return {id: ended for id, ended in seen.items() if _PROBE.count(tx, which=id, ended=ended)}
 
 
 def release(tx: Tx, lease: Lease) -> None:

@@ -1,21 +1,27 @@
 """Storing a new run, once."""
 
+from collections.abc import Iterable
+from copy import copy
 from dataclasses import dataclass, replace
 
 from purra_interaction.base.jsontext import digest
+from purra_interaction.base.times import SECOND
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
-from purra_interaction.domain.journal.fold import Tree
+from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.history import Earlier
 from purra_interaction.domain.rules.control import refuse_busy
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.budgets import Budgets, to_stored
+from purra_interaction.domain.types.requests import Grant
 from purra_interaction.domain.types.runs import WhenBusy
 from purra_interaction.domain.types.states import ENDED
+from purra_interaction.errors import IdempotencyConflict
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.operations import timers, turns
-from purra_interaction.storage.operations.leases import Snapshot
+from purra_interaction.storage.operations import leases, timers, turns
+from purra_interaction.storage.operations.leases import Lease, Outdated, Snapshot
 from purra_interaction.storage.records import attachments, journal, keys, requests, runs
+from purra_interaction.storage.records.rows import Root
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,33 +36,73 @@ class Submission:
     attachments: tuple[Attachment, ...] = ()
     when_busy: WhenBusy = "raise"
 
+    def begun_at(self, now: int, queued: bool = False) -> RunBegun:
+        return replace(self.begun, limits=to_stored(self.budgets, now), queued=queued)
+
 
 def submit(tx: Tx, new: Submission) -> tuple[str, Snapshot | None]:
     """Return the run's id, which is an earlier run's if the key has been used.
 
     A new run with no earlier turns also comes with its snapshot, which saves its executor a read.
     """
-    if new.key is not None:
-        kind: keys.Kind = "call" if new.begun.direct_call else "run"
-        run_id = keys.use(tx, new.scope, kind, new.key, _digest(new.begun), new.run_id)
-        if run_id != new.run_id:
-            return run_id, None
+    if (run_id := _use_key(tx, new)) != new.run_id:
+        return run_id, None
     turn, queued = None, False
     if new.conversation is not None:
         turn, queued = _next_turn(tx, new.scope, new.conversation, new.when_busy)
-    runs.define(tx, new.definition)
-    begun = replace(new.begun, limits=to_stored(new.budgets, tx.now), queued=queued)
-    root = runs.insert_root(tx, new.run_id, new.scope, begun, tx.now, new.conversation, turn)
-    attachments.keep(tx, root, new.attachments)
-    tree = Tree(new.run_id)
-    tree.apply(begun, tx.now)
+    begun = new.begun_at(tx.now, queued)
+    root, tree = _insert(tx, new, begun, tx.now, turn), _tree(new, begun, tx.now)
     root = journal.append(tx, root, [begun], tx.now, tree)
     tx.woke = True
-    if turn not in (None, 1):
-        return new.run_id, None
-    return new.run_id, Snapshot(
-        root, tree, Earlier(), {}, free=True, owner_may_live=True, lapsed={}
-    )
+    return new.run_id, _snapshot(root, tree) if turn in (None, 1) else None
+
+
+def unsaved(new: Submission, now: int) -> Snapshot:
+    """A run that is in no conversation, as it would be if it were submitted now."""
+    root = Root(0, new.run_id, new.scope, None, None, "ready", 0, 0, None, now, 0, None)
+    return _snapshot(root, _tree(new, new.begun_at(now), now))
+
+
+def submit_and_commit(
+    tx: Tx, new: Submission, lease: Lease, draft: Draft, granted: Iterable[Grant]
+) -> Root:
+    """Store an `unsaved` run together with its executor's first draft, and claim it.
+
+    Raises:
+        Outdated: Its key has been used, or its times are not by the database's clock.
+    """
+    try:
+        if abs(tx.now - draft.tree.created_at) > SECOND or _use_key(tx, new) != new.run_id:
+            raise Outdated
+    except IdempotencyConflict:
+        raise Outdated from None
+    begun, whole = draft.tree.root.begun, copy(draft)
+    whole.entries = [begun, *draft.entries]
+    return leases.commit(tx, lease, whole, _insert(tx, new, begun, draft.now, None), (), granted)
+
+
+def _use_key(tx: Tx, new: Submission) -> str:
+    if new.key is None:
+        return new.run_id
+    kind: keys.Kind = "call" if new.begun.direct_call else "run"
+    return keys.use(tx, new.scope, kind, new.key, _digest(new.begun), new.run_id)
+
+
+def _insert(tx: Tx, new: Submission, begun: RunBegun, at: int, turn: int | None) -> Root:
+    runs.define(tx, new.definition)
+    root = runs.insert_root(tx, new.run_id, new.scope, begun, at, new.conversation, turn)
+    attachments.keep(tx, root, new.attachments)
+    return root
+
+
+def _tree(new: Submission, begun: RunBegun, at: int) -> Tree:
+    tree = Tree(new.run_id)
+    tree.apply(begun, at)
+    return tree
+
+
+def _snapshot(root: Root, tree: Tree) -> Snapshot:
+    return Snapshot(root, tree, Earlier(), {}, free=True, owner_may_live=True, lapsed={})
 
 
 def _digest(begun: RunBegun) -> str:

@@ -178,8 +178,8 @@ def _view(row: Any) -> Delivery:
 
 
 def retry(tx: Tx, scope: Scope, name: str | None) -> int:
-    resumed = _resume(scope is not None, name is not None).run(tx, scope=scope, name=name)
-    count = _retry(scope is not None, name is not None).run(tx, scope=scope, name=name)
+    resumed = _resume(scope is not None, name is not None).count(tx, scope=scope, name=name)
+    count = _retry(scope is not None, name is not None).count(tx, scope=scope, name=name)
     tx.woke |= resumed + count > 0
     return count
 

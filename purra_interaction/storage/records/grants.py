@@ -37,7 +37,7 @@ _DELETE = Query[None](grants.delete().where(_c.id == param("id")))
 
 def add(tx: Tx, scope: str, preset_id: str, tool: str, by: str | None) -> None:
     values = {"scope": scope, "preset_id": preset_id, "tool": tool, "granted_by": by}
-    if _ADD.run(tx, id=(id := new_id("grant")), created_at=tx.now, **values):
+    if _ADD.count(tx, id=(id := new_id("grant")), created_at=tx.now, **values):
         audit.add(tx, scope, None, [to_audit.of_grant("grant", id, preset_id, tool, by)])
 
 
@@ -56,7 +56,7 @@ def revoke(tx: Tx, scope: Scope, grant_id: str, by: str | None) -> Grant:
     grant = _GET.first(tx, id=grant_id) if could_be_id(grant_id) else None
     if grant is None or scope not in (None, grant.scope):
         raise not_found("grant", grant_id)
-    if _DELETE.run(tx, id=grant_id):
+    if _DELETE.count(tx, id=grant_id):
         record = to_audit.of_grant("revocation", grant.id, grant.preset_id, grant.tool, by)
         audit.add(tx, grant.scope, None, [record])
     return _view(grant)

@@ -129,7 +129,7 @@ def advance(
     if moved:
         tx.woke |= status == "ready"
         changes = _after_move(last, status, changes, tree, tx.now)
-    changed = _UPDATE[tree is not None, moved].run(
+    changed = _UPDATE[tree is not None, moved].expect_change(
         tx,
         **changes,
         summary=tree and dumps(summary(tree, tree.root)),
@@ -157,7 +157,7 @@ def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | Non
     ended = False
     for entry in new:
         if type(entry) in requests.PROJECTED:
-            requests.project(tx, root, entry, at)
+            requests.project(tx, root, entry, at, runs.title(tree.root.begun) if tree else "")
         elif type(entry) is e.PresetMoved:
             runs.set_preset(tx, entry.run or root.id, entry)
         elif type(entry) is e.RunBegun and entry.run and tree:

@@ -56,7 +56,7 @@ def use(tx: Tx, scope: str, kind: Kind, key: str, digest: str, id: str) -> str:
     """The id that the key stands for: `id`, unless the key was used before."""
     salt = _salt(tx) or _new_salt(tx)
     stored, digest = hashed(salt, scope, key), hashed(salt, scope, key, digest)
-    if _KEEP.run(tx, scope=scope, kind=kind, key=stored, digest=digest, id=id):
+    if _KEEP.count(tx, scope=scope, kind=kind, key=stored, digest=digest, id=id):
         return id
     [(first_digest, first_id)] = _USED.all(tx, scope=scope, kind=kind, key=stored)
     if first_digest not in (digest, _ERASED):

@@ -3,18 +3,24 @@
 from collections.abc import Mapping
 from typing import Literal
 
-from purra_interaction.storage.engine.query import Query, Tx, insert
-from purra_interaction.storage.tables import labels
+import sqlalchemy as sa
+
+from purra_interaction.storage.engine.query import Query, Tx, insert, param
+from purra_interaction.storage.tables import labels, requests, runs
 
 Owner = Literal["run", "request"]
 
 _ADD = {
-    owner: Query[None](insert(labels, "scope", "name", "value", owner))
-    for owner in ("run", "request")
+    owner: Query[None](
+        insert(labels, "scope", "name", "value").values(
+            {owner: sa.select(table.c.num).where(table.c.id == param("id")).scalar_subquery()}
+        )
+    )
+    for owner, table in (("run", runs), ("request", requests))
 }
 
 
-def add(tx: Tx, scope: str, owner: Owner, num: int, pairs: Mapping[str, str] | None) -> None:
+def add(tx: Tx, scope: str, owner: Owner, id: str, pairs: Mapping[str, str] | None) -> None:
     if pairs:
-        common = {"scope": scope, owner: num}
+        common = {"scope": scope, "id": id}
         _ADD[owner].run_many(tx, ({**common, "name": n, "value": v} for n, v in pairs.items()))

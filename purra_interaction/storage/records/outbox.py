@@ -81,7 +81,7 @@ def tell_of_request(
 ) -> None:
     """A type that can recur for one request needs an `occurrence` that differs each time."""
     id = _id(request_id, type, occurrence)
-    tx.woke |= _OF_REQUEST.run(tx, id=id, type=type, at=at, subject=request_id) > 0
+    _OF_REQUEST.wake_on_change(tx, id=id, type=type, at=at, subject=request_id)
 
 
 def tell_of_run(
@@ -89,12 +89,12 @@ def tell_of_run(
 ) -> None:
     """A type that can recur for one run needs an `occurrence` that differs each time."""
     id = _id(root.id, type, occurrence)
-    tx.woke |= _OF_RUN.run(tx, id=id, type=type, at=at, subject=root.id, scope=root.scope) > 0
+    _OF_RUN.wake_on_change(tx, id=id, type=type, at=at, subject=root.id, scope=root.scope)
 
 
 def tell_of_cancelling(tx: Tx, root_id: str) -> None:
     """Before every pending request of a tree is cancelled at once."""
-    tx.woke |= _OF_PENDING.run(tx, type="request.cancelled", at=tx.now, root_id=root_id) > 0
+    _OF_PENDING.wake_on_change(tx, type="request.cancelled", at=tx.now, root_id=root_id)
 
 
 def _id(subject: str, type: NotificationType, occurrence: int | None) -> str:
@@ -117,11 +117,11 @@ def register(tx: Tx, scope: Scope, name: str, types: Collection[NotificationType
         # Without the lock, a request that is opening now would not see this receiver, and the
         # statement below would not see that request.
         tx.cursor.execute(f"LOCK TABLE {receivers.name} IN EXCLUSIVE MODE")
-    if _REGISTER.run(tx, id=id, name=name, scope=scope, types=joined(types)):
+    if _REGISTER.count(tx, id=id, name=name, scope=scope, types=joined(types)):
         _OF_WAITING.run(tx, id=id, type="request.opened")
 
 
 def forget(tx: Tx, scope: Scope, name: str) -> None:
-    if not _FORGET.run(tx, id=receiver_id(scope, name)):
+    if not _FORGET.count(tx, id=receiver_id(scope, name)):
         served = "every scope" if scope is None else f"the scope {scope!r} alone"
         raise NotFound(f"No receiver {name!r} serves {served}. Check its name and its scope.")

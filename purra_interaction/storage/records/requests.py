@@ -12,10 +12,10 @@ from purra_interaction.domain.rules.timers import waiting_due
 from purra_interaction.domain.search import text_of_request
 from purra_interaction.domain.types.notifications import NotificationType
 from purra_interaction.domain.types.states import REQUEST, RequestState
-from purra_interaction.storage.engine.query import Query, Tx, insert, param, scalar, select, update
+from purra_interaction.storage.engine.query import Query, Tx, insert, param, select, update
 from purra_interaction.storage.records import labels, outbox, rows
 from purra_interaction.storage.records.rows import RequestRow, Root
-from purra_interaction.storage.tables import requests, runs
+from purra_interaction.storage.tables import requests
 
 PROJECTED = (e.Opened, e.Voted, e.Escalated, e.Reminded, e.Settled, e.Closed)
 
@@ -30,16 +30,16 @@ _LARGEST = 2**31 - 1
 _c = requests.c
 _INSERT = Query[None](insert(requests))
 _PROGRESS = Query[None](update(requests, "id", "progress", "revision", "changed_at", "due_at"))
-_TASK = Query[str](sa.select(runs.c.search).where(runs.c.id == param("id")), scalar)
 _WAITING = Query(
     select(requests, RequestRow).where(_c.root_id == param("root_id"), _c.state == "waiting"),
     RequestRow,
 )
 
 
-def project(tx: Tx, root: Root, entry: e.Entry, at: int) -> None:
+def project(tx: Tx, root: Root, entry: e.Entry, at: int, task: str) -> None:
+    """`task` is the root's title, which only a new request needs."""
     if isinstance(entry, e.Opened):
-        add(tx, root.scope, root.id, entry, at)
+        add(tx, root.scope, root.id, entry, at, task)
     elif isinstance(entry, Step):
         _add_step(tx, entry, at)
     elif isinstance(entry, e.Settled):
@@ -48,7 +48,7 @@ def project(tx: Tx, root: Root, entry: e.Entry, at: int) -> None:
         move(tx, entry.request, entry.state)
 
 
-def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> None:
+def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int, task: str = "") -> None:
     _INSERT.run(
         tx,
         id=opened.request,
@@ -66,16 +66,11 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int) -> N
         expires_at=opened.expires_at,
         progress=None,
         risk=opened.body.get("call", {}).get("risk"),
-        search=text_of_request(_task(tx, root_id), opened.body),
+        search=text_of_request(task, opened.body),
         due_at=waiting_due(opened, at, Progress()),
     )
-    if pairs := opened.body.get("labels"):
-        labels.add(tx, scope, "request", rows.request(tx, scope, opened.request).num, pairs)
+    labels.add(tx, scope, "request", opened.request, opened.body.get("labels"))
     outbox.tell_of_request(tx, "request.opened", opened.request, at)
-
-
-def _task(tx: Tx, root_id: str | None) -> str:
-    return (_TASK.first(tx, id=root_id) or "") if root_id else ""
 
 
 def _add_step(tx: Tx, entry: Step, at: int) -> None:
@@ -109,7 +104,7 @@ def as_settled(row: RequestRow, settled: e.Settled, at: int) -> RequestRow:
 
 
 def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None:
-    if not _move(state, *values).run(tx, which=request_id, changed_at=tx.now, **values):
+    if not _move(state, *values).expect_change(tx, which=request_id, changed_at=tx.now, **values):
         raise RuntimeError(f"Request {request_id} cannot become {state}.")
     if state == "expired":
         outbox.tell_of_request(tx, "request.expired", request_id, tx.now)

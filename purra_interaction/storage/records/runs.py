@@ -76,6 +76,10 @@ def definition(tx: Tx, id: str) -> Definition:
         return decode_definition(_DEFINITION.all(tx, id=id)[0])
 
 
+def title(begun: RunBegun) -> str:
+    return begun.prompt[:TITLE_LENGTH]
+
+
 def insert_root(
     tx: Tx,
     id: str,
@@ -88,9 +92,9 @@ def insert_root(
     due_at = (begun.limits or {}).get("deadline")
     values = {"conversation": conversation, "turn": turn, "runnable_at": tx.now, "due_at": due_at}
     values["queued"] = 1 if begun.queued else None
-    values["search"] = folded(begun.prompt[:TITLE_LENGTH])
+    values["search"] = folded(title(begun))
     [num] = _INSERT_ROOT.all(tx, **_beginning(id, scope, begun, at), **values)
-    labels.add(tx, scope, "run", num, begun.labels)
+    labels.add(tx, scope, "run", id, begun.labels)
     return Root(num, id, scope, conversation, turn, "ready", 0, 0, None, tx.now, 0, due_at)
 
 
@@ -100,7 +104,7 @@ def insert_child(tx: Tx, root: Root, begun: RunBegun, parent_id: str, at: int) -
 
 
 def _beginning(id: str, scope: str, begun: RunBegun, at: int) -> dict[str, object]:
-    values = (id, scope, *begun.preset, begun.definition, begun.prompt[:TITLE_LENGTH], at)
+    values = (id, scope, *begun.preset, begun.definition, title(begun), at)
     return dict(zip(_BEGIN, values, strict=True))
 
 

@@ -1,16 +1,18 @@
-"""A loopback TCP proxy that can cut a connection at its COMMIT."""
+"""A loopback TCP proxy that counts round trips, and can cut a connection at its COMMIT."""
 
+import re
 import select
 import socket
 import socketserver
 import threading
 from contextlib import suppress
 
-COMMIT = b"Q\0\0\0\x0bCOMMIT\0"
+READY = b"Z\0\0\0\x05"  # the server ends its reply to each round trip with this
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """`at_commit(client, server)` takes over the next connection that commits, which then ends."""
+    """`at_commit(client, server, message)` takes over the next connection that commits, which then
+    ends. `message` is all that the client sent along with its COMMIT."""
 
     daemon_threads = True
 
@@ -18,6 +20,8 @@ class Proxy(socketserver.ThreadingTCPServer):
         super().__init__(("127.0.0.1", 0), _Relay)
         self.target, self.port = port, self.server_address[1]
         self.at_commit, self.refusing = None, False
+        self.replies = []  # each one's transaction status: I for idle, or T
+        self.commits, self.connections = [], []
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def __exit__(self, *_):
@@ -30,22 +34,40 @@ class _Relay(socketserver.BaseRequestHandler):
         proxy, client = self.server, self.request
         if proxy.refusing:
             return
+        proxy.connections.append(client)
+        commit = None  # the name under which it was prepared
         with suppress(OSError), socket.create_connection(("127.0.0.1", proxy.target)) as server:
             while True:
                 source = select.select([client, server], [], [])[0][0]
                 if not (data := source.recv(65536)):
                     return
-                if data == COMMIT and (cut := proxy.at_commit):
-                    proxy.at_commit = None
-                    cut(client, server)
-                    return
-                (server if source is client else client).sendall(data)
+                if source is server:
+                    proxy.replies += re.findall(re.escape(READY) + b"(.)", data)
+                    client.sendall(data)
+                    continue
+                if prepared := re.search(rb"(purra_\d+\0)COMMIT\0", data):
+                    commit = prepared[1]
+                if commit and commit in data:
+                    proxy.commits.append(data)
+                    if cut := proxy.at_commit:
+                        proxy.at_commit = None
+                        cut(client, server, data)
+                        return
+                server.sendall(data)
 
 
-def lose_the_commit(client, server):
+def lose_the_commit(client, server, message):
     pass
 
 
-def lose_the_reply(client, server):
-    server.sendall(COMMIT)
-    assert b"COMMIT" in server.recv(100)
+def lose_the_reply(client, server, message):
+    assert b"COMMIT" in deliver(server, message)
+
+
+def deliver(server, message):
+    """Send it, and return the server's reply."""
+    server.sendall(message)
+    reply = b""
+    while READY not in reply:
+        reply += server.recv(65536)
+    return reply

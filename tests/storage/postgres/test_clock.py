@@ -67,3 +67,21 @@ def test_a_lease_lapses_by_the_server(db, askew):
             sql(db, "UPDATE purra_runs SET runnable_at = %s", lapse)
             Worker(agent).sync.run_until_idle()
             assert run.sync.info().status == status
+
+
+def test_a_write_after_this_machine_was_suspended_goes_by_the_server(db, store):
+    store.sync.list_pending()
+    store._backend.database.server._offset -= 3600 * 10**6  # the monotonic clock stood still
+    before = server_time(db)
+
+    request = store.sync.ask([{"id": "env", "prompt": "Where?"}])
+
+    assert request.created_at > before - timedelta(minutes=1)
+
+
+def test_a_first_run_gets_its_deadline_from_the_server(db, askew):
+    store, before = askew(), server_time(db)
+    result = make_agent(store, Script("done")).sync.run("Go", budgets=Budgets(deadline=HOUR))
+
+    deadline = store.sync.get_run(result.run_id).sync.info().deadline
+    assert abs(deadline - HOUR - before) < timedelta(minutes=1)

@@ -1,27 +1,21 @@
+import queue
 import socket
 import threading
 
 import pytest
+import sqlalchemy as sa
 
-from purra_interaction import open_store
-from purra_interaction.storage.engine.postgres import server
+from purra_interaction.storage.engine.postgres import server, transaction
+from purra_interaction.storage.engine.query import Query, param
 from tests.storage.postgres.helpers import backends, sql, until_blocked
-from tests.storage.postgres.proxy import COMMIT, Proxy, lose_the_commit, lose_the_reply
+from tests.storage.postgres.proxy import deliver, lose_the_commit, lose_the_reply
 from tests.storage.sqlite.helpers import asker, refused
 from tests.support.processes import PATIENCE, until
 
 
 @pytest.fixture
-def proxy(cluster):
-    with Proxy(cluster.port) as running:
-        yield running
-
-
-@pytest.fixture
-def store(db, cluster, proxy):
-    store = open_store(db.replace(f":{cluster.port}/", f":{proxy.port}/"))
-    with store.sync:
-        yield store
+def store(proxied_store):
+    return proxied_store
 
 
 def stored_runs(db):
@@ -38,11 +32,10 @@ def test_a_write_cut_off_at_its_commit_is_applied_once(db, store, proxy, cut):
 
 
 def test_a_commit_that_arrives_after_the_reconnection_is_not_repeated(db, store, proxy):
-    def delay(client, server):
+    def delay(client, server, message):
         client.shutdown(socket.SHUT_RDWR)
         until_blocked(db, 1)
-        server.sendall(COMMIT)
-        server.recv(100)
+        deliver(server, message)
 
     proxy.at_commit = delay
     run = asker(store).sync.submit("Ship it")
@@ -50,10 +43,31 @@ def test_a_commit_that_arrives_after_the_reconnection_is_not_repeated(db, store,
     assert stored_runs(db) == [run.id]
 
 
+def test_a_whole_transaction_that_arrives_after_its_repeat_stores_nothing(
+    db, store, proxy, monkeypatch
+):
+    monkeypatch.setattr(transaction, "_WRITE", transaction._WRITE.replace("> 1000000", "> 1e9"))
+    repeated, replies = threading.Event(), queue.SimpleQueue()
+
+    def delay(client, server, message):
+        client.shutdown(socket.SHUT_RDWR)
+        assert b"late" in message and repeated.wait(PATIENCE)
+        replies.put(deliver(server, message))
+
+    sql(db, "CREATE TABLE notes (note text)")
+    proxy.at_commit = delay
+    add = Query(sa.table("notes", sa.column("note")).insert().values(note=param("note")))
+    store._backend.database.write(lambda tx: add.run(tx, note="late")).result()
+    repeated.set()
+
+    assert b"COMMIT" not in replies.get(timeout=PATIENCE)
+    assert sql(db, "TABLE notes") == [("late",)]
+
+
 def test_a_commit_that_cannot_be_looked_up_is_reported_as_in_doubt(db, store, proxy, monkeypatch):
-    def vanish(client, server):
+    def vanish(client, server, message):
         proxy.refusing = True
-        lose_the_reply(client, server)
+        lose_the_reply(client, server, message)
 
     monkeypatch.setattr(server, "RECONNECT_WAIT", 0.1)
     proxy.at_commit = vanish
@@ -67,7 +81,7 @@ def test_a_commit_that_cannot_be_looked_up_is_reported_as_in_doubt(db, store, pr
 def test_a_commit_that_stays_undecided_is_reported_as_in_doubt(store, proxy, monkeypatch):
     reported = threading.Event()
 
-    def hang(client, server):
+    def hang(client, server, message):
         client.shutdown(socket.SHUT_RDWR)
         reported.wait(PATIENCE)
 

@@ -17,7 +17,6 @@ from purra_interaction import (
     open_store,
 )
 from purra_interaction.storage.engine.postgres import connections, server
-from purra_interaction.storage.records import journal
 from tests.storage.postgres.helpers import backends, holding, race, sql, until_blocked
 from tests.storage.sqlite.helpers import asker, finish, pause, refused
 from tests.support import Script, make_agent
@@ -101,37 +100,22 @@ def test_a_lock_that_is_never_freed_is_reported(db, waiting, store, monkeypatch)
         store.sync.answer(waiting.request_id, answers={"env": "staging"})
 
 
-def answer_and_freeze(line, db, id, moment):
-    def freeze():
-        if not frozen:
-            frozen.append(line.send("freezing"))
-            signal.raise_signal(signal.SIGSTOP)  # after os.kill, this thread could run on a little
+def answer_and_freeze(line, db, id):
+    def freeze_and_commit(session):
+        connections.commit = commit
+        line.send("freezing")
+        signal.raise_signal(signal.SIGSTOP)  # after os.kill, this thread could run on a little
+        commit(session)
 
-    def run_many(tx, rows, run_many=journal._APPEND.run_many):
-        class Cursor:
-            def executemany(self, statement, values):
-                cursor.executemany(
-                    statement, (freeze() or v if n else v for n, v in enumerate(values))
-                )
-
-        cursor, tx.cursor = tx.cursor, Cursor()
-        run_many(tx, rows)
-        tx.cursor = cursor
-
-    frozen, commit = [], connections.commit
+    commit, connections.commit = connections.commit, freeze_and_commit
     server.FROZEN_WAIT = 0.3
-    if moment == "amid its rows":
-        journal._APPEND.run_many = run_many
-    else:
-        connections.commit = lambda connection: freeze() or commit(connection)
     with pytest.raises(RequestClosed):
         open_store(db).sync.answer(id, answers={"env": "production"})
     return "refused"
 
 
-@pytest.mark.parametrize("moment", ["amid its rows", "before its commit"])
-def test_a_process_frozen_in_a_transaction_loses_its_locks(db, waiting, store, spawn, moment):
-    child = spawn(answer_and_freeze, db, waiting.request_id, moment)
+def test_a_process_frozen_in_a_transaction_loses_its_locks(db, waiting, store, spawn):
+    child = spawn(answer_and_freeze, db, waiting.request_id)
     assert child.hear() == "freezing"
 
     finish(store, waiting.request_id)

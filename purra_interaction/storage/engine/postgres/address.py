@@ -59,7 +59,7 @@ class Address:
         self.name += "?" * bool(public) + "&".join(public)
 
     def connect(self) -> psycopg.Connection[Any]:
-        # Nothing is prepared or set for the session, so that a transaction pooler can be used.
+        # The driver must prepare nothing, as it cannot tell whether there is a transaction pooler.
         options: dict[str, Any] = {**_DEFAULTS, **self._options, "client_encoding": "utf8"}
         try:
             return psycopg.connect(autocommit=True, prepare_threshold=None, **options)

@@ -1,9 +1,11 @@
-"""PostgreSQL: a few connections that each run one operation at a time, on the server's clock."""
+"""PostgreSQL: a few connections that each run one transaction at a time, on the server's clock."""
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, closing
 from pathlib import Path
+from typing import Any
 
+import psycopg
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql.psycopg import PGDialect_psycopg
 
@@ -13,9 +15,10 @@ from purra_interaction.storage.engine import copy, migrate
 from purra_interaction.storage.engine.backup_file import write_backup
 from purra_interaction.storage.engine.database import Database
 from purra_interaction.storage.engine.postgres.address import Address
-from purra_interaction.storage.engine.postgres.connections import NotifyListener, Reader, Writer
+from purra_interaction.storage.engine.postgres.connections import Reader, Writer
+from purra_interaction.storage.engine.postgres.listener import NotifyListener
 from purra_interaction.storage.engine.postgres.pool import Pool
-from purra_interaction.storage.engine.postgres.server import PostgresServer, timeouts
+from purra_interaction.storage.engine.postgres.server import PostgresServer, locally, timeouts
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.engine.sqlite.database import SqliteDatabase
 from purra_interaction.storage.engine.threads import ConnectionThreads
@@ -23,7 +26,7 @@ from purra_interaction.storage.tables import metadata
 
 
 class PostgresDatabase(Database):
-    dialect = PGDialect_psycopg(paramstyle="pyformat")  # type: ignore[no-untyped-call]
+    dialect = PGDialect_psycopg(paramstyle="numeric_dollar")  # type: ignore[no-untyped-call]
 
     def __init__(
         self, address: Address, pool_size: int, clock: Callable[[], int] | None, create: bool
@@ -46,7 +49,7 @@ class PostgresDatabase(Database):
             connect_in_caller=long_reader,
         )
         self.writers = ConnectionThreads(
-            "purra-writer", lambda: Writer(self, server, pool), -(-pool_size // 2), batch=1
+            "purra-writer", lambda: Writer(self, server, pool), -(-pool_size // 2), batch=32
         )
         self.listeners = ConnectionThreads(
             "purra-listener", lambda: NotifyListener(self, server, pool), threads=1, batch=1
@@ -54,6 +57,9 @@ class PostgresDatabase(Database):
 
     def now(self) -> int:
         return self.server.now()
+
+    def tx(self, cursor: Any) -> Tx:
+        return super().tx(psycopg.RawCursor(cursor.connection))  # our parameters are $1, $2...
 
     def listen(self) -> None:
         self.listeners.ensure_started()
@@ -84,7 +90,7 @@ class PostgresDatabase(Database):
         )
 
     def disable_idle_timeout(self, tx: Tx) -> None:
-        tx.cursor.execute(timeouts(frozen_waits=0))
+        tx.cursor.execute(locally(timeouts(frozen_waits=0)))
 
     def reset_sequences(self, tx: Tx) -> None:
         for table in (table.name for table in metadata.sorted_tables if "num" in table.c):

@@ -8,13 +8,11 @@ that are open.
 import threading
 import time
 from collections import deque
-from typing import Any
 
 import psycopg
 
 from purra_interaction.storage.engine.postgres.server import PostgresServer
-
-Connection = psycopg.Connection[Any]
+from purra_interaction.storage.engine.postgres.session import Session
 
 _REFUSAL_WAIT = 2.0  # seconds after a refusal in which a busy connection is preferred to a new one
 
@@ -23,7 +21,7 @@ class Pool:
     def __init__(self, server: PostgresServer) -> None:
         self._server = server
         self._changed = threading.Condition()
-        self._idle: list[Connection] = []
+        self._idle: list[Session] = []
         self._busy = 0  # connections that are borrowed, or being opened
         self._waiting: deque[object] = deque()  # in order of arrival, so that none waits for ever
         self._users = 0
@@ -45,13 +43,13 @@ class Pool:
             if not self._users:
                 self.close_idle()
 
-    def borrow(self) -> Connection:
+    def borrow(self) -> Session:
         with self._changed:
             if connection := self.borrow_open(self._refused_until - time.monotonic()):
                 return connection
             self._busy += 1
         try:
-            connection = self._server.connect()
+            return Session(self._server.connect())
         except psycopg.OperationalError:
             self._refused_until = time.monotonic() + _REFUSAL_WAIT
             self.give_back(None)
@@ -63,12 +61,8 @@ class Pool:
         except BaseException:
             self.give_back(None)
             raise
-        # Discard notifications. Behind a pooler, those meant for other clients can arrive here,
-        # and the driver would keep them for ever.
-        connection.add_notify_handler(lambda notification: None)
-        return connection
 
-    def borrow_open(self, timeout: float | None) -> Connection | None:
+    def borrow_open(self, timeout: float | None) -> Session | None:
         """An idle connection, or a busy one that is given back within the timeout."""
         turn = object()
 
@@ -87,7 +81,7 @@ class Pool:
                 self._waiting.remove(turn)
                 self._changed.notify_all()
 
-    def give_back(self, connection: Connection | None) -> None:
+    def give_back(self, connection: Session | None) -> None:
         """None if it could not be opened."""
         with self._changed:
             self._busy -= 1

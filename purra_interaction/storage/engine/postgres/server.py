@@ -1,14 +1,16 @@
 """What a store's connections share: how to connect and migrate, and the server's clock."""
 
+import os
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import psycopg
 import sqlalchemy as sa
 
+from purra_interaction.base.ids import new_id
 from purra_interaction.base.times import system_time
 from purra_interaction.storage.engine import migrate
 from purra_interaction.storage.engine.postgres.address import Address
@@ -21,13 +23,19 @@ NOW = "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint"
 # some also wait for a replica, which must not be weakened.
 DURABLY = """CASE current_setting('synchronous_commit')
     WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END"""
+_SENDER = new_id("sender")
 
 
-def timeouts(frozen_waits: int = 1) -> str:
-    return (
-        f"SET LOCAL lock_timeout = '{LOCK_WAIT}s';"
-        f"SET LOCAL idle_in_transaction_session_timeout = '{FROZEN_WAIT * frozen_waits}s';"
-    )
+def timeouts(frozen_waits: int = 1) -> list[str]:
+    return [
+        f"lock_timeout = '{LOCK_WAIT}s'",
+        f"idle_in_transaction_session_timeout = '{FROZEN_WAIT * frozen_waits}s'",
+    ]
+
+
+def locally(settings: Iterable[str]) -> str:
+    """SQL that applies the settings until the transaction ends."""
+    return "".join(f"SET LOCAL {setting};" for setting in settings)
 
 
 class Outage:
@@ -55,20 +63,36 @@ class Outage:
 class PostgresServer:
     def __init__(self, address: Address, clock: Callable[[], int] | None, create: bool) -> None:
         self.address, self.name = address, address.name
-        # Every transaction begins with this. A setting for the session would not survive a pooler.
-        self.search_path = f'SET LOCAL search_path = "{address.schema}";' if address.schema else ""
+        self._search_path = [f'search_path = "{address.schema}"'] if address.schema else []
+        self.last_version: migrate.Version | None = None  # the usable one that was last read
         self.reached = False  # whether we have ever connected. Until then, nothing is retried
         self.schema = address.schema  # if the URL names none, set at the first connection
         self.outage = Outage()
         self._clock, self._create = clock, create
-        self.set_clock(system_time())
+        self._offset = system_time() - time.monotonic_ns() // 1000
+
+    def settings(self, frozen_waits: int = 1) -> list[str]:
+        """Those that every transaction runs under."""
+        return self._search_path + timeouts(frozen_waits)
+
+    def payload(self) -> str:
+        """What this store sends with NOTIFY. It names the sender, so that it can ignore its own."""
+        return f"{self.schema} {_SENDER}-{os.getpid()}-{id(self)}"
 
     def now(self) -> int:
-        return self._clock() if self._clock else self._offset + time.monotonic_ns() // 1000
+        return self._clock() if self._clock else self.own_time()
 
-    def set_clock(self, now: int) -> None:
-        """Record the server's time, which each transaction reads. `now` adds the time since."""
-        self._offset = now - time.monotonic_ns() // 1000
+    def own_time(self) -> int:
+        """The server's time, as last read, plus the time since."""
+        return self._offset + time.monotonic_ns() // 1000
+
+    def set_clock(self, now: int, asked_at: int) -> None:
+        """The server read `now` at some point since `asked_at`, which is by `time.monotonic_ns`.
+
+        The estimate moves only as far as that proves it wrong, so a slow reply does not shift it.
+        """
+        earliest, latest = now - time.monotonic_ns() // 1000, now - asked_at // 1000
+        self._offset = min(max(self._offset, earliest), latest)
 
     def connect(self) -> psycopg.Connection[Any]:
         """A connection to a database that has been brought up to date."""
@@ -128,8 +152,9 @@ class PostgresServer:
             # Every transaction locks this table first, so it waits here and sees the new version.
             connection.execute(f"LOCK TABLE {migrate.VERSION_TABLE}")
             if version.revision in migrate.SHUT_OUT:
+                asked_at = time.monotonic_ns()
                 [(now,)] = connection.execute(f"SELECT {NOW}").fetchall()
-                self.set_clock(now)
+                self.set_clock(now, asked_at)
                 migrate.refuse_while_executing(connection, self.name, self.now())
         else:  # no schema change, so block only writers: each first writes its receipt
             connection.execute("LOCK TABLE purra_receipts IN EXCLUSIVE MODE")
@@ -139,7 +164,7 @@ class PostgresServer:
         if encoding not in ("UTF8", "SQL_ASCII"):
             raise self.address.unusable(f"it is in {encoding}", "Create it with ENCODING 'UTF8'.")
         # Allow a longer idle time than usual, since a migration pauses to import Alembic.
-        connection.execute(self.search_path + timeouts(frozen_waits=6))
+        connection.execute(locally(self.settings(frozen_waits=6)))
         [(current,)] = connection.execute("SELECT current_schema()").fetchall()
         self.schema = self.address.schema or current
 
