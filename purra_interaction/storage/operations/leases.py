@@ -30,7 +30,14 @@ from purra_interaction.storage.engine.query import (
     update,
 )
 from purra_interaction.storage.operations import turns
-from purra_interaction.storage.records import attachments, grants, journal, rows, runs
+from purra_interaction.storage.records import (
+    attachments,
+    earlier_turns,
+    grants,
+    journal,
+    rows,
+    runs,
+)
 from purra_interaction.storage.records.rows import Root, Scope
 
 _c = tables.runs.c
@@ -99,7 +106,7 @@ class Lease:
 def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
     root = rows.root(tx, scope, run_id)
     tree = journal.load(tx, root)
-    earlier = Earlier(journal.load_earlier_turns(tx, root))
+    earlier = earlier_turns.load(tx, root)
     used = {run.definition for run in tree.runs.values() if run.live}
     definitions = {id: runs.definition(tx, id) for id in used}
     may_live = not root.owner_is_dead(tx)

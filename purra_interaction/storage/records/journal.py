@@ -15,7 +15,6 @@ from purra_interaction.domain.journal.summary import summary
 from purra_interaction.domain.rules.timers import run_due
 from purra_interaction.domain.types.notifications import NotificationType
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE, RUN, RunStatus, move
-from purra_interaction.errors import Damaged
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, update
 from purra_interaction.storage.records import audit, outbox, requests, runs
 from purra_interaction.storage.records.rows import Root, reading_stored
@@ -77,18 +76,6 @@ def load(tx: Tx, root: Root, then: Sequence[e.Entry] = ()) -> Tree:
         for entry, at in (*read(tx, root), *((entry, tx.now) for entry in then)):
             tree.apply(entry, at)
     return tree
-
-
-def load_earlier_turns(tx: Tx, root: Root) -> list[Tree]:
-    """A turn that is damaged and cancelled is left out, so that its conversation can go on."""
-    turns = []
-    for turn in runs.earlier_turns(tx, root):
-        try:
-            turns.append(load(tx, turn))
-        except Damaged:
-            if turn.status != "cancelled":
-                raise
-    return turns
 
 
 def append(

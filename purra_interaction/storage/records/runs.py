@@ -50,7 +50,6 @@ _DEFINITION = Query[str](
 )
 _COUNT = Query[int](sa.select(sa.func.count()).where(_c.root.is_(None)), scalar)
 _turns = select(runs, Root).where(_c.scope == param("scope"), _c.conversation == param("name"))
-_TURNS = Query(_turns.where(_c.turn < param("before")).order_by(_c.turn), Root)
 _last_turn = _turns.order_by(_c.turn.desc()).limit(1)
 _LAST_TURN = {False: Query(_last_turn, Root), True: Query(_last_turn.with_for_update(), Root)}
 _current = _last_turn.where(_c.queued.is_(None))
@@ -120,12 +119,6 @@ def mark_cancelled(tx: Tx, root: Root, reason: str) -> None:
     _CANCEL.run(tx, which=root.num, fence=root.fence + 1, blocked=reason, ended_at=tx.now)
     outbox.tell_of_run(tx, "run.cancelled", root, tx.now)
     tx.touched[root.id] = root.seq
-
-
-def earlier_turns(tx: Tx, root: Root) -> list[Root]:
-    if root.conversation is None:
-        return []
-    return _TURNS.all(tx, scope=root.scope, name=root.conversation, before=root.turn)
 
 
 def count_roots(tx: Tx) -> int:

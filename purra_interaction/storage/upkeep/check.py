@@ -17,7 +17,7 @@ from purra_interaction.domain.types.states import ENDED, RequestState
 from purra_interaction.errors import NotFound
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, param, select
-from purra_interaction.storage.records import attachments, journal, rows, runs
+from purra_interaction.storage.records import attachments, earlier_turns, journal, rows, runs
 from purra_interaction.storage.records.rows import RequestRow, Root, RunRow
 
 _runs, _requests = tables.runs, tables.requests
@@ -78,7 +78,7 @@ def _faults(tx: Tx, root: Root) -> Iterator[str]:
         yield f"it is {status} with work in flight"
     if root.due_at != run_due(tree):
         yield "its row has the wrong deadline"
-    if root.turn and len(runs.earlier_turns(tx, root)) != root.turn - 1:
+    if root.turn and len(earlier_turns.roots(tx, root)) != root.turn - 1:
         yield "earlier turns of its conversation are missing"
     yield from _turn_faults(tx, root, tree)
     yield from _run_faults(tx, root, tree)

@@ -12,7 +12,7 @@ from purra_interaction.base.ids import is_run_id
 from purra_interaction.domain.types.states import PENDING
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, param, select
-from purra_interaction.storage.records import audit, runs
+from purra_interaction.storage.records import audit, earlier_turns, runs
 from purra_interaction.storage.records.rows import Root
 from purra_interaction.storage.upkeep import delete
 from purra_interaction.storage.upkeep.delete import Item
@@ -68,5 +68,5 @@ def _deletable(tx: Tx, id: str, before: int) -> list[Root]:
     if not last or last.id != root.id:
         return []
     # An earlier turn can end later: one that failed may be cancelled at any time.
-    earlier = runs.earlier_turns(tx, root)
+    earlier = earlier_turns.roots(tx, root)
     return [*earlier, root] if all(_OLD.all(tx, id=t.id, before=before) for t in earlier) else []
