@@ -10,8 +10,8 @@ from starlette.responses import HTMLResponse, Response
 from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import encodable
 from purra_interaction.domain.types.attachments import Attachment
-from purra_interaction.presentation import approvals, formatting
-from purra_interaction.web import excerpts, forms, labels, paths, permissions
+from purra_interaction.presentation import approvals, excerpts, formatting
+from purra_interaction.web import forms, labels, paths, permissions
 
 
 def page(http: Request, template: str, status: int = 200, /, **values: Any) -> HTMLResponse:

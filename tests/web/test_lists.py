@@ -7,7 +7,8 @@ import pytest
 
 from purra_interaction import ALL_SCOPES, Approval, Budgets, Person, Question
 from purra_interaction.base.limits import ANSWER_BYTES
-from purra_interaction.web import create_app, excerpts
+from purra_interaction.presentation import excerpts
+from purra_interaction.web import create_app
 from purra_interaction.web.pages import listing, lists
 from tests.cli.helpers import a_doubt, a_spent_budget, an_approval, pause_on
 from tests.support.gated import pay, payer
