@@ -29,6 +29,11 @@ ONCE_LOADED = """
 const done = () => arguments[0]();
 document.readyState === "complete" ? done() : window.addEventListener("load", done);
 """
+# After a decision, the next request's buttons briefly take no clicks.
+ONCE_CLICKABLE = """
+const [element, done] = arguments;
+Promise.allSettled(element.getAnimations().map((each) => each.finished)).then(() => done());
+"""
 
 
 class Firefox:
@@ -54,7 +59,9 @@ class Firefox:
 
     def click(self, text):
         kinds = "self::button or self::a or self::label or self::option"
-        self.find(f"//*[{kinds}][starts-with(normalize-space(), '{text}')]").click()
+        found = self.find(f"//*[{kinds}][starts-with(normalize-space(), '{text}')]")
+        self.driver.execute_async_script(ONCE_CLICKABLE, [found])
+        found.click()
 
     def shows(self, style, text):
         return self.find(f"//*[contains(@class, '{style}')][contains(., '{text}')]").is_displayed()
