@@ -44,6 +44,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 Move = Literal["work", "ask", "final"]
 Report = dict[str, object]
+Pragmas = tuple[str, int] | None  # SQLite's journal_mode and synchronous; None on PostgreSQL
 
 
 def check(condition: bool, message: str) -> None:
@@ -91,7 +92,7 @@ SCRIPT = Script()
 
 
 class Peer(ABC):
-    """One library under test, storing everything in the file `db`."""
+    """One library under test, storing everything in the file `db`, or where --postgres says."""
 
     def __init__(self, db: Path, options: argparse.Namespace) -> None:
         self.db = db
@@ -105,8 +106,8 @@ class Peer(ABC):
         return await asyncio.wrap_future(self._threads.submit(fn, *a, **kw))
 
     @abstractmethod
-    async def open(self) -> tuple[str, int]:
-        """Set up; return journal_mode and synchronous of the peer's connection."""
+    async def open(self) -> Pragmas:
+        """Set up; return the settings of the peer's own connection."""
 
     @abstractmethod
     async def start(self, run_id: str) -> str:
@@ -221,11 +222,11 @@ async def concurrent(peer: Peer, n: int) -> Report:
             await pause(peer, run_id)
             await finish(peer, run_id)
 
-    began = time.perf_counter()
+    cpu, began = time.process_time(), time.perf_counter()
     await asyncio.gather(*(worker() for _ in range(IN_FLIGHT)))
-    elapsed = time.perf_counter() - began
+    elapsed, cpu = time.perf_counter() - began, time.process_time() - cpu
     SCRIPT.verify(n, n)
-    return {"cycles_per_s": round(n / elapsed, 1)}
+    return {"cycles_per_s": round(n / elapsed, 1), "cpu_ms_per_cycle": round(cpu * 1000 / n, 2)}
 
 
 async def long(peer: Peer, n: int) -> Report:
@@ -281,27 +282,32 @@ async def warm_up(peer: Peer) -> None:
         await pause(peer, run_id)
         await finish(peer, run_id)
 
-    for number in range(WARM_UP):
-        await once(f"warm-up-{number}")
     if peer.options.scenario == "concurrent":
+        await once("warm-up")
         await asyncio.gather(*(once(f"warm-up-{run_id}") for run_id in run_ids(IN_FLIGHT)))
+    else:
+        for number in range(WARM_UP):
+            await once(f"warm-up-{number}")
 
 
 async def measure(peer: Peer) -> Report:
-    journal_mode, synchronous = await peer.open()
+    settings = await peer.open()
     try:
         await warm_up(peer)
         SCRIPT.reset(1)
         report = await SCENARIOS[peer.options.scenario](peer, peer.options.n)
     finally:
         await peer.close()
+    if settings is None:
+        return report
+    journal_mode, synchronous = settings
     level = ("off", "normal", "full", "extra")[synchronous]
     return {**report, "journal_mode": journal_mode, "synchronous": level}
 
 
 def main(
     name: str,
-    variants: Mapping[str, type[Peer]],
+    variants: Mapping[str, Callable[[Path, argparse.Namespace], Peer]],
     parser: argparse.ArgumentParser | None = None,
 ) -> None:
     """Run one scenario and print one JSON line. The first variant is the default."""
@@ -310,6 +316,7 @@ def main(
     parser.add_argument("--n", type=int, required=True)
     parser.add_argument("--dir", type=Path, required=True, help="scratch directory")
     parser.add_argument("--variant", choices=variants, default=next(iter(variants)))
+    parser.add_argument("--postgres", help="an empty database's URL, to use instead of SQLite")
     options = parser.parse_args()
     if options.n < 1:
         parser.error("--n must be at least 1")
@@ -317,5 +324,5 @@ def main(
     with tempfile.TemporaryDirectory(dir=options.dir) as scratch:
         peer = variants[options.variant](Path(scratch).resolve() / "bench.db", options)
         report = asyncio.run(measure(peer))
-        given = {k: v for k, v in vars(options).items() if k != "dir"}
+        given = {k: v for k, v in vars(options).items() if k not in ("dir", "postgres")}
         print(json.dumps({"peer": name, **given, **report}), flush=True)

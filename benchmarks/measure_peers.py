@@ -1,15 +1,13 @@
 """The rows that compare us with the peers. Each measurement has a new process and database."""
 
 import subprocess
-from collections.abc import Iterator, Mapping
-from statistics import median
-from typing import Any
+from collections.abc import Iterator
 
-from common import IN_FLIGHT, check
+from common import IN_FLIGHT
 from plan import Plan
+from race import FLOOR, US, Report, Reports, listed, medians, race, speed, timed
 from report import Row, measured
 
-US, FLOOR = "purra", "bare sqlite3"
 SET_UPS = {  # the script and its variant; several where no one of them is always the best
     US: ("peer_purra", "default"),
     "DBOS": ("peer_dbos", "split"),
@@ -23,54 +21,27 @@ SET_UPS = {  # the script and its variant; several where no one of them is alway
 PEERS = [name for name in SET_UPS if name not in (US, FLOOR)]
 START_UP = 6  # seconds that a peer is allowed for its imports and warm-up
 
-Reports = dict[str, list[dict[str, Any]]]
+
+def once(plan: Plan, name: str, scenario: str, n: int, timeout: float = 600) -> Report:
+    return timed(plan, SET_UPS[name], scenario, n, timeout=timeout)
 
 
-def once(plan: Plan, name: str, scenario: str, n: int, timeout: float = 600) -> dict[str, Any]:
-    script, variant = SET_UPS[name]
-    options = ("--variant", variant, "--scenario", scenario, "--n", n, "--dir", plan.scratch)
-    report = plan.script(script, *options, timeout=timeout)
-    durability = report["journal_mode"], report["synchronous"]
-    check(durability == ("wal", "full"), f"{name} ran with {durability}")
-    return report
+def race_all(plan: Plan, scenario: str, n: int, finalists: int) -> Reports:
+    def turn(name: str) -> Report:
+        return once(plan, name, scenario, n if name in PEERS else n * plan.sizes.our_multiple)
 
-
-def medians(reports: Reports, field: str) -> dict[str, float]:
-    return {name: median(one[field] for one in some) for name, some in reports.items() if some}
-
-
-def listed(figures: Mapping[str, float], style: str) -> str:
-    return ", ".join(f"{name} {figure:{style}}" for name, figure in figures.items())
-
-
-def race(plan: Plan, scenario: str, n: int, finalists: int) -> Reports:
-    """All take a first turn. The others are for us and the `finalists` fastest peers."""
-    reports: Reports = {name: [] for name in SET_UPS}
-    names = list(SET_UPS)
-    for _ in range(plan.sizes.turns):
-        for name in names:
-            cycles = n if name in PEERS else n * plan.sizes.our_multiple
-            reports[name].append(once(plan, name, scenario, cycles))
-        rates = medians(reports, "cycles_per_s")
-        names = [US, *sorted(PEERS, key=rates.__getitem__)[-finalists:]]
-    return reports
-
-
-def speed(work: str, reports: Reports) -> Row:
-    rates = medians(reports, "cycles_per_s")
-    lead = rates[US] / max(rates[name] for name in PEERS)
-    return measured(work, lead, "×", f"cycles/s: {listed(rates, ',.0f')}")
+    return race(plan, SET_UPS, turn, finalists)
 
 
 def sequential(plan: Plan) -> Iterator[Row]:
-    reports = race(plan, "cycle", plan.sizes.cycles, finalists=len(PEERS))
+    reports = race_all(plan, "cycle", plan.sizes.cycles, finalists=len(PEERS))
     yield speed("Sequential cycles, against the fastest peer", reports)
     stored = medians(reports, "db_bytes_per_run")
     yield measured("Bytes stored a cycle", round(stored.pop(US)), "", listed(stored, ",.0f"))
 
 
 def in_flight(plan: Plan) -> Iterator[Row]:
-    reports = race(plan, "concurrent", plan.sizes.in_flight_cycles, finalists=2)
+    reports = race_all(plan, "concurrent", plan.sizes.in_flight_cycles, finalists=2)
     yield speed(f"{IN_FLIGHT} in flight, against the fastest peer", reports)
 
 

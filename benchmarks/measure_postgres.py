@@ -4,16 +4,15 @@ Only the workers are timed, so that the one process that submits and answers is 
 """
 
 import asyncio
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from statistics import median
 
 from common import USER_MESSAGE, check
-from machine import output
 from peer_purra import ANSWER, make_agent
-from plan import HERE, Plan
+from plan import Plan
+from postgres_server import Server, needs_postgres
 from report import Row
 from worker_process import WorkerProcess
 
@@ -58,19 +57,9 @@ async def rates(plan: Plan, url: str) -> dict[int, float]:
     return {count: median(some) for count, some in found.items()}
 
 
-def postgres(plan: Plan) -> Iterator[Row]:
-    sys.path.append(str(HERE.parent))
-    from tests.support.postgres_server import MISSING, Cluster, find_programs
-
-    if not (programs := find_programs()):
-        yield Row("PostgreSQL throughput", "skipped", detail=MISSING)
-        return
-    # Each worker has a pool of its own.
-    with Cluster(max_connections=200) as cluster:
-        found = asyncio.run(rates(plan, cluster.url))
-    version = output(programs / "postgres", "--version").removeprefix("postgres (PostgreSQL) ")
-    for count, figure in found.items():
+@needs_postgres("PostgreSQL throughput")
+def postgres(plan: Plan, server: Server) -> Iterator[Row]:
+    for count, figure in asyncio.run(rates(plan, server.new_database())).items():
         work = f"PostgreSQL, {count} worker process{'es' * (count > 1)}"
-        yield Row(
-            work, f"{figure:,.0f} cycles/s", detail=f"PostgreSQL {version}, on the same cores"
-        )
+        detail = f"PostgreSQL {server.version}, on the same cores"
+        yield Row(work, f"{figure:,.0f} cycles/s", detail)

@@ -1,11 +1,11 @@
-"""DBOS on SQLite: each model round and tool call is a step.
+"""DBOS: each model round and tool call is a step.
 
 sync, async: the usual idiom. The workflow publishes its question with
 set_event and waits in recv, staying in memory, so resuming replays nothing.
 split: the workflow ends at the question and a second one carries on, so
 nothing waits or polls.
 
-In DBOS's favour the file is put in WAL mode first (--journal delete is what
+In DBOS's favour a SQLite file is put in WAL mode first (--journal delete is what
 DBOS does by itself), and the caller learns of the pause in-process rather than
 by polling get_event. No Conductor key is given and OTLP is off.
 """
@@ -18,7 +18,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from typing import Any
 
-from common import SCRIPT, USER_MESSAGE, Move, Peer, main, pragmas
+from common import SCRIPT, USER_MESSAGE, Move, Peer, Pragmas, main, pragmas
 from dbos import DBOS, SetWorkflowID
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
@@ -89,7 +89,7 @@ def after_answer(results: list[str]) -> str:
 
 
 class Sync(Peer):
-    async def open(self) -> tuple[str, int]:
+    async def open(self) -> Pragmas:
         with closing(sqlite3.connect(self.db)) as conn:
             conn.execute(f"PRAGMA journal_mode={self.options.journal}")
         opened: list[sqlite3.Connection] = []
@@ -101,7 +101,7 @@ class Sync(Peer):
         DBOS(
             config={
                 "name": "bench",
-                "system_database_url": f"sqlite:///{self.db}",
+                "system_database_url": self.options.postgres or f"sqlite:///{self.db}",
                 "notification_listener_polling_interval_sec": self.options.poll,
                 "sys_db_pool_size": self.options.pool,
                 "enable_otlp": False,
@@ -109,7 +109,7 @@ class Sync(Peer):
             }
         )
         DBOS.launch()
-        return pragmas(opened[-1])
+        return None if self.options.postgres else pragmas(opened[-1])
 
     def start_sync(self, run_id: str) -> str:
         asked = ASKED[run_id] = Future()

@@ -3,14 +3,20 @@
 In LangGraph's favour the nodes are plain functions (no chat-model wrapper, no
 ToolNode). The "delta" variants keep messages in the beta DeltaChannel instead
 of writing the whole history into every checkpoint.
+
+A PostgreSQL saver runs one statement at a time, even over a pool. So there each
+run in flight has a saver and a connection to itself.
 """
 
+import argparse
 import sqlite3
 from collections.abc import Iterable, Sequence
+from contextlib import AsyncExitStack
+from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 import aiosqlite
-from common import SCRIPT, USER_MESSAGE, Peer, main, pragmas
+from common import IN_FLIGHT, SCRIPT, USER_MESSAGE, Peer, Pragmas, main, pragmas
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels.delta import DeltaChannel
@@ -96,7 +102,7 @@ def waiting(newest_first: Iterable[CheckpointTuple]) -> list[tuple[str, str]]:
 
 
 class Sync(Peer):
-    async def open(self) -> tuple[str, int]:
+    async def open(self) -> Pragmas:
         self.conn = sqlite3.connect(self.db, check_same_thread=False)
         self.saver = SqliteSaver(self.conn)
         self.saver.setup()
@@ -123,7 +129,7 @@ class Sync(Peer):
 
 
 class Async(Sync):
-    async def open(self) -> tuple[str, int]:
+    async def open(self) -> Pragmas:
         self.aconn = await aiosqlite.connect(self.db)
         self.asaver = AsyncSqliteSaver(self.aconn)
         await self.asaver.setup()
@@ -142,8 +148,45 @@ class Async(Sync):
         await self.aconn.close()
 
 
+class OnPostgres(Sync):
+    async def open(self) -> Pragmas:
+        # Imported here, so that the set-ups on SQLite do not wait for it.
+        from langgraph.checkpoint.postgres import PostgresSaver
+        from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+        url, variant = self.options.postgres, self.options.variant
+        self.is_async, self.opened = variant.startswith("async"), AsyncExitStack()
+        with PostgresSaver.from_conn_string(url) as saver:
+            saver.setup()
+
+        async def connect() -> Any:
+            if self.is_async:
+                return await self.opened.enter_async_context(
+                    AsyncPostgresSaver.from_conn_string(url)
+                )
+            return self.opened.enter_context(PostgresSaver.from_conn_string(url))
+
+        count = IN_FLIGHT if self.options.scenario == "concurrent" else 1
+        self.idle = [build(await connect(), variant) for _ in range(count)]
+        return None
+
+    async def invoke(self, run_id: str, value: object) -> Any:
+        graph = self.idle.pop()
+        try:
+            if self.is_async:
+                return await graph.ainvoke(value, config(run_id), durability="sync")
+            return await self.blocking(graph.invoke, value, config(run_id), durability="sync")
+        finally:
+            self.idle.append(graph)
+
+    async def close(self) -> None:
+        await self.opened.aclose()
+
+
+def choose(db: Path, options: argparse.Namespace) -> Peer:
+    on_sqlite = Async if options.variant.startswith("async") else Sync
+    return (OnPostgres if options.postgres else on_sqlite)(db, options)
+
+
 if __name__ == "__main__":
-    main(
-        "langgraph",
-        {"sync": Sync, "async": Async, "sync-delta": Sync, "async-delta": Async},
-    )
+    main("langgraph", dict.fromkeys(("sync", "async", "sync-delta", "async-delta"), choose))

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 
-from common import SCRIPT, USER_MESSAGE, Peer, check, main, pragmas
+from common import SCRIPT, USER_MESSAGE, Peer, Pragmas, check, main, pragmas
 
 from purra_interaction import (
     Agent,
@@ -11,11 +11,11 @@ from purra_interaction import (
     ModelRequest,
     Preset,
     Reply,
-    SqliteClarification,
     ToolCall,
     ToolResult,
     Usage,
     UserInputRequired,
+    open_store,
     tool,
 )
 from purra_interaction.testing import FunctionModel
@@ -74,10 +74,12 @@ async def cycle(agent: Agent) -> None:
 
 
 class Purra(Peer):
-    async def open(self) -> tuple[str, int]:
-        self.store = SqliteClarification(self.db)
+    async def open(self) -> Pragmas:
+        self.store = open_store(self.options.postgres or self.db)
         self.agent = make_agent(self.store)
         self.asked: dict[str, str] = {}  # the harness's run id -> our request's
+        if self.options.postgres:
+            return None
         return await self.store._backend.write(lambda tx: pragmas(tx.cursor))
 
     async def start(self, run_id: str) -> str:

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,7 @@ class Sizes:
     worker_cycles: int = 2_000  # also measured at ten times this
     answers: int = 200
     postgres_cycles: int = 300
+    delayed_cycles: int = 8  # for a peer, one at a time, with a delay on the way to PostgreSQL
 
 
 QUICK = Sizes(
@@ -44,6 +47,7 @@ QUICK = Sizes(
     worker_cycles=10,
     answers=10,
     postgres_cycles=16,
+    delayed_cycles=2,
 )
 
 
@@ -68,3 +72,11 @@ class Plan:
         if done.returncode:
             raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
         return json.loads(done.stdout)
+
+
+@contextmanager
+def serving(name: str, *arguments: object) -> Iterator[int]:
+    """Run one of this folder's servers. It prints its port, and ends when its input closes."""
+    command = [str(word) for word in (sys.executable, HERE / f"{name}.py", *arguments)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+        yield int(server.stdout.readline())

@@ -16,6 +16,7 @@ from measure_costs import commits, rounds, start_up
 from measure_faults import faults
 from measure_peers import in_flight, long_run, sequential
 from measure_postgres import postgres
+from measure_postgres_cycles import against_peers, delayed, round_trips
 from measure_workers import memory, reaction, takeover
 from plan import HERE, QUICK, Plan, Sizes
 from report import Row, markdown
@@ -32,9 +33,12 @@ MEASUREMENTS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "reaction": reaction,
     "takeover": takeover,
     "postgres": postgres,
+    "postgres-peers": against_peers,
+    "postgres-delayed": delayed,
+    "round-trips": round_trips,
 }
 NAMES = (*MEASUREMENTS, "faults")
-NEED_PEERS = {"sequential", "in-flight", "long-run", "faults"}
+NEED_PEERS = {"sequential", "in-flight", "long-run", "postgres-peers", "postgres-delayed", "faults"}
 
 
 def parse() -> argparse.Namespace:

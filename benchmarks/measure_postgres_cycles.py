@@ -1,0 +1,79 @@
+"""The cycle on PostgreSQL: against the peers that can store there, and in round trips."""
+
+import asyncio
+import time
+from collections.abc import Iterator
+from statistics import median
+
+import psycopg
+from common import IN_FLIGHT, WARM_UP
+from peer_purra import cycle, make_agent
+from plan import Plan, serving
+from postgres_server import Server, needs_postgres
+from race import US, Report, race, speed, timed
+from report import Row, measured, ms
+
+from purra_interaction import open_store
+
+DELAY = 0.001  # seconds, each way
+SET_UPS = {
+    US: ("peer_purra", "default"),
+    "DBOS": ("peer_dbos", "split"),
+    "LangGraph": ("peer_langgraph", "sync"),
+}
+
+
+def races(plan: Plan, server: Server, where: str, port: int, cycles: int) -> Iterator[Row]:
+    def row(work: str, scenario: str, n: int) -> Row:
+        def turn(name: str) -> Report:
+            size = n * plan.sizes.our_multiple // 2 if name == US else n
+            url = server.new_database(port)
+            return timed(plan, SET_UPS[name], scenario, size, "--postgres", url)
+
+        return speed(f"{where}, {work}, against the faster peer", race(plan, SET_UPS, turn))
+
+    yield row("sequential", "cycle", cycles)
+    yield row(f"{IN_FLIGHT} in flight", "concurrent", plan.sizes.in_flight_cycles)
+
+
+@needs_postgres("PostgreSQL, against the peers")
+def against_peers(plan: Plan, server: Server) -> Iterator[Row]:
+    yield from races(plan, server, "PostgreSQL", server.port, plan.sizes.cycles)
+
+
+def ping(url: str) -> float:
+    times = []
+    with psycopg.connect(url, autocommit=True) as connection:
+        for _ in range(50):
+            began = time.perf_counter()
+            connection.execute("SELECT 1")
+            times.append(time.perf_counter() - began)
+    return median(times)
+
+
+@needs_postgres("PostgreSQL with a delay, against the peers")
+def delayed(plan: Plan, server: Server) -> Iterator[Row]:
+    where = f"PostgreSQL {DELAY * 1000:g} ms away"
+    with serving("slow_relay", server.port, DELAY) as port:
+        near, far = ping(server.new_database()), ping(server.new_database(port))
+        yield Row(f"{where}: `SELECT 1`", ms(far), f"without the delay: {ms(near)}")
+        yield from races(plan, server, where, port, plan.sizes.delayed_cycles)
+
+
+@needs_postgres("PostgreSQL, round trips a cycle")
+def round_trips(plan: Plan, server: Server) -> Iterator[Row]:
+    from tests.storage.postgres.proxy import Proxy
+
+    async def count(proxy: Proxy) -> float:
+        async with open_store(server.new_database(proxy.port)) as store:
+            agent = make_agent(store)
+            for _ in range(WARM_UP):
+                await cycle(agent)
+            proxy.replies.clear()
+            for _ in range(plan.sizes.cycles):
+                await cycle(agent)
+            return len(proxy.replies) / plan.sizes.cycles
+
+    with Proxy(server.port) as proxy:
+        trips = asyncio.run(count(proxy))
+    yield measured("PostgreSQL, round trips a cycle", trips, "", "on all of its connections")
