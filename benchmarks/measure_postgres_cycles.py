@@ -16,10 +16,14 @@ from report import Row, measured, ms
 from purra_interaction import open_store
 
 DELAY = 0.001  # seconds, each way
-SET_UPS = {
+SEQUENTIAL = {  # each peer's fastest variant
     US: ("peer_purra", "default"),
     "DBOS": ("peer_dbos", "split"),
-    "LangGraph": ("peer_langgraph", "sync"),
+    "LangGraph": ("peer_langgraph", "sync-delta"),
+}
+SET_UPS = {
+    "cycle": SEQUENTIAL,
+    "concurrent": SEQUENTIAL | {"LangGraph": ("peer_langgraph", "async-delta")},
 }
 
 
@@ -28,9 +32,9 @@ def races(plan: Plan, server: Server, where: str, port: int, cycles: int) -> Ite
         def turn(name: str) -> Report:
             size = n * plan.sizes.our_multiple // 2 if name == US else n
             url = server.new_database(port)
-            return timed(plan, SET_UPS[name], scenario, size, "--postgres", url)
+            return timed(plan, SET_UPS[scenario][name], scenario, size, "--postgres", url)
 
-        return speed(f"{where}, {work}, against the faster peer", race(plan, SET_UPS, turn))
+        return speed(f"{where}, {work}, against the faster peer", race(plan, SEQUENTIAL, turn))
 
     yield row("sequential", "cycle", cycles)
     yield row(f"{IN_FLIGHT} in flight", "concurrent", plan.sizes.in_flight_cycles)

@@ -7,7 +7,8 @@ nothing waits or polls.
 
 In DBOS's favour a SQLite file is put in WAL mode first (--journal delete is what
 DBOS does by itself), and the caller learns of the pause in-process rather than
-by polling get_event. No Conductor key is given and OTLP is off.
+by polling get_event. The pool does not test a connection before each use, which
+would cost a round trip. No Conductor key is given and OTLP is off.
 """
 
 import argparse
@@ -104,6 +105,7 @@ class Sync(Peer):
                 "system_database_url": self.options.postgres or f"sqlite:///{self.db}",
                 "notification_listener_polling_interval_sec": self.options.poll,
                 "sys_db_pool_size": self.options.pool,
+                "db_engine_kwargs": {"pool_pre_ping": False},
                 "enable_otlp": False,
                 "log_level": "ERROR",
             }
