@@ -35,6 +35,14 @@ os.environ.update(
 USER_MESSAGE = "u" * 200
 TOOL_RESULT = "r" * 1024
 QUESTION = "Shall I go ahead?"
+MODEL, API_KEY = "bench", "unused"  # for openai_server.py
+TOOLS = [  # as OpenAI's API takes them, for the peers that do not make them from functions
+    {
+        "type": "function",
+        "function": {"name": name, "parameters": {"type": "object", "properties": properties}},
+    }
+    for name, properties in (("work", {}), ("ask", {"question": {"type": "string"}}))
+]
 IN_FLIGHT = 64
 WARM_UP = 10  # cycles
 PAGE = 50
@@ -58,6 +66,7 @@ class Script:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
+        self.served = False  # whether the model is in a server, where its calls are not counted
         self.reset(1)
 
     def reset(self, rounds: int) -> None:
@@ -84,7 +93,9 @@ class Script:
     def verify(self, paused: int, finished: int) -> None:
         model = paused * (self.rounds + 1) + finished * 2
         tool = paused * self.rounds + finished
-        check(self.model_calls == model, f"model calls {self.model_calls} != {model}")
+        check(
+            self.served or self.model_calls == model, f"model calls {self.model_calls} != {model}"
+        )
         check(self.tool_calls == tool, f"tool calls {self.tool_calls} != {tool}")
 
 
@@ -120,6 +131,10 @@ class Peer(ABC):
     @abstractmethod
     async def pending(self, limit: int) -> list[tuple[str, str]]:
         """Return (run id, question) for the oldest paused runs."""
+
+    async def call_each(self, keys: list[str]) -> list[object]:
+        """Call the tool durably, with no model, once for each key in turn."""
+        raise NotImplementedError
 
     @abstractmethod
     async def close(self) -> None:
@@ -269,8 +284,16 @@ async def backlog(peer: Peer, n: int) -> Report:
     }
 
 
+async def calls(peer: Peer, n: int) -> Report:
+    began = time.perf_counter()
+    results = await peer.call_each(run_ids(n))
+    elapsed = time.perf_counter() - began
+    check(results == [TOOL_RESULT] * n and SCRIPT.tool_calls == n, "not every call ran once")
+    return {"cycles_per_s": round(n / elapsed, 1)}
+
+
 SCENARIOS: dict[str, Callable[[Peer, int], Awaitable[Report]]] = {
-    fn.__name__: fn for fn in (cycle, concurrent, long, backlog)
+    fn.__name__: fn for fn in (cycle, concurrent, long, backlog, calls)
 }
 
 
@@ -285,6 +308,8 @@ async def warm_up(peer: Peer) -> None:
     if peer.options.scenario == "concurrent":
         await once("warm-up")
         await asyncio.gather(*(once(f"warm-up-{run_id}") for run_id in run_ids(IN_FLIGHT)))
+    elif peer.options.scenario == "calls":
+        await peer.call_each([f"warm-up-{key}" for key in run_ids(WARM_UP)])
     else:
         for number in range(WARM_UP):
             await once(f"warm-up-{number}")
@@ -317,7 +342,9 @@ def main(
     parser.add_argument("--dir", type=Path, required=True, help="scratch directory")
     parser.add_argument("--variant", choices=variants, default=next(iter(variants)))
     parser.add_argument("--postgres", help="an empty database's URL, to use instead of SQLite")
+    parser.add_argument("--openai", help="the base URL of openai_server.py, to use as the model")
     options = parser.parse_args()
+    SCRIPT.served = bool(options.openai)
     if options.n < 1:
         parser.error("--n must be at least 1")
     options.dir.mkdir(parents=True, exist_ok=True)

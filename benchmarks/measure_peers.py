@@ -45,6 +45,14 @@ def in_flight(plan: Plan) -> Iterator[Row]:
     yield speed(f"{IN_FLIGHT} in flight, against the fastest peer", reports)
 
 
+def calls(plan: Plan) -> Iterator[Row]:
+    def turn(name: str) -> Report:
+        return once(plan, name, "calls", plan.sizes.cycles * plan.sizes.our_multiple)
+
+    work = "`store.call`, ungated, against a DBOS workflow of one step"
+    yield speed(work, race(plan, (US, "DBOS"), turn), "calls/s")
+
+
 def long_run(plan: Plan) -> Iterator[Row]:
     rounds = plan.sizes.rounds
     reports: Reports = {name: [] for name in SET_UPS}

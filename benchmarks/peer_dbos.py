@@ -89,13 +89,23 @@ def after_answer(results: list[str]) -> str:
     return advance(results)[1]
 
 
+@DBOS.workflow()
+def one_step() -> str:
+    return tool()
+
+
+def call_once(key: str) -> object:
+    with SetWorkflowID(key):
+        return one_step()
+
+
 class Sync(Peer):
     async def open(self) -> Pragmas:
         with closing(sqlite3.connect(self.db)) as conn:
             conn.execute(f"PRAGMA journal_mode={self.options.journal}")
         opened: list[sqlite3.Connection] = []
         event.listen(Engine, "connect", lambda conn, _: opened.append(conn))
-        self.options.poll = self.options.poll or POLL_SECONDS[self.options.scenario]
+        self.options.poll = self.options.poll or self.poll_seconds()
         self.handles: dict[str, Any] = {}
         # DBOS refuses its synchronous API on a thread that runs an event loop.
         self.pool = ThreadPoolExecutor(64)
@@ -112,6 +122,9 @@ class Sync(Peer):
         )
         DBOS.launch()
         return None if self.options.postgres else pragmas(opened[-1])
+
+    def poll_seconds(self) -> float:
+        return POLL_SECONDS.get(self.options.scenario, 1.0)
 
     def start_sync(self, run_id: str) -> str:
         asked = ASKED[run_id] = Future()
@@ -141,6 +154,9 @@ class Sync(Peer):
     async def pending(self, limit: int) -> list[tuple[str, str]]:
         return await asyncio.wrap_future(self.pool.submit(self.pending_sync, limit))
 
+    async def call_each(self, keys: list[str]) -> list[object]:
+        return await asyncio.wrap_future(self.pool.submit(lambda: list(map(call_once, keys))))
+
     async def close(self) -> None:
         if not self.handles:
             DBOS.destroy()
@@ -160,6 +176,9 @@ class Async(Sync):
 
 
 class Split(Sync):
+    def poll_seconds(self) -> float:
+        return 1.0  # DBOS's default. Nothing waits for a message, so more would only cost CPU
+
     def start_sync(self, run_id: str) -> str:
         with SetWorkflowID(run_id):
             return until_question(USER_MESSAGE)[0]

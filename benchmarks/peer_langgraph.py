@@ -10,13 +10,24 @@ run in flight has a saver and a connection to itself.
 
 import argparse
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
 import aiosqlite
-from common import IN_FLIGHT, SCRIPT, USER_MESSAGE, Peer, Pragmas, main, pragmas
+from common import (
+    API_KEY,
+    IN_FLIGHT,
+    MODEL,
+    SCRIPT,
+    TOOLS,
+    USER_MESSAGE,
+    Peer,
+    Pragmas,
+    main,
+    pragmas,
+)
 from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.channels.delta import DeltaChannel
@@ -71,11 +82,25 @@ async def aroute(state: Any) -> str:
     return route(state)
 
 
-def build(saver: BaseCheckpointSaver[str], variant: str) -> Any:
+def served(url: str) -> Callable[[Any], Awaitable[Update]]:
+    """A model node that streams through LangChain's adapter."""
+    from langchain_openai import ChatOpenAI  # slow to import, and only this set-up needs it
+
+    adapter = ChatOpenAI(
+        model=MODEL, base_url=url, api_key=API_KEY, streaming=True, stream_usage=True
+    ).bind(tools=TOOLS)
+
+    async def node(state: Any) -> Update:
+        return {"messages": [await adapter.ainvoke(state["messages"])]}
+
+    return node
+
+
+def build(saver: BaseCheckpointSaver[str], variant: str, openai: str | None = None) -> Any:
     is_async = variant.startswith("async")
     schema: Any = DeltaState if variant.endswith("delta") else MessagesState
     graph = StateGraph(schema)
-    graph.add_node("model", amodel if is_async else model)
+    graph.add_node("model", served(openai) if openai else amodel if is_async else model)
     graph.add_node("tool", atool if is_async else tool)
     graph.add_edge(START, "model")
     graph.add_conditional_edges("model", aroute if is_async else route, ["tool", END])
@@ -133,7 +158,7 @@ class Async(Sync):
         self.aconn = await aiosqlite.connect(self.db)
         self.asaver = AsyncSqliteSaver(self.aconn)
         await self.asaver.setup()
-        self.graph = build(self.asaver, self.options.variant)
+        self.graph = build(self.asaver, self.options.variant, self.options.openai)
         query = "SELECT * FROM pragma_journal_mode, pragma_synchronous"
         [row] = await self.aconn.execute_fetchall(query)
         return row[0], row[1]

@@ -12,6 +12,8 @@ from agents import (
     Agent,
     Model,
     ModelResponse,
+    ModelSettings,
+    OpenAIChatCompletionsModel,
     RunConfig,
     RunContextWrapper,
     Runner,
@@ -20,7 +22,8 @@ from agents import (
     function_tool,
     set_tracing_disabled,
 )
-from common import SCRIPT, USER_MESSAGE, RowPeer, main
+from common import API_KEY, MODEL, SCRIPT, USER_MESSAGE, Pragmas, RowPeer, main
+from openai import AsyncOpenAI
 from openai.types.responses import (
     ResponseFunctionToolCall,
     ResponseOutputItem,
@@ -75,20 +78,33 @@ AGENT: Agent[Any] = Agent(name="bench", model=ScriptedModel(), tools=[work, ask]
 
 
 class OpenAIAgents(RowPeer):
+    async def open(self) -> Pragmas:
+        self.agent = AGENT
+        if url := self.options.openai:
+            served = OpenAIChatCompletionsModel(MODEL, AsyncOpenAI(base_url=url, api_key=API_KEY))
+            self.agent = AGENT.clone(model=served, model_settings=ModelSettings(include_usage=True))
+        return await super().open()
+
+    async def run(self, given: Any, **how: Any) -> Any:
+        if not self.options.openai:
+            return await Runner.run(self.agent, given, run_config=CONFIG, **how)
+        result = Runner.run_streamed(self.agent, given, run_config=CONFIG, **how)
+        async for _ in result.stream_events():
+            pass
+        return result
+
     async def start(self, run_id: str) -> str:
-        result = await Runner.run(
-            AGENT, USER_MESSAGE, context={}, max_turns=1_000_000, run_config=CONFIG
-        )
+        result = await self.run(USER_MESSAGE, context={}, max_turns=1_000_000)
         question = str(json.loads(result.interruptions[0].arguments or "")["question"])
         self.save(run_id, question, result.to_state().to_string())
         return question
 
     async def resume(self, run_id: str, answer: str) -> str:
         state = await RunState.from_string(
-            AGENT, self.load(run_id), context_override={"answer": answer}
+            self.agent, self.load(run_id), context_override={"answer": answer}
         )
         state.approve(state.get_interruptions()[0])
-        result = await Runner.run(AGENT, state, run_config=CONFIG)
+        result = await self.run(state)
         self.save(run_id, None, json.dumps(result.to_input_list()))
         return str(result.final_output)
 

@@ -2,12 +2,13 @@
 
 from collections.abc import Awaitable, Callable
 
-from common import SCRIPT, USER_MESSAGE, Peer, Pragmas, check, main, pragmas
+from common import API_KEY, MODEL, SCRIPT, USER_MESSAGE, Peer, Pragmas, check, main, pragmas
 
 from purra_interaction import (
     Agent,
     Budgets,
     ClarificationStore,
+    Model,
     ModelRequest,
     Preset,
     Reply,
@@ -16,6 +17,7 @@ from purra_interaction import (
     Usage,
     UserInputRequired,
     open_store,
+    providers,
     tool,
 )
 from purra_interaction.testing import FunctionModel
@@ -51,7 +53,11 @@ async def model(request: ModelRequest) -> Reply:
 def make_agent(
     store: ClarificationStore, fn: Callable[[ModelRequest], Awaitable[Reply]] = model
 ) -> Agent:
-    return Agent(FunctionModel(fn), Preset("bench", "1"), tools=[store.tool, work], store=store)
+    return agent_on(FunctionModel(fn), store)
+
+
+def agent_on(model: Model, store: ClarificationStore) -> Agent:
+    return Agent(model, Preset("bench", "1"), tools=[store.tool, work], store=store)
 
 
 async def pause(agent: Agent, budgets: Budgets | None = None) -> UserInputRequired:
@@ -76,7 +82,11 @@ async def cycle(agent: Agent) -> None:
 class Purra(Peer):
     async def open(self) -> Pragmas:
         self.store = open_store(self.options.postgres or self.db)
-        self.agent = make_agent(self.store)
+        if url := self.options.openai:
+            served = providers.OpenAIChat(MODEL, base_url=url, api_key=API_KEY)
+            self.agent = agent_on(served, self.store)
+        else:
+            self.agent = make_agent(self.store)
         self.asked: dict[str, str] = {}  # the harness's run id -> our request's
         if self.options.postgres:
             return None
@@ -94,6 +104,9 @@ class Purra(Peer):
         page = await self.store.list_pending(limit=limit)
         names = {request_id: run_id for run_id, request_id in self.asked.items()}
         return [(names[request.id], request.questions[0].prompt) for request in page]
+
+    async def call_each(self, keys: list[str]) -> list[object]:
+        return [(await self.store.call(work, {}, key=key)).value for key in keys]
 
     async def close(self) -> None:
         await self.store.aclose()

@@ -3,7 +3,10 @@
 Nothing is stored between those two points: a crash loses that whole stretch.
 """
 
-from common import SCRIPT, USER_MESSAGE, RowPeer, main
+from collections.abc import AsyncIterable
+from typing import Any
+
+from common import API_KEY, MODEL, SCRIPT, USER_MESSAGE, Pragmas, RowPeer, main
 from pydantic_ai import (
     Agent,
     CallDeferred,
@@ -54,9 +57,28 @@ AGENT: Agent[None, str | DeferredToolRequests] = Agent(
 )
 
 
+async def drain(_: object, events: AsyncIterable[object]) -> None:
+    async for _event in events:
+        pass
+
+
 class PydanticAI(RowPeer):
+    async def open(self) -> Pragmas:
+        self.how: dict[str, Any] = {"usage_limits": NO_LIMITS}
+        if url := self.options.openai:
+            # Slow to import, and only this set-up needs them.
+            from pydantic_ai.models.openai import OpenAIChatModel
+            from pydantic_ai.providers.openai import OpenAIProvider
+
+            served = OpenAIChatModel(MODEL, provider=OpenAIProvider(base_url=url, api_key=API_KEY))
+            self.how |= {
+                "model": served,
+                "event_stream_handler": drain,
+            }  # a handler makes it stream
+        return await super().open()
+
     async def start(self, run_id: str) -> str:
-        result = await AGENT.run(USER_MESSAGE, usage_limits=NO_LIMITS)
+        result = await AGENT.run(USER_MESSAGE, **self.how)
         assert isinstance(result.output, DeferredToolRequests)
         question = str(result.output.calls[0].args_as_dict()["question"])
         self.save(run_id, question, result.all_messages_json())
@@ -69,7 +91,7 @@ class PydanticAI(RowPeer):
         result = await AGENT.run(
             message_history=history,
             deferred_tool_results=DeferredToolResults(calls={call.tool_call_id: answer}),
-            usage_limits=NO_LIMITS,
+            **self.how,
         )
         self.save(run_id, None, result.all_messages_json())
         return str(result.output)

@@ -1,10 +1,11 @@
 """How big a run is, and where it happens."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,11 +65,19 @@ class Plan:
     def peers_python(self) -> Path:
         return self.peers / "bin/python"
 
-    def script(self, name: str, *arguments: object, timeout: float = 600) -> Any:
-        """Run one of this folder's scripts in its library's environment, and read its JSON."""
+    def script(
+        self,
+        name: str,
+        *arguments: object,
+        timeout: float = 600,
+        folder: Path = HERE,
+        env: Mapping[str, str] | None = None,
+    ) -> Any:
+        """Run one of a folder's scripts in its library's environment, and read its JSON."""
         python = sys.executable if name.endswith(("purra", "floor")) else self.peers_python
-        command = [str(word) for word in (python, HERE / f"{name}.py", *arguments)]
-        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+        command = [str(word) for word in (python, folder / f"{name}.py", *arguments)]
+        env = {**os.environ, **(env or {})}
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout, env=env)
         if done.returncode:
             raise RuntimeError(f"{' '.join(command)} failed:\n{done.stderr}")
         return json.loads(done.stdout)

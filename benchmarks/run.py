@@ -14,9 +14,11 @@ import machine
 from measure_backlog import backlog
 from measure_costs import commits, rounds, start_up
 from measure_faults import faults
-from measure_peers import in_flight, long_run, sequential
+from measure_openai import through_openai
+from measure_peers import calls, in_flight, long_run, sequential
 from measure_postgres import postgres
 from measure_postgres_cycles import against_peers, delayed, round_trips
+from measure_released import against_released
 from measure_workers import memory, reaction, takeover
 from plan import HERE, QUICK, Plan, Sizes
 from report import Row, markdown
@@ -24,6 +26,9 @@ from report import Row, markdown
 MEASUREMENTS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "sequential": sequential,
     "in-flight": in_flight,
+    "openai": through_openai,
+    "released": against_released,
+    "calls": calls,
     "commits": commits,
     "long-run": long_run,
     "rounds": rounds,
@@ -38,7 +43,16 @@ MEASUREMENTS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "round-trips": round_trips,
 }
 NAMES = (*MEASUREMENTS, "faults")
-NEED_PEERS = {"sequential", "in-flight", "long-run", "postgres-peers", "postgres-delayed", "faults"}
+NEED_PEERS = {
+    "sequential",
+    "in-flight",
+    "long-run",
+    "openai",
+    "calls",
+    "postgres-peers",
+    "postgres-delayed",
+    "faults",
+}
 
 
 def parse() -> argparse.Namespace:
