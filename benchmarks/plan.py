@@ -30,6 +30,11 @@ class Sizes:
     idle_seconds: float = 5
     worker_cycles: int = 2_000  # also measured at ten times this
     answers: int = 200
+    early_turn: int = 100  # of a conversation
+    late_turn: int = 1_000
+    turn_samples: int = (
+        42  # timed just before each of those through agent.run, and after by a worker
+    )
     postgres_cycles: int = 300
     delayed_cycles: int = 8  # for a peer, one at a time, with a delay on the way to PostgreSQL
 
@@ -47,6 +52,9 @@ QUICK = Sizes(
     idle_seconds=0.5,
     worker_cycles=10,
     answers=10,
+    early_turn=10,
+    late_turn=20,
+    turn_samples=3,
     postgres_cycles=16,
     delayed_cycles=2,
 )

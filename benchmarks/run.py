@@ -12,6 +12,7 @@ from pathlib import Path
 
 import machine
 from measure_backlog import backlog
+from measure_conversations import conversations
 from measure_costs import commits, rounds, start_up
 from measure_faults import faults
 from measure_openai import through_openai
@@ -32,6 +33,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "commits": commits,
     "long-run": long_run,
     "rounds": rounds,
+    "conversations": conversations,
     "backlog": backlog,
     "memory": memory,
     "start-up": start_up,

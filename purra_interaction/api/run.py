@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import replace
 from typing import TYPE_CHECKING, Self
 
 import anyio
@@ -73,13 +72,13 @@ class Run:
         allowed = seconds("timeout", timeout)
         with anyio.move_on_after(allowed):
             snapshot, _ = await wait_for_rest(self._backend, self._scope, self.id, None)
-            return await self._loaded(conclude(snapshot, self.id, None, self._spec))
+            return await conclude(self._backend, snapshot, self.id, None, self._spec)
         # Read only once: an answer between two reads would make the run ready after the timeout.
         snapshot = await self._backend.read_after_timers(self._scope, self._snapshot, self.id)
         run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
         if snapshot.root.status in EXECUTABLE and run.status not in ENDED:
             raise WaitTimeout(f"Run {self.id} is not done after {allowed} s. Is a worker running?")
-        return await self._loaded(conclude(snapshot, self.id, None, self._spec))
+        return await conclude(self._backend, snapshot, self.id, None, self._spec)
 
     @asynccontextmanager
     async def stream(self, after: int = 0) -> AsyncIterator[AsyncIterator[Event]]:
@@ -135,10 +134,7 @@ class Run:
     async def _result(self, model_error: BaseException | None) -> RunResult:
         """`model_error` is from an execution in this process that has just ended."""
         snapshot, cause = await self._execute()
-        return await self._loaded(conclude(snapshot, self.id, cause or model_error, self._spec))
-
-    async def _loaded(self, result: RunResult) -> RunResult:
-        return replace(result, messages=await self._backend.with_attachments(result.messages))
+        return await conclude(self._backend, snapshot, self.id, cause or model_error, self._spec)
 
     async def move_to(self, agent: "Agent", *, by: By = None) -> Self:
         """Move the whole tree, at rest, to this agent: another revision, or today's code.

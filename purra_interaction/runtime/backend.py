@@ -16,6 +16,7 @@ from purra_interaction.runtime.timers import DueTimers
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage.engine.database import Database, Operation
 from purra_interaction.storage.records import attachments
+from purra_interaction.storage.records.past_turns import PastTurns
 from purra_interaction.storage.records.rows import Scope
 
 T = TypeVar("T")
@@ -36,6 +37,10 @@ class Backend:
         self._mutex = threading.Lock()
         self._timers = DueTimers(self.database)
         self.watcher.reset()
+        self.forget_past_turns()
+
+    def forget_past_turns(self) -> None:
+        self.past_turns = PastTurns()
 
     async def write(self, operation: Operation[T]) -> T:
         return await finished(self.database.write(operation))
@@ -71,6 +76,7 @@ class Backend:
         self.closed = True  # workers claim no more, or this could wait for ever
         while active := self._any_execution():
             await finished(active)
+        self.forget_past_turns()
         with anyio.CancelScope(shield=True):
             await anyio.to_thread.run_sync(self.database.close)
 

@@ -16,7 +16,7 @@ from purra_interaction.errors import AgentMismatch, InvalidArgument, NotFound
 from purra_interaction.runtime.agents.move import move_tree
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.backend import Backend
-from purra_interaction.runtime.follow.outcome import conclude, wait_for_people, wait_for_rest
+from purra_interaction.runtime.follow.outcome import check_completed, wait_for_people, wait_for_rest
 from purra_interaction.runtime.model import ModelRequest
 from purra_interaction.runtime.tools.given_arguments import as_json
 from purra_interaction.runtime.tools.tool import Tool, checked_tool
@@ -72,7 +72,7 @@ async def result_of(
         with anyio.CancelScope(deadline=deadline):
             await wait_for_people(backend, scope, run_id)
         snapshot = await _execute(backend, scope, run_id, spec, None)
-    conclude(snapshot, run_id, None, spec)  # raises unless it has completed
+    check_completed(snapshot, run_id, None)
     call = snapshot.tree.root.direct_call
     assert call and call.result
     [loaded] = await backend.with_attachments([call.result])

@@ -44,6 +44,7 @@ async def erase(backend: Backend, ids: list[str], by: str | None) -> None:
     while ids:
         some = partial(erasing.erase_some, ids=ids, by=by)
         ids = ids[await backend.write(backend.database.refusing_newer(some)) :]
+        backend.forget_past_turns()
     await anyio.to_thread.run_sync(backend.database.purge_deleted)
 
 

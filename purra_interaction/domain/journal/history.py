@@ -4,6 +4,7 @@ The two are the same until the history is compacted or clipped.
 """
 
 from collections.abc import Collection, Iterable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -14,14 +15,17 @@ from purra_interaction.domain.journal.entries import Compacted
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.types.attachments import nominal_size
-from purra_interaction.domain.types.messages import Message, Reply, ToolResult, UserMessage
+from purra_interaction.domain.types.messages import Message, Reply, ToolResult, Usage, UserMessage
+
+_MESSAGE_BYTES = 300  # roughly what one takes in memory beside its content
 
 
 @dataclass
 class Earlier:
-    """A conversation's turns before this one."""
+    """A conversation's turns before this one, without those that a summary replaces whole."""
 
     trees: list[Tree] = field(default_factory=list)
+    replaced_until: str | None = None  # if there are any such, the id of the turn after them
 
     @cached_property
     def turns(self) -> list[RunNode]:
@@ -30,6 +34,42 @@ class Earlier:
 
     def uses_call_id(self, call_id: str) -> bool:
         return any(call_id in turn.call_ids for turn in self.turns)
+
+
+class Turn(NamedTuple):
+    """What a run adds to the whole history."""
+
+    messages: list[Message]
+    opaque_from: dict[int, tuple[str, str]]
+    usage: Usage
+
+    @classmethod
+    def of(cls, run: RunNode) -> "Turn":
+        # An earlier turn that failed or was cancelled may have left calls with no result.
+        results = [call.result or _result_at_end(call) for call in run.calls]
+        return cls([*run.messages, *results], run.opaque_from, run.usage)
+
+
+class Past(NamedTuple):
+    """All the turns before the one whose id is `until`, with the data of their attachments."""
+
+    until: str
+    turns: tuple[Turn, ...]
+    usage: Usage
+    size: int  # in memory, roughly in bytes
+
+    def extended(self, until: str, turns: Sequence[Turn]) -> "Past":
+        usage = sum((turn.usage for turn in turns), self.usage)
+        size = sum(_bytes_of(message) for turn in turns for message in turn.messages)
+        return Past(until, (*self.turns, *turns), usage, self.size + size)
+
+    def messages(self, definition: str) -> list[Message]:
+        """For a caller to keep and change: they share nothing that can be changed with these."""
+        return [
+            deepcopy(each) if _can_be_changed(each) else each
+            for turn in self.turns
+            for each in _messages(turn, definition, None, 0)
+        ]
 
 
 class Window(NamedTuple):
@@ -51,8 +91,9 @@ class Window(NamedTuple):
 
 
 def history(run: RunNode, earlier: Iterable[RunNode]) -> list[Message]:
-    """Every message of a conversation's earlier turns, then the run's own."""
-    return [each for turn in (*earlier, run) for each in _messages(turn, run.definition, None, 0)]
+    """Every message of these earlier turns, then the run's own."""
+    turns = map(Turn.of, (*earlier, run))
+    return [each for turn in turns for each in _messages(turn, run.definition, None, 0)]
 
 
 def window(run: RunNode, earlier: Sequence[RunNode], model: str | None = None) -> Window:
@@ -62,7 +103,7 @@ def window(run: RunNode, earlier: Sequence[RunNode], model: str | None = None) -
     turns = []
     for turn in chain([run], reversed(earlier)):
         stale = len(turn.messages) if shortened_later else turn.shortened_at
-        messages = _messages(turn, run.definition, model, stale)
+        messages = _messages(Turn.of(turn), run.definition, model, stale)
         if turn is not run and (turn.moved.error or {}).get("kind") == "request":
             messages = _without_unanswered_attachments(messages)
         for count, length in (*turn.clips, *([(len(messages), clip)] if clip else ())):
@@ -98,7 +139,18 @@ def keeping_only(media_types: Collection[str], message: Message) -> Message:
     return UserMessage(wording.with_attachment_notes(message.text, others), kept)
 
 
-def _messages(turn: RunNode, definition: str, model: str | None, stale: int) -> list[Message]:
+def _can_be_changed(message: Message) -> bool:
+    return isinstance(message, Reply) and (bool(message.calls) or message.opaque is not None)
+
+
+def _bytes_of(message: Message) -> int:
+    if isinstance(message, Reply):
+        return _MESSAGE_BYTES + size_of(message) + len(str(message.opaque))
+    text = message.content if isinstance(message, ToolResult) else message.text
+    return _MESSAGE_BYTES + len(text) + sum(len(each.data) for each in message.attachments)
+
+
+def _messages(turn: Turn, definition: str, model: str | None, stale: int) -> list[Message]:
     """A provider refuses an opaque part, such as signed reasoning, that was made by another model,
     under other instructions and tools, or after other messages. So those are left out. The first
     `stale` messages are older than a change to the history. With no `model`, any will do."""
@@ -108,8 +160,6 @@ def _messages(turn: RunNode, definition: str, model: str | None, stale: int) -> 
         foreign = model not in (None, maker) or made_under != definition or index < stale
         if foreign and isinstance(reply, Reply):
             messages[index] = replace(reply, opaque=None)
-    # An earlier turn that failed or was cancelled may have left calls with no result.
-    messages += [call.result or _result_at_end(call) for call in turn.calls]
     return messages
 
 

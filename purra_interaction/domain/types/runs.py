@@ -1,8 +1,9 @@
 """Runs, as users see them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.limits import check_name
@@ -89,8 +90,26 @@ class RunInfo(View):
         return hash(self.id)
 
 
+class _MessagesOnFirstUse:
+    """Lets a result put off listing a long history, which most callers never look at."""
+
+    __slots__ = ("_list_messages",)
+
+    def _put_off(self, list_messages: Callable[[], list[Message]]) -> None:
+        """`list_messages` must need only memory: the store may be closed by then."""
+        object.__setattr__(self, "_list_messages", list_messages)
+        object.__delattr__(self, "messages")
+
+    if not TYPE_CHECKING:  # or a type checker would accept any attribute
+
+        def __getattr__(self, name):
+            if name == "messages":
+                object.__setattr__(self, name, self._list_messages())
+            return object.__getattribute__(self, name)
+
+
 @dataclass(frozen=True, slots=True)
-class RunResult:
+class RunResult(_MessagesOnFirstUse):
     """A completed run.
 
     Attributes:

@@ -7,7 +7,7 @@ import anyio
 
 from purra_interaction.base.jsontext import loads
 from purra_interaction.domain.journal.fold import Tree
-from purra_interaction.domain.journal.history import history
+from purra_interaction.domain.journal.history import Earlier, Past, history
 from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.journal.summary import error_kind
 from purra_interaction.domain.journal.to_requests import pending_view
@@ -36,8 +36,8 @@ from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import leases
 from purra_interaction.storage.operations.leases import Lease, Snapshot
 from purra_interaction.storage.operations.submit import Submission, submit
-from purra_interaction.storage.records import rows, runs
-from purra_interaction.storage.records.rows import Scope
+from purra_interaction.storage.records import earlier_turns, rows, runs
+from purra_interaction.storage.records.rows import Root, Scope
 
 _FAILURES = {kind.code: kind for kind in (BudgetExceeded, DeadlineExceeded)}
 
@@ -124,18 +124,47 @@ async def _follow(backend: Backend, snapshot: Snapshot, run_id: str, to_execute:
             await watch.signal.wait()
 
 
-def conclude(
-    snapshot: Snapshot, run_id: str, cause: BaseException | None, spec: AgentSpec | None
+async def conclude(
+    backend: Backend,
+    snapshot: Snapshot,
+    run_id: str,
+    cause: BaseException | None,
+    spec: AgentSpec | None,
 ) -> RunResult:
     """The result of a run at rest, or the error that says why it has none."""
+    check_completed(snapshot, run_id, cause)
+    run = _node(snapshot.tree, run_id)
+    earlier = Earlier() if run.parent else snapshot.earlier
+    value = _value(snapshot.tree, run, spec)
+    recent = await backend.with_attachments(history(run, earlier.turns))
+    total = sum((turn.usage for turn in earlier.turns), run.usage)
+    if earlier.replaced_until is None:
+        return RunResult(run_id, run.output or "", run.usage, recent, total, value)
+    past, definition = await _past(backend, snapshot.root, earlier.replaced_until), run.definition
+    result = RunResult(run_id, run.output or "", run.usage, [], past.usage + total, value)
+    result._put_off(lambda: past.messages(definition) + recent)
+    return result
+
+
+async def _past(backend: Backend, root: Root, until: str) -> Past:
+    # Taken before the read, so that an erasure during it also discards what it has read.
+    kept, key = backend.past_turns, (root.scope, root.conversation)
+    past = kept.get(key)
+    if past is None or past.until != until:
+        # A store that is closing has waited for the run, so it must also wait for this.
+        with backend.executing():
+            past = await backend.read(partial(earlier_turns.load_past, until=until, known=past))
+        kept.keep(key, past)
+    return past
+
+
+def check_completed(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> None:
+    """Raise the error that says why a run at rest has no result, if it has none."""
     tree = snapshot.tree
     run = _node(tree, run_id)
     moved = next((r for r in reversed(run.lineage) if r.status in ENDED), tree.root).moved
     if moved.status == "completed":
-        turns = [] if run.parent else snapshot.earlier.turns
-        total = sum((turn.usage for turn in turns), run.usage)
-        value = _value(snapshot.tree, run, spec)
-        return RunResult(run_id, run.output or "", run.usage, history(run, turns), total, value)
+        return
     if moved.status == "waiting":
         waiting = [pending_view(r, snapshot.root.scope, tree.id) for r in tree.waiting]
         raise UserInputRequired(tree.id, waiting)

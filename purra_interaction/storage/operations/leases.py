@@ -106,7 +106,7 @@ class Lease:
 def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
     root = rows.root(tx, scope, run_id)
     tree = journal.load(tx, root)
-    earlier = earlier_turns.load(tx, root)
+    earlier = earlier_turns.load(tx, root, tree)
     used = {run.definition for run in tree.runs.values() if run.live}
     definitions = {id: runs.definition(tx, id) for id in used}
     may_live = not root.owner_is_dead(tx)

@@ -21,8 +21,10 @@ from purra_interaction.storage.records.rows import Root, reading_stored
 from purra_interaction.storage.tables import journal
 from purra_interaction.storage.tables import runs as runs_table
 
+Row = tuple[int, int, str, int, str]  # an entry's number, time, tag, version and body
+
 _c = journal.c
-_READ = Query[tuple[int, int, str, int, str]](
+_READ = Query[Row](
     journal.select()
     .with_only_columns(_c.seq, _c.at, _c.tag, _c.version, _c.body)
     .where(_c.root == param("root"), _c.seq > param("after"))
@@ -60,9 +62,12 @@ _UPDATE_CHILD = Query[None](update(runs_table, "id", "status", "summary", "ended
 
 def read(tx: Tx, root: Root, after: int = 0) -> list[tuple[e.Entry, int]]:
     """The entries after a number, each with its time."""
-    what = f"journal of run {root.id}"
-    found = _READ.intact(tx, what, root=root.num, after=after)
-    with reading_stored(what):
+    found = _READ.intact(tx, f"journal of run {root.id}", root=root.num, after=after)
+    return decoded(root, found, after)
+
+
+def decoded(root: Root, found: Sequence[Row], after: int = 0) -> list[tuple[e.Entry, int]]:
+    with reading_stored(f"journal of run {root.id}"):
         expected = range(after + 1, root.seq + 1)
         if len(found) != len(expected) or [row[0] for row in found] != list(expected):
             raise ValueError("entries are missing")
@@ -71,9 +76,12 @@ def read(tx: Tx, root: Root, after: int = 0) -> list[tuple[e.Entry, int]]:
 
 def load(tx: Tx, root: Root, then: Sequence[e.Entry] = ()) -> Tree:
     """Fold the stored journal, and `then` some entries that are about to be appended."""
-    tree = Tree(root.id)
-    with reading_stored(f"journal of run {root.id}"):
-        for entry, at in (*read(tx, root), *((entry, tx.now) for entry in then)):
+    return folded(Tree(root.id), [*read(tx, root), *((entry, tx.now) for entry in then)])
+
+
+def folded(tree: Tree, entries: Sequence[tuple[e.Entry, int]]) -> Tree:
+    with reading_stored(f"journal of run {tree.id}"):
+        for entry, at in entries:
             tree.apply(entry, at)
     return tree
 
