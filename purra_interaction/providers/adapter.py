@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import anyio
 import httpx2
+from pydantic_core import PydanticSerializationError, to_json
 
 from purra_interaction.base.jsontext import Json, encodable
 from purra_interaction.base.limits import check_json
@@ -13,7 +14,7 @@ from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.errors import InvalidArgument, ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.attachments import checked_types
-from purra_interaction.providers.connections import shared_client
+from purra_interaction.providers.connections import http_client
 from purra_interaction.providers.stream_reader import Reader
 
 # Servers refuse a limit above the model's own, and a run's budget is often far above it.
@@ -40,6 +41,8 @@ class Adapter(ABC):
     # The two SDKs have the same interface, but share no base class.
     _sdk: ClassVar[Any]
     _sdk_error: ClassVar[type[Exception]]
+    # The system's name, for a header. Each new client would start a thread to look it up again.
+    _platform: ClassVar[object] = None
 
     def __init__(
         self,
@@ -77,19 +80,24 @@ class Adapter(ABC):
         return {**body, "tools": tools or None}
 
     async def _stream(self, body: Json, reader: Reader) -> None:
-        http = await shared_client(self._sdk.DefaultAsyncHttpxClient)
+        async with http_client(self._sdk.DefaultAsyncHttpxClient, self._base_url) as http:
+            await self._stream_with(http, body, reader)
+
+    async def _stream_with(self, http: httpx2.AsyncClient, body: Json, reader: Reader) -> None:
         client = stream = None
         try:
             client = self._client(http)
+            client._platform = Adapter._platform
             # Not `create`, which refuses fields that the SDK has no parameter for.
             stream = await client.post(
                 self._path,
-                body=sendable({key: value for key, value in body.items() if value is not None}),
+                body=_sendable_body(body),
                 options={"headers": self._headers},
                 cast_to=object,
                 stream=True,
                 stream_cls=self._sdk.AsyncStream[object],
             )
+            Adapter._platform = client._platform
             await _read(stream.response, reader)
         except (self._sdk_error, httpx2.HTTPError, httpx2.InvalidURL) as error:
             # Not chained: the SDK's error may quote the key.
@@ -125,6 +133,7 @@ def lowest(*limits: int | None) -> int | None:
 async def _read(response: httpx2.Response, reader: Reader) -> None:
     # The SDKs' own iterators abandon generators at "[DONE]" and at an error, and trio warns of it.
     done = False
+    response.encoding = "utf-8"  # as events always are. It saves parsing the header
     try:
         with anyio.CancelScope() as scope:
             async for event in httpx2.EventSource(response, max_event_size=None):
@@ -140,6 +149,15 @@ async def _read(response: httpx2.Response, reader: Reader) -> None:
     except httpx2.HTTPError:
         if not done:
             raise
+
+
+def _sendable_body(body: Json) -> Any:
+    body = {key: value for key, value in body.items() if value is not None}
+    try:
+        to_json(body)  # finds a lone surrogate far sooner than looking at each string would
+    except (PydanticSerializationError, UnicodeError):
+        return sendable(body)
+    return body
 
 
 def sendable(value: Any) -> Any:

@@ -30,7 +30,10 @@ class OpenAIAdapter(Adapter):
     def _client(self, http: httpx2.AsyncClient) -> openai.AsyncOpenAI:
         if not (key := self._key()):
             raise failures.missing_key(self.name, self._key_variable)
-        return openai.AsyncOpenAI(api_key=key, base_url=self._url, http_client=http)
+        url = self._url
+        if not url.endswith("/") and "?" not in url:
+            url += "/"  # or the SDK adds it, by parsing the URL twice more
+        return openai.AsyncOpenAI(api_key=key, base_url=url, http_client=http)
 
 
 def acceptable_tool(tool: ToolSpec) -> ToolSpec:

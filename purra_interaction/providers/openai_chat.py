@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from itertools import chain, groupby, repeat
 from urllib.parse import urlsplit
 
@@ -13,6 +13,7 @@ from purra_interaction.domain.types.messages import (
     Reply,
     ToolCall,
     ToolResult,
+    ToolSpec,
     UserMessage,
 )
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, lowest
@@ -54,9 +55,10 @@ class OpenAIChat(OpenAIAdapter):
     async def reply(self, request: ModelRequest) -> Reply:
         system = [{"role": "system", "content": request.instructions}]
         history = _history(request.messages, self._is_mistral)
-        history = [with_stand_ins(message, self._model, self._host) for message in history]
+        host = self._host
+        history = [with_stand_ins(message, self._model, host) for message in history]
         body = self._body(
-            [{"type": "function", "function": asdict(acceptable_tool(t))} for t in request.tools],
+            [_tool(acceptable_tool(tool)) for tool in request.tools],
             messages=(system if request.instructions else []) + history,
             stream_options={"include_usage": True},
         )
@@ -89,6 +91,11 @@ class OpenAIChat(OpenAIAdapter):
         newer = (self._at_openai or _AZURE_HOSTS.search(self._host)) and not self._is_mistral
         usual = "max_completion_tokens" if newer else "max_tokens"
         return next((name for name in _LIMIT_FIELDS if self._options.get(name)), usual)
+
+
+def _tool(tool: ToolSpec) -> Json:
+    function = {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
+    return {"type": "function", "function": function}
 
 
 def _history(messages: Sequence[Message], mistral: bool) -> list[Json]:

@@ -1,8 +1,10 @@
 """Any provider that pydantic-ai knows, through its direct API and without its agent."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from itertools import groupby
 from typing import Any, cast
@@ -29,6 +31,7 @@ from purra_interaction.errors import ErrorKind, InvalidArgument, ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.adapter import DEFAULT_REPLY_TOKENS, sendable
 from purra_interaction.providers.attachments import checked_types
+from purra_interaction.providers.connections import Borrowed
 from purra_interaction.providers.sanitize import acceptable, object_in
 from purra_interaction.providers.stream_reader import REFUSAL, usage_of
 from purra_interaction.providers.tool_schemas import with_plain_root
@@ -91,8 +94,7 @@ class PydanticAI:
         parameters = ModelRequestParameters(function_tools=tools, cache=cache)
         model = stream = None
         try:
-            # Entered for each call, so that its connections end before this event loop does.
-            async with infer_model(self._model) as model:
+            async with self._entered() as model:
                 settings = self._settings_for(model, history, request.max_output_tokens)
                 limit = settings.get("max_tokens") or (model.settings or {}).get("max_tokens")
                 async with model_request_stream(
@@ -106,6 +108,14 @@ class PydanticAI:
         except errors.FallbackExceptionGroup as group:
             raise self._explain(_last_of(group), model, midway=False) from None
         return self._reply(stream, limit)
+
+    def _entered(self) -> AbstractAsyncContextManager[Model]:
+        if isinstance(self._model, Model):
+            return self._model  # it closes its connections, as its next call may be on another loop
+        # Any variable may be one that the provider reads as it is made.
+        return Borrowed(
+            (self._model, frozenset(os.environ.items())), lambda: infer_model(self._model)
+        )
 
     def _settings_for(
         self, model: Model, history: list[m.ModelMessage], cap: int | None

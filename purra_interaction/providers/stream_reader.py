@@ -1,10 +1,9 @@
 """The part of reading a streamed reply that is the same for every provider."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from purra_interaction.base.jsontext import Json
+from purra_interaction.base.jsontext import Json, loads
 from purra_interaction.domain.types.messages import Reply, Usage
 
 REFUSAL = "The model refused to reply."
@@ -23,7 +22,7 @@ class Reader(ABC):
     def take(self, data: str) -> None:
         """Take in the data of one server-sent event."""
         try:
-            event = json.loads(data)
+            event = loads(data)
         except ValueError:
             event = None
         if not isinstance(event, dict):

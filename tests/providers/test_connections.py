@@ -2,17 +2,21 @@
 
 import asyncio
 import os
+import socket
 import subprocess
 import sys
 import textwrap
 import threading
+import time
 from contextlib import suppress
+from unittest.mock import AsyncMock
 
 import anyio
 import httpx2
 import pytest
 
 from purra_interaction.errors import ModelError
+from purra_interaction.providers import connections
 from tests.providers.helpers import request
 from tests.providers.strict_server import Events, Fail, Say
 
@@ -61,6 +65,39 @@ async def test_calls_share_a_connection_and_each_reads_its_key(server, api, monk
         await model.reply(request())
         assert key in str(server.requests[-1].headers)
     assert server.opened == 1
+
+
+@pytest.mark.anyio
+async def test_a_call_closes_other_connections_that_have_long_been_idle(server, monkeypatch):
+    server.script = ["One", Say("Two", fault="drop")]
+    await server.model("anthropic").reply(request())
+    monkeypatch.setattr(connections, "monotonic", lambda: time.monotonic() + 31)
+    with pytest.raises(ModelError):
+        await server.model("openai-chat").reply(request())
+    assert await anyio.to_thread.run_sync(server.wait_until_idle)
+
+
+@pytest.mark.anyio
+async def test_a_proxy_that_is_set_between_calls_is_used(server, monkeypatch):
+    server.script = ["Direct"]
+    model = server.model("openai-chat")
+    await model.reply(request())
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{refusing.getsockname()[1]}")
+        monkeypatch.setattr("openai.AsyncOpenAI._sleep_for_retry", AsyncMock())
+        with pytest.raises(ModelError):
+            await model.reply(request())
+    assert len(server.requests) == 1
+
+
+@pytest.mark.anyio
+async def test_later_calls_start_no_thread(server, api, monkeypatch):
+    server.script = ["One", "Two"]
+    await server.model(api).reply(request())
+    for sdk in ("openai", "anthropic"):
+        monkeypatch.setattr(f"{sdk}._base_client.asyncify", None)
+    assert (await server.model(api).reply(request())).text == "Two"
 
 
 @pytest.mark.anyio

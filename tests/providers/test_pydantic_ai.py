@@ -64,7 +64,7 @@ def their_model(api):
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio", "trio"])
 @pytest.mark.filterwarnings("ignore:Failed to extract usage")
-async def test_text_arrives_in_pieces_and_the_connection_is_closed(server, model, api):
+async def test_text_arrives_in_pieces_and_calls_share_a_connection(server, model, api):
     server.script = [Say("Shipped 是", usage=(30, 7)), Say("Hi", usage=None)]
     pieces = []
     reply = await model.reply(request(on_text=pieces.append))
@@ -72,7 +72,22 @@ async def test_text_arrives_in_pieces_and_the_connection_is_closed(server, model
     assert (pieces, reply.text, reply.usage) == (["Ship", "ped 是"], "Shipped 是", usage)
     assert "Be brief." in json.dumps(server.requests[0].body)
     assert (await model.reply(after(reply))).usage is None
-    assert await anyio.to_thread.run_sync(server.wait_until_idle)
+    assert server.opened == 1
+
+
+def test_a_named_model_reads_its_key_at_each_call_and_ends_with_the_loop(
+    server, model, monkeypatch
+):
+    async def main():
+        for key in ("first-key", "second-key"):
+            monkeypatch.setenv("OPENAI_API_KEY", key)
+            monkeypatch.setenv("ANTHROPIC_API_KEY", key)
+            await model.reply(request())
+            assert key in str(server.requests[-1].headers)
+
+    server.script = ["One", "Two"]
+    anyio.run(main)
+    assert server.wait_until_idle()
 
 
 async def test_reasoning_goes_back_unchanged_after_a_pause(server, api, name, reopen):
