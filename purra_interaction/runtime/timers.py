@@ -55,7 +55,9 @@ class DueTimers:
         due: list[Due] = []
 
         def attempt(tx: Tx) -> list[T]:
-            due[:] = timers.due(tx, scope, self._unreadable, only)
+            find_due = partial(timers.due, tx, scope, self._unreadable, only)
+            tx.read_ahead(find_due, lambda: operation(tx))
+            due[:] = find_due()
             return [] if due else [operation(tx)]
 
         while not (found := await finished(self._database.read(attempt))):

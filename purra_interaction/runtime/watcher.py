@@ -41,6 +41,7 @@ class Watch:
     root_id: str | None = None
     seq: int = 0  # the journal is known up to here
     owner: str | None = None  # who should hold the lease
+    is_stored: bool = True  # if not, its tree is not looked for
     changed: bool = False  # set when the stored tree differs from `seq` or `owner`
     alarm: int | None = None  # wake at this time, by the database's clock
     ticks: int = 0  # wake after this many ticks, if not 0
@@ -170,7 +171,7 @@ class Watcher:
         if watches:
             self._database.listen()
         # Note the expected owners first: the read may miss a claim that commits after it began.
-        expected = {watch: watch.owner for watch in watches if watch.root_id}
+        expected = {watch: watch.owner for watch in watches if watch.root_id and watch.is_stored}
         if expected and (self._looking is None or self._looking.done()):
             root_ids = list({str(watch.root_id) for watch in expected})
             try:

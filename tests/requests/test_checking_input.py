@@ -60,7 +60,7 @@ async def test_an_edit_past_a_decimals_limits_is_never_approved(store, limits, g
     ("check", "reply", "verb", "payload"),
     [
         ("schema_faults", call("pay", memo="a"), "approve", {"arguments": {"memo": "b"}}),
-        ("normalise_answers", ask(), "answer", {"answers": {"env": "staging"}}),
+        ("normalise_answers", ask(), "answer", {"answers": {"env": "staging " * 20}}),
     ],
     ids=["edit", "answer"],
 )

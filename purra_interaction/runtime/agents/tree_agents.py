@@ -35,6 +35,7 @@ class TreeAgents:
         # A rule runs once before a call is put to people, and once more after each approval.
         self.rulings: dict[RuleKey, Review | None] = {}  # None while it runs
         self.rules_to_run: list[tuple[RuleKey, CallNode, Review]] = []
+        self._reviews: dict[tuple[str, str, int, str], Review] = {}
         # From the snapshot, once the tree is executed.
         self.earlier = Earlier()
         self.definitions: Mapping[str, Definition] = {}
@@ -58,7 +59,11 @@ class TreeAgents:
         if isinstance(self.tool(call), AskUser) and (questions := call.questions):
             # Not checked again: a rule that is newer than they are would lose the person's answer.
             return Review("question", call.arguments or {}, questions=questions)
-        return self.review_with(call, call.arguments)
+        key = call.id, _request_id(call), call.attempts, repr(call.arguments)
+        review = self._reviews.get(key) or self.review_with(call, call.arguments)
+        if isinstance(review, Review) and (review.has_rule or call.request) and not review.child:
+            self._reviews[key] = review  # such a call is decided on more than once
+        return review
 
     def review_with(self, call: CallNode, arguments: Json | None) -> Review | str:
         tool = self.tool(call)
@@ -110,7 +115,7 @@ class TreeAgents:
         return self.outages.down_until(spec.model, run.id, now, spec.retry or _WORKERS_RETRY)
 
     def ruling(self, call: CallNode, review: Review) -> Review | None:
-        key = call.id, call.request.opened.request if call.request else ""
+        key = call.id, _request_id(call)
         if key not in self.rulings:
             self.rulings[key] = None
             self.rules_to_run.append((key, call, review))
@@ -135,3 +140,7 @@ class TreeAgents:
         return (
             f"The tools on offer: {', '.join(self.spec(run).tools_in(run.begun.mode)) or 'none'}."
         )
+
+
+def _request_id(call: CallNode) -> str:
+    return call.request.opened.request if call.request else ""

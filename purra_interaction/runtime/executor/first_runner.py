@@ -21,6 +21,7 @@ class FirstRunner(Runner):
         self.new, self.snapshot = new, unsaved(new, backend.database.now())
         lease = Lease.on(self.snapshot.root, backend.database.new_owner(), backend.lease, True)
         super().__init__(backend, agents, self.snapshot, lease)
+        self.watch.is_stored = False
 
     @property
     def has_submitted(self) -> bool:
@@ -30,16 +31,13 @@ class FirstRunner(Runner):
         """It tries once. A failure to store the run is for its caller to hear of."""
         if not await self.try_step(self.decide, ()):
             raise Displaced
+        self.watch.is_stored = True
 
     def storing(self, draft: Draft) -> Operation[Root]:
         if self.has_submitted:
             return super().storing(draft)
         granted = self.agents.grants
         return lambda tx: submit_and_commit(tx, self.new, self.lease, draft, granted)
-
-    async def reload(self) -> None:
-        if self.writing:  # until then, the watcher reports the run as changed because it is missing
-            await super().reload()
 
     async def hand_back(self) -> None:
         if self.writing and not self.has_submitted:  # that commit may still happen, or have done

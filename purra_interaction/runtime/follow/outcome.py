@@ -63,8 +63,9 @@ async def wait_for_rest(
         if root.status not in EXECUTABLE or _node(snapshot.tree, run_id).status in ENDED:
             return snapshot, None
         if spec and snapshot.free:
+            agents = TreeAgents(spec)
             if not seen:
-                check_can_continue(TreeAgents(spec), snapshot)
+                check_can_continue(agents, snapshot)
             if snapshot.lapsed and not await takeover.abandoned(backend, snapshot.lapsed):
                 await anyio.sleep(TICK)  # or this would spin while the tree's row is locked
                 seen = None
@@ -72,7 +73,7 @@ async def wait_for_rest(
             lease = Lease.on(
                 root, backend.database.new_owner(), backend.lease, snapshot.owner_may_live
             )
-            runner = Runner(backend, TreeAgents(spec), snapshot, lease)
+            runner = Runner(backend, agents, snapshot, lease)
             if await runner.run() and runner.tree.retry_at is None:
                 snapshot.tree = runner.tree
                 return snapshot, runner.execution.model_error

@@ -74,6 +74,13 @@ class Tx:
     def wake_on_change(self, sql: str, values: Values) -> None:
         self.woke |= self.count(sql, values) > 0
 
+    def read_ahead(self, *reads: Callable[[], object]) -> None:
+        """A hint that these reads come next, in this order, so that they can share a round trip.
+
+        PostgreSQL runs each function as far as its first statement. It keeps their results for
+        when the same statements are run, unless any other is run first.
+        """
+
     @contextmanager
     def savepoint(self) -> Iterator[None]:
         """Undo the block's writes if it finds damage, so that the transaction can go on."""

@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
+from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import Started
@@ -104,11 +105,18 @@ class Lease:
 
 
 def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
+    if could_be_id(run_id):
+        tx.read_ahead(
+            lambda: rows.root(tx, scope, run_id),
+            lambda: journal.read_ahead(tx, run_id),
+            lambda: runs.definition_of(tx, run_id),
+        )
     root = rows.root(tx, scope, run_id)
     tree = journal.load(tx, root)
+    texts = runs.definition_of(tx, root.id)
     earlier = earlier_turns.load(tx, root, tree)
     used = {run.definition for run in tree.runs.values() if run.live}
-    definitions = {id: runs.definition(tx, id) for id in used}
+    definitions = {id: runs.definition(tx, id, texts.get(id)) for id in used}
     may_live = not root.owner_is_dead(tx)
     return Snapshot(
         root, tree, earlier, definitions, runs.is_free(tx, root), may_live, lapsed(tx, [root])

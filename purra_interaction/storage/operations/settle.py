@@ -13,7 +13,7 @@ from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import Damaged, RequestClosed
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks, control
-from purra_interaction.storage.operations.timers import apply_if_due
+from purra_interaction.storage.operations.timers import apply_if_due, has_request_due
 from purra_interaction.storage.records import audit, grants, journal, requests, rows, runs
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 
@@ -44,9 +44,6 @@ def settle(
     settled = rules.settle(request, _earlier(row), settlement, decision, tx.now)
     if settled is None:
         return request
-    edit = request.votes[0].arguments if request.votes else None
-    record = to_audit.of_decision(settled, row.opened().body, edit)
-    audit.add(tx, row.scope, row.root_id or row.id, [record])
     if root is None:
         assert isinstance(settled, Settled)  # one person answers a question
         requests.settle(tx, settled, tx.now)
@@ -55,6 +52,9 @@ def settle(
         # Most settlements need no transcript, so their cost does not grow with the run's length.
         tree = journal.load(tx, root, then=new) if rules.changes_summary(request) else None
         journal.append(tx, root, new, tx.now, tree)
+    edit = request.votes[0].arguments if request.votes else None
+    record = to_audit.of_decision(settled, row.opened().body, edit)
+    audit.add(tx, row.scope, row.root_id or row.id, [record])
     if not isinstance(settled, Settled):
         return rows.request_view(rows.request(tx, scope, request_id))
     if request.call and settled.decision.get("remember") == "always":
@@ -101,6 +101,12 @@ def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow
     """Lock the request's tree, if it has one. Returns both after any expiry that is due."""
     root_id = rows.request(tx, scope, request_id).root_id
     if root_id:
+        tx.read_ahead(
+            lambda: rows.root(tx, scope, root_id, lock=True),
+            lambda: has_request_due(tx, root_id),
+            lambda: rows.request(tx, scope, request_id),
+            lambda: requests.waiting(tx, root_id),  # for a settlement
+        )
         root = apply_if_due(tx, rows.root(tx, scope, root_id, lock=True))
         return root, rows.request(tx, scope, request_id)
     return None, asks.lock(tx, scope, request_id)

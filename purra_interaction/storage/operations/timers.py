@@ -33,8 +33,12 @@ _EXPIRING = Query[tuple[int]](
 
 def apply_if_due(tx: Tx, root: Root) -> Root:
     """Apply a locked tree's deadline and expiries, if any has come."""
-    late = has_come(root.due_at, tx.now)
-    return change_tree(tx, root) if late or _EXPIRING.all(tx, root_id=root.id, now=tx.now) else root
+    is_due = has_come(root.due_at, tx.now) or has_request_due(tx, root.id)
+    return change_tree(tx, root) if is_due else root
+
+
+def has_request_due(tx: Tx, root_id: str) -> bool:
+    return bool(_EXPIRING.all(tx, root_id=root_id, now=tx.now))
 
 
 def due(tx: Tx, scope: Scope, skip: Set[Due], only: str | None = None) -> list[Due]:

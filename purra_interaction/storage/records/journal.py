@@ -24,10 +24,11 @@ from purra_interaction.storage.tables import runs as runs_table
 Row = tuple[int, int, str, int, str]  # an entry's number, time, tag, version and body
 
 _c = journal.c
+_root_num = sa.select(runs_table.c.num).where(runs_table.c.id == param("id"))
 _READ = Query[Row](
     journal.select()
     .with_only_columns(_c.seq, _c.at, _c.tag, _c.version, _c.body)
-    .where(_c.root == param("root"), _c.seq > param("after"))
+    .where(_c.root == _root_num.scalar_subquery(), _c.seq > param("after"))
     .order_by(_c.seq)
 )
 _APPEND = Query[None](insert(journal))
@@ -60,9 +61,14 @@ _ENDINGS: dict[RunStatus, NotificationType] = {
 _UPDATE_CHILD = Query[None](update(runs_table, "id", "status", "summary", "ended_at"))
 
 
+def read_ahead(tx: Tx, root_id: str) -> None:
+    """For `Tx.read_ahead`: the statement of `load`, before the root's row is known."""
+    _READ.all(tx, id=root_id, after=0)
+
+
 def read(tx: Tx, root: Root, after: int = 0) -> list[tuple[e.Entry, int]]:
     """The entries after a number, each with its time."""
-    found = _READ.intact(tx, f"journal of run {root.id}", root=root.num, after=after)
+    found = _READ.intact(tx, f"journal of run {root.id}", id=root.id, after=after)
     return decoded(root, found, after)
 
 

@@ -48,6 +48,9 @@ _DEFINE = Query[None](insert(definitions), suffix=" ON CONFLICT DO NOTHING")
 _DEFINITION = Query[str](
     sa.select(definitions.c.body).where(definitions.c.id == param("id")), scalar
 )
+_DEFINITION_OF = Query[tuple[str, str]](
+    sa.select(definitions.c.id, definitions.c.body).join(runs).where(_c.id == param("id"))
+)
 _COUNT = Query[int](sa.select(sa.func.count()).where(_c.root.is_(None)), scalar)
 _turns = select(runs, Root).where(_c.scope == param("scope"), _c.conversation == param("name"))
 _last_turn = _turns.order_by(_c.turn.desc()).limit(1)
@@ -70,9 +73,15 @@ def define(tx: Tx, definition: Definition) -> None:
     _DEFINE.run(tx, id=definition.id, body=definition.text)
 
 
-def definition(tx: Tx, id: str) -> Definition:
+def definition(tx: Tx, id: str, text: str | None = None) -> Definition:
+    """`text` saves a read."""
     with rows.reading_stored(f"definition {id}"):
-        return decode_definition(_DEFINITION.all(tx, id=id)[0])
+        return decode_definition(text or _DEFINITION.all(tx, id=id)[0])
+
+
+def definition_of(tx: Tx, run_id: str) -> dict[str, str]:
+    """The stored text of a run's definition, by its id."""
+    return dict(_DEFINITION_OF.all(tx, id=run_id))
 
 
 def title(begun: RunBegun) -> str:

@@ -47,7 +47,7 @@ def test_a_cycle_takes_few_round_trips_on_one_connection(cycle, proxy):
     cycle(1024)
 
     assert len(proxy.commits) == 9
-    assert len(proxy.replies) <= 21
+    assert len(proxy.replies) <= 15
     assert len(proxy.connections) <= 2
 
 

@@ -8,7 +8,8 @@ So a write that reads nothing is one message, from BEGIN to COMMIT. The server r
 process that freezes holds no lock.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -66,6 +67,10 @@ _READ = f"SELECT NULL, {_state('true')}"
 _WRITE = f"{_RECEIPT} SELECT {DURABLY}, {_state('EXISTS (SELECT FROM receipt)')}"
 
 
+class _ReadAhead(BaseException):
+    """Stops a function of `read_ahead` at its first statement."""
+
+
 class PostgresTx(Tx):
     def __init__(
         self,
@@ -79,6 +84,8 @@ class PostgresTx(Tx):
         self._server, self._session = server, session
         version = server.last_version
         self._guessing = guessing and version is not None
+        self._reading_ahead = False
+        self._ahead: dict[tuple[Any, ...], list[PGresult]] = {}  # each list is empty until sent
         self.is_new = True  # false if the receipt was there: the operation has been committed
         guesses = (server.own_time(), *version) if version and guessing else (None, None, None)
         mode = "READ COMMITTED" if receipt else "REPEATABLE READ READ ONLY"
@@ -100,31 +107,60 @@ class PostgresTx(Tx):
 
     @property
     def cursor(self) -> Any:
+        self._ahead.clear()
         self._session.send()
         return self._session.connection.cursor()
 
+    def read_ahead(self, *reads: Callable[[], object]) -> None:
+        nested, self._reading_ahead = self._reading_ahead, True
+        try:
+            for read in reads:
+                with suppress(_ReadAhead):
+                    read()
+        finally:
+            self._reading_ahead = nested
+
     def rows(self, sql: str, values: Values) -> Iterable[Sequence[Any]]:
-        return self._session.rows(self._session.execute(sql, values))
+        key = sql, *values
+        if (results := self._ahead.pop(key, None)) is None:
+            results = []
+            # This one may write, or take a lock that the results so far were read without.
+            if not self._reading_ahead or any(self._ahead.values()):
+                self._ahead.clear()
+            self._session.hold(sql, values, results.append)
+        if self._reading_ahead:
+            self._ahead[key] = results
+            raise _ReadAhead
+        if not results:
+            self._session.send()
+        return self._session.rows(results[0])
 
     def count(self, sql: str, values: Values) -> int:
+        self._ahead.clear()
         return self._session.execute(sql, values).command_tuples or 0
 
     def run(self, sql: str, values: Values) -> None:
-        self._session.hold(sql, values)
+        self._write(sql, values)
 
     def run_many(self, sql: str, rows: list[Values]) -> None:
         for values in rows:
-            self._session.hold(sql, values)
+            self._write(sql, values)
 
     def expect_change(self, sql: str, values: Values) -> bool:
         if not self._guessing:
             return super().expect_change(sql, values)
-        self._session.hold(_expecting_change(sql), values)
+        self._write(_expecting_change(sql), values)
         return True
 
     def wake_on_change(self, sql: str, values: Values) -> None:
         notifying = _notifying_on_change(sql, len(values))
-        self._session.hold(notifying, (*values, self._server.payload()), self._note_change)
+        self._write(notifying, (*values, self._server.payload()), self._note_change)
+
+    def _write(
+        self, sql: str, values: Values, on_result: Callable[[PGresult], None] | None = None
+    ) -> None:
+        self._ahead.clear()
+        self._session.hold(sql, values, on_result)
 
     def _note_change(self, result: PGresult) -> None:
         self.woke |= result.ntuples > 0
