@@ -100,7 +100,7 @@ async def test_a_cycle_takes_nine_commits_and_one_read(statements, store, monkey
     )  # the read is to resume
     verbs = [sql.split()[0] for sql in statements]
     assert verbs.count("SELECT") <= 24 and verbs.count("UPDATE") <= 12
-    assert verbs.count("INSERT") <= 31 and "SAVEPOINT" not in verbs
+    assert verbs.count("INSERT") <= 16 and "SAVEPOINT" not in verbs
 
 
 @pytest.mark.on("sqlite")

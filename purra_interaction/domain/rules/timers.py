@@ -51,6 +51,8 @@ def apply_timers(draft: Draft) -> None:
     if tree.root.status in ENDED:
         return
     deadline = tree.limits.get("deadline")
+    if deadline is None and not tree.pending and tree.root.status == "running":
+        return
     for request in tree.waiting:
         if has_come(request.opened.expires_at, min(draft.now, deadline or draft.now)):
             draft.add(e.Closed(request.opened.request, "expired", run=request.opened.run))

@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Any, Literal
 
+from pydantic import Field
+
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.approvals import Approval, Vote
@@ -101,11 +103,11 @@ class Request(View):
     expires_at: datetime | None = None
     approval: Approval | None = None
     votes: tuple[Vote, ...] = ()
-    still_needed: dict[str, int] = {}  # noqa: RUF012 - pydantic copies it
+    still_needed: dict[str, int] = Field(default_factory=dict)
     escalated_to: tuple[str, ...] = ()
     requested_by: str | None = None
     arguments_revision: int = 1
-    labels: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it
+    labels: dict[str, str] = Field(default_factory=dict)
 
     def __hash__(self) -> int:
         return hash(self.id)

@@ -127,8 +127,12 @@ class TreeAgents:
 
     def needs_grants(self, tree: Tree) -> bool:
         """Whether a grant could decide a call now. They are read afresh for each decision."""
-        fresh = (c for c in tree.calls.values() if not (c.attempts or c.request) and c.run.live)
-        return any(isinstance(t, ActingTool) and t.policy.grantable for t in map(self.tool, fresh))
+        for call in tree.calls.values():
+            if not (call.attempts or call.request) and call.run.live:
+                tool = self.tool(call)
+                if isinstance(tool, ActingTool) and tool.policy.grantable:
+                    return True
+        return False
 
     def new_definitions(self, draft: Draft) -> list[Definition]:
         begun = [

@@ -9,7 +9,8 @@ cannot fail a query over many. Code that acts on a row's contents uses `checked`
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
-from operator import itemgetter
+from itertools import chain
+from operator import contains, itemgetter
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -23,6 +24,7 @@ param = sa.bindparam
 
 _COUNTS = range(2**31 - 1)  # leaves room to add one
 _TIMES = range(-(2**56), 2**58)  # a little more than the years 1 to 9999
+_ROWS_AT_ONCE = 8
 _UNREADABLE_TEXT = "\N{REPLACEMENT CHARACTER}"
 
 
@@ -102,6 +104,7 @@ class _Compiled:
         self.constants = {name: bind.value for name, bind in binds.items() if not bind.required}
         self.escaped = [name for name, bind in binds.items() if isinstance(bind.type, AnyText)]
         self.arrange = _in_order(compiled.positiontup)
+        self._plain: dict[tuple[type, ...], _Plain] = {}  # by the types of a row's values
         self.columns = [
             (index, column, _valid_numbers(column), isinstance(column.type, AnyText))
             for index, column in enumerate(statement.exported_columns)
@@ -115,8 +118,11 @@ class _Compiled:
         values.update(self.constants)
         return self.arrange(values)
 
-    def load(self, stored: Sequence[Any]) -> tuple[list[Any], tuple[str, ...]]:
+    def load(self, stored: Values) -> tuple[Values, tuple[str, ...]]:
         """The row's values, and the names of its damaged columns."""
+        types = tuple(map(type, stored))
+        if (plain := self._plain.get(types)) and plain.fits(stored):
+            return stored, ()
         row = list(stored)
         damaged: tuple[str, ...] = ()
         for index, column, numbers, escaped in self.columns:
@@ -131,7 +137,28 @@ class _Compiled:
                     pass
             row[index] = 0 if numbers else _UNREADABLE_TEXT
             damaged += (column.name,)
+        if not damaged and not plain:
+            self._plain[types] = _Plain.like(stored, self.columns)
         return row, damaged
+
+
+class _Plain(NamedTuple):
+    """What a row must be like to need no change, given that its types are those of a sound one."""
+
+    numbers: Callable[[Values], Values]
+    ranges: list[range]
+    escaped: Callable[[Values], Values]
+
+    @classmethod
+    def like(cls, sound: Values, columns: list[tuple[int, Any, range | None, bool]]) -> "_Plain":
+        given = [column for column in columns if sound[column[0]] is not None]
+        ranges = {index: numbers for index, _, numbers, _ in given if numbers}
+        escaped = [index for index, _, _, escaped in given if escaped]
+        return cls(_in_order(list(ranges)), list(ranges.values()), _in_order(escaped))
+
+    def fits(self, row: Values) -> bool:
+        in_range = all(map(contains, self.ranges, self.numbers(row)))
+        return in_range and "\\" not in "".join(self.escaped(row))
 
 
 def _valid_numbers(column: sa.ColumnElement[Any]) -> range | None:
@@ -142,7 +169,7 @@ def _valid_numbers(column: sa.ColumnElement[Any]) -> range | None:
     return _TIMES if isinstance(column.type, sa.BigInteger) else _COUNTS
 
 
-def _in_order(names: Sequence[str]) -> Callable[[dict[str, Any]], Values]:
+def _in_order(names: Sequence[Any]) -> Callable[[Any], Values]:
     return itemgetter(*names) if len(names) > 1 else lambda values: [values[n] for n in names]
 
 
@@ -202,13 +229,30 @@ class Query(Generic[Row]):
     def only_damaged(self, tx: Tx, /) -> list[Checked[Row]]:
         return [Checked(self._row(*row), names) for row, names in self._load(tx, {}) if names]
 
-    def _load(self, tx: Tx, values: dict[str, Any]) -> Iterator[tuple[list[Any], tuple[str, ...]]]:
+    def _load(self, tx: Tx, values: dict[str, Any]) -> Iterator[tuple[Values, tuple[str, ...]]]:
         compiled = self._compiled(tx.dialect)
         return map(compiled.load, tx.rows(compiled.sql, compiled.bind(values)))
 
     def first(self, tx: Tx, /, **values: Any) -> Row | None:
         rows = self.all(tx, **values)
         return rows[0] if rows else None
+
+
+class Inserts:
+    """Adds rows with few statements. A row has every column in order, and none is `AnyText`."""
+
+    def __init__(self, table: sa.Table) -> None:
+        def compiled(dialect: sa.Dialect, count: int) -> str:
+            names = table.c.keys()
+            rows = [{name: param(f"{name}_{n}") for name in names} for n in range(count)]
+            return str(table.insert().inline().values(rows).compile(dialect=dialect))
+
+        self._sql = cache(compiled)
+
+    def run(self, tx: Tx, rows: Sequence[Values]) -> None:
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            some = rows[start : start + _ROWS_AT_ONCE]
+            tx.run(self._sql(tx.dialect, len(some)), [*chain(*some)])
 
 
 def damage_in(what: str) -> Damaged:

@@ -15,7 +15,7 @@ from purra_interaction.domain.journal.summary import summary
 from purra_interaction.domain.rules.timers import run_due
 from purra_interaction.domain.types.notifications import NotificationType
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE, RUN, RunStatus, move
-from purra_interaction.storage.engine.query import Query, Tx, insert, param, update
+from purra_interaction.storage.engine.query import Inserts, Query, Tx, param, update
 from purra_interaction.storage.records import audit, outbox, requests, runs
 from purra_interaction.storage.records.rows import Root, reading_stored
 from purra_interaction.storage.tables import journal
@@ -31,7 +31,7 @@ _READ = Query[Row](
     .where(_c.root == _root_num.scalar_subquery(), _c.seq > param("after"))
     .order_by(_c.seq)
 )
-_APPEND = Query[None](insert(journal))
+_APPEND = Inserts(journal)
 # There is a statement for each set of columns that may change, because SQLite rewrites the indexes
 # of every column that an update names.
 _STEP = ("seq", "deaths", "summary")
@@ -147,14 +147,8 @@ def advance(
 
 def record(tx: Tx, root: Root, new: Sequence[e.Entry], at: int, tree: Tree | None) -> None:
     """After `advance`: store the entries, and update the other rows that follow from them."""
-    numbered = enumerate(map(codec.encode, new), root.seq - len(new) + 1)
-    _APPEND.run_many(
-        tx,
-        [
-            {"root": root.num, "seq": seq, "at": at, "tag": tag, "version": version, "body": body}
-            for seq, (tag, version, body) in numbered
-        ],
-    )
+    numbered = enumerate(new, root.seq - len(new) + 1)
+    _APPEND.run(tx, [(root.num, seq, at, *codec.encode(entry)) for seq, entry in numbered])
     ended = False
     for entry in new:
         if type(entry) in requests.PROJECTED:

@@ -80,7 +80,9 @@ class Session:
         """Keep a statement for the next `send`."""
         formats = None
         if values:
-            wanted = [_BINARY if type(value) is bytes else _TEXT for value in values]
+            wanted = [_TEXT] * len(values)
+            if bytes in map(type, values):  # as text, an attachment would be twice as large
+                wanted = [_BINARY if type(value) is bytes else _TEXT for value in values]
             values, formats = self._adapter.dump_sequence(values, wanted), self._adapter.formats
         self._held.append(_Statement(sql, values, formats, on_result))
 
