@@ -167,7 +167,7 @@ async def test_no_everyday_statement_scans_or_sorts_a_table(db, statements, reop
             for *_, step in connection.execute(f"EXPLAIN QUERY PLAN {sql}")
         }
     assert len(plans) > 50
-    small = "SCAN (sqlite_master|purra_alembic_version|purra_receivers|CONSTANT ROW)"
+    small = r"SCAN (sqlite_master|purra_alembic_version|purra_receivers|(\d+ )?CONSTANT ROW)"
     slow = {(step, sql) for step, sql in plans if re.match(f"(?!{small})SCAN|.*TEMP B-TREE", step)}
     assert slow == set()
 

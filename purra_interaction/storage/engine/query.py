@@ -244,7 +244,9 @@ class Inserts:
     def __init__(self, table: sa.Table) -> None:
         def compiled(dialect: sa.Dialect, count: int) -> str:
             names = table.c.keys()
-            rows = [{name: param(f"{name}_{n}") for name in names} for n in range(count)]
+            rows: list[dict[str, Any]] = [
+                {name: param(f"{name}_{n}") for name in names} for n in range(count)
+            ]
             return str(table.insert().inline().values(rows).compile(dialect=dialect))
 
         self._sql = cache(compiled)

@@ -34,6 +34,7 @@ def cycle(proxied_store, proxy):
         for _ in range(2):
             proxy.replies.clear()
             proxy.commits.clear()
+            proxy.connections.clear()
             with pytest.raises(UserInputRequired) as paused:
                 agent.sync.run("Go", labels={"order": "A7"})
             id = paused.value.request_id
@@ -43,12 +44,12 @@ def cycle(proxied_store, proxy):
     return run
 
 
-def test_a_cycle_takes_few_round_trips_on_one_connection(cycle, proxy):
+def test_a_cycle_takes_few_round_trips_and_opens_no_connection(cycle, proxy):
     cycle(1024)
 
     assert len(proxy.commits) == 9
     assert len(proxy.replies) <= 15
-    assert len(proxy.connections) <= 2
+    assert proxy.connections == []
 
 
 def test_only_a_lone_statement_makes_a_write_larger_than_libpq_holds_back(
