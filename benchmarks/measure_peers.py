@@ -34,7 +34,7 @@ def race_all(plan: Plan, scenario: str, n: int, finalists: int) -> Reports:
 
 
 def sequential(plan: Plan) -> Iterator[Row]:
-    reports = race_all(plan, "cycle", plan.sizes.cycles, finalists=len(PEERS))
+    reports = race_all(plan, "cycle", plan.sizes.cycles, finalists=3)
     yield speed("Sequential cycles, against the fastest peer", reports)
     stored = medians(reports, "db_bytes_per_run")
     yield measured("Bytes stored a cycle", round(stored.pop(US)), "", listed(stored, ",.0f"))

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from statistics import median
 
 import psycopg
@@ -57,6 +58,7 @@ def ping(url: str) -> float:
 
 @needs_postgres("PostgreSQL with a delay, against the peers")
 def delayed(plan: Plan, server: Server) -> Iterator[Row]:
+    plan = replace(plan, sizes=replace(plan.sizes, turns=min(plan.sizes.turns, 2)))  # they are slow
     where = f"PostgreSQL {DELAY * 1000:g} ms away"
     with serving("slow_relay", server.port, DELAY) as port:
         near, far = ping(server.new_database()), ping(server.new_database(port))

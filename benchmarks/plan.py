@@ -16,7 +16,7 @@ HERE = Path(__file__).resolve().parent
 
 @dataclass(frozen=True)
 class Sizes:
-    """The defaults are for a full run, in about ten minutes on two cores."""
+    """The defaults are for a full run, in about thirteen minutes on two cores."""
 
     turns: int = 3  # of each short measurement; the median is reported
     cycles: int = 50  # for a peer
@@ -35,7 +35,7 @@ class Sizes:
     turn_samples: int = (
         42  # timed just before each of those through agent.run, and after by a worker
     )
-    postgres_cycles: int = 300
+    postgres_cycles: int = 200
     delayed_cycles: int = 8  # for a peer, one at a time, with a delay on the way to PostgreSQL
 
 
