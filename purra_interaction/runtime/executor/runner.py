@@ -41,7 +41,7 @@ from purra_interaction.runtime.watcher import Watch
 from purra_interaction.storage.engine.database import Operation
 from purra_interaction.storage.operations import leases
 from purra_interaction.storage.operations.leases import Lease, Outdated, Snapshot
-from purra_interaction.storage.records import grants
+from purra_interaction.storage.records import grants, journal
 from purra_interaction.storage.records.rows import Root
 
 _RETRY_PAUSES = (0.02, 0.1, 0.4, 1.5)  # seconds, while storage fails. The last one repeats
@@ -217,12 +217,26 @@ class Runner:
 
     async def reload(self) -> None:
         self.watch.changed = False
-        snapshot = await self.backend.read(lambda tx: leases.snapshot(tx, None, self.tree.id))
+        snapshot = await self.caught_up() or await self.backend.read(
+            partial(leases.snapshot, scope=None, run_id=self.tree.id)
+        )
         if not self.lease.fits(snapshot):
             raise Displaced
         check_can_continue(self.agents, snapshot, running=self.activities)
         self.agents.definitions = snapshot.definitions  # the tree may have been moved
         self.root, self.tree, self.watch.seq = snapshot.root, snapshot.tree, snapshot.tree.seq
+
+    async def caught_up(self) -> Snapshot | None:
+        """Fold only the entries that others have appended. None if it must all be read again."""
+        has_draft = self.tree.seq != self.root.seq  # which may never have been stored
+        if has_draft or not self.lease.is_held(self.root):
+            return None
+        read = partial(leases.new_entries, lease=self.lease, tree=self.tree)
+        if (found := await self.backend.read(read)) is None:
+            return None
+        snapshot, entries = found
+        journal.folded(self.tree, entries)
+        return snapshot
 
     async def hand_back(self) -> None:
         """Leave the tree `ready`. If that fails too, the next executor recovers it as a crash."""

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from purra_interaction.base.ids import could_be_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.codec import Definition
-from purra_interaction.domain.journal.entries import Started
+from purra_interaction.domain.journal.entries import Entry, Started
 from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.history import Earlier
 from purra_interaction.domain.types.requests import Grant
@@ -113,8 +113,25 @@ def snapshot(tx: Tx, scope: Scope, run_id: str) -> Snapshot:
         )
     root = rows.root(tx, scope, run_id)
     tree = journal.load(tx, root)
+    return _snapshot(tx, root, tree, earlier_turns.load(tx, root, tree))
+
+
+def new_entries(
+    tx: Tx, lease: Lease, tree: Tree
+) -> tuple[Snapshot, list[tuple[Entry, int]]] | None:
+    """For a lease's holder, whose tree has folded only stored entries: a snapshot with that tree
+    and no earlier turns, and the entries that it has yet to fold. None if that will not do."""
+    root = rows.root(tx, None, tree.id)
+    if not lease.is_held(root) or root.seq < tree.seq:
+        return None
+    entries = journal.read(tx, root, after=tree.seq)
+    if any(at < tree.at for _, at in entries):  # the time since would count as active twice
+        return None
+    return _snapshot(tx, root, tree, Earlier()), entries
+
+
+def _snapshot(tx: Tx, root: Root, tree: Tree, earlier: Earlier) -> Snapshot:
     texts = runs.definition_of(tx, root.id)
-    earlier = earlier_turns.load(tx, root, tree)
     used = {run.definition for run in tree.runs.values() if run.live}
     definitions = {id: runs.definition(tx, id, texts.get(id)) for id in used}
     may_live = not root.owner_is_dead(tx)
