@@ -81,7 +81,7 @@ class Sampler:
     async def claim(self) -> None:
         """A worker's claim, which has no public call of its own."""
         backend = self.store._backend
-        worker = claims.Claimant("worker_bench", "default", (self.agent.preset.id,))
+        worker = claims.Claimant("worker_bench", "default", (self.agent.preset,))
         owner = backend.database.new_owner()
         claiming = backend.write(
             lambda tx: claims.claim(tx, worker, frozenset(), 16, owner, backend.lease)

@@ -12,6 +12,7 @@ from alembic import op
 from alembic.util import CommandError
 
 from purra_interaction.base.jsontext import dumps, loads
+from purra_interaction.base.times import NEVER
 from purra_interaction.domain.journal import to_audit
 from purra_interaction.domain.journal.codec import decode, decode_settlement
 from purra_interaction.domain.journal.entries import Decided
@@ -96,10 +97,33 @@ def upgrade() -> None:
         sqlite_where=waiting,
         postgresql_where=waiting,
     )
+    _add_queue()
     _add_labels()
     _add_search()
     _hash_keys()
     _add_audit()
+
+
+def _add_queue() -> None:
+    """Ready runs move to an index of their own, where a worker finds them by preset and scope."""
+    op.add_column(
+        "purra_runs",
+        sa.Column("skipped", sa.SmallInteger(), nullable=False, server_default=sa.text("0")),
+    )
+    op.execute(
+        "UPDATE purra_runs SET skipped = 1 WHERE runnable_at IS NOT NULL AND skipped_by IS NOT NULL"
+    )
+    op.drop_index("purra_runs_by_runnable", "purra_runs")
+    for name, columns, condition in (
+        (
+            "purra_runs_by_queue",
+            ["skipped", "preset_id", "preset_revision", "scope", "runnable_at"],
+            f"owner IS NULL AND runnable_at < {NEVER}",
+        ),
+        ("purra_runs_by_runnable", ["runnable_at"], f"owner IS NOT NULL OR runnable_at = {NEVER}"),
+    ):
+        where = sa.text(condition)
+        op.create_index(name, "purra_runs", columns, sqlite_where=where, postgresql_where=where)
 
 
 def _add_labels() -> None:

@@ -41,6 +41,7 @@ class Worker:
         notify: Receivers: functions of a `Notification`, sync or async, or webhooks. Wrap one in a
             `Receiver` to choose its types. What is owed to each is stored under its `__name__`,
             or its key if this is a mapping. With receivers, `agents` may be empty.
+        per_scope: The most trees of one scope that it executes at once. By default, no limit.
     """
 
     def __init__(
@@ -50,6 +51,7 @@ class Worker:
         concurrency: int = 16,
         *,
         notify: _Notified | Iterable[_Notified] | Mapping[str, _Notified] = (),
+        per_scope: int | None = None,
     ) -> None:
         agents = list(agents) if isinstance(agents, Iterable) else [agents]
         self._specs = _specs(agents)
@@ -59,6 +61,7 @@ class Worker:
         store = None if store is None else checked_store(store)
         self._store = store or _common_store(agents)
         self._concurrency = check_count("concurrency", concurrency)
+        self._per_scope = None if per_scope is None else check_count("per_scope", per_scope)
         self._stop_by: float | None = None
         self._outages = Outages()  # kept from one `run_until_idle` to the next
         self._running: _Running | None = None
@@ -104,7 +107,7 @@ class Worker:
         backend, scope = self._store._backend, self._store._scope
         room = self._concurrency if self._specs else 0
         dispatcher = Dispatcher(
-            backend, scope, self._specs, room, lambda: self._stop_by, self._outages
+            backend, scope, self._specs, room, self._per_scope, lambda: self._stop_by, self._outages
         )
         done: Future[None] = Future()
         self._running = _Running(dispatcher, occupied_threads(), done)

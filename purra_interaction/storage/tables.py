@@ -11,6 +11,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from purra_interaction.base.jsontext import dumps
+from purra_interaction.base.times import NEVER
 from purra_interaction.domain.types.states import REQUEST, RUN, VERBS
 
 
@@ -95,6 +96,8 @@ runs = sa.Table(
     sa.Column("ended_at", sa.BigInteger),
     sa.Column("queued", sa.SmallInteger),  # 1 until a queued turn is dequeued, even if it ends
     sa.Column("search", sa.Text),  # a root's title, as domain/search.py folds it
+    # 1 if `skipped_by` is set. It keeps such runs apart in the queue: see records/queue.py.
+    sa.Column("skipped", sa.SmallInteger, nullable=False, server_default=sa.text("0")),
     _one_of("status", RUN, "purra_runs_status"),
     sa.CheckConstraint(
         "root IS NOT NULL OR (status IN ('ready', 'running')) = (runnable_at IS NOT NULL)",
@@ -105,7 +108,15 @@ runs = sa.Table(
     _partial("purra_runs_by_status", "status", "num", where="root IS NULL"),
     _partial("purra_runs_by_scope", "scope", "status", "num", where="root IS NULL"),
     _partial("purra_runs_by_root", "root", where="root IS NOT NULL"),
-    _partial("purra_runs_by_runnable", "runnable_at", where="runnable_at IS NOT NULL"),
+    # A ready or running root is in one of these two. The second has the leased, parked and queued.
+    _partial(
+        "purra_runs_by_queue",
+        *("skipped", "preset_id", "preset_revision", "scope", "runnable_at"),
+        where=f"owner IS NULL AND runnable_at < {NEVER}",
+    ),
+    _partial(
+        "purra_runs_by_runnable", "runnable_at", where=f"owner IS NOT NULL OR runnable_at = {NEVER}"
+    ),
     _partial("purra_runs_by_blocked", "status", "num", where="blocked IS NOT NULL"),
     _partial("purra_runs_by_scope_blocked", "scope", "status", "num", where="blocked IS NOT NULL"),
     _partial("purra_runs_by_due", "due_at", where="due_at IS NOT NULL"),
@@ -122,6 +133,15 @@ runs = sa.Table(
         unique=True,
     ),
 )
+
+# A partial index is used only if the statement has its condition, with the number written out.
+NEVER_SQL = sa.literal_column(str(NEVER), sa.BigInteger)
+
+
+def in_queue(table: Any) -> Any:
+    """The condition of `purra_runs_by_queue`, for `runs` or an alias of it."""
+    return table.c.owner.is_(None) & (table.c.runnable_at < NEVER_SQL)
+
 
 journal = sa.Table(
     "purra_journal",

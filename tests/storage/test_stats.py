@@ -130,7 +130,7 @@ async def test_runs_that_no_worker_should_take_have_no_ready_age(store, clock):
 
 async def test_a_run_whose_worker_is_gone_waits_from_the_end_of_its_lease(store, clock):
     await make_agent(store, Script()).submit("Go")
-    worker, owner = claims.Claimant("w", None, (PRESET.id,)), store._backend.database.new_owner()
+    worker, owner = claims.Claimant("w", None, (PRESET,)), store._backend.database.new_owner()
     await store._backend.write(lambda tx: claims.claim(tx, worker, set(), 1, owner, 30_000_000))
     clock.advance(20)
     assert (await store.stats()).oldest_ready_age is None

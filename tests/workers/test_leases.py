@@ -14,7 +14,7 @@ from purra_interaction.domain.journal.entries import StatusMoved
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage.operations import claims, leases
-from tests.support import Script, call, make_agent
+from tests.support import PRESET, Script, call, make_agent
 from tests.support.workers import PATIENCE, Gate, eventually, status, stored, work_off, working
 
 pytestmark = pytest.mark.anyio
@@ -49,7 +49,7 @@ class Hang:
 
 async def die(store, times):
     """Claim what is ready, as a worker that is never heard of again. The lease is of no length."""
-    doomed = claims.Claimant("doomed", None, ("assistant",))
+    doomed = claims.Claimant("doomed", None, (PRESET,))
     for _ in range(times):
         owner = store._backend.database.new_owner()
         await store._backend.write(lambda tx, o=owner: claims.claim(tx, doomed, set(), 9, o, 0))
@@ -104,7 +104,7 @@ async def test_a_former_owners_writes_are_refused(reopen, clock, monkeypatch):
 async def test_a_commit_is_refused_when_only_the_lease_has_changed(store, clock, change):
     """None of these writes to the journal, so its length cannot show them."""
     run, backend = await make_agent(store, Script()).submit("Go"), store._backend
-    worker = claims.Claimant("worker", None, ("assistant",))
+    worker = claims.Claimant("worker", None, (PRESET,))
 
     async def claim():
         owner = backend.database.new_owner()

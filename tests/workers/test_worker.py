@@ -22,6 +22,7 @@ from purra_interaction import (
 )
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.runtime.executor import runner
+from purra_interaction.runtime.worker import stale
 from purra_interaction.storage.operations import claims, leases
 from tests.support import ON_BOTH_LOOPS, Script, ask, call, make_agent, paused
 from tests.support.workers import Gate, eventually, status, stored, work_off, working
@@ -155,7 +156,12 @@ async def test_it_applies_a_deadline_even_when_it_has_no_room(store, clock):
 
 
 @pytest.mark.parametrize("fault", ["revision", "tool"])
-async def test_a_mismatched_run_is_tried_once_and_left_for_the_right_agent(store, caplog, fault):
+async def test_a_mismatched_run_is_tried_once_and_left_for_the_right_agent(
+    store, caplog, monkeypatch, fault
+):
+    """Each worker tries a run of its own revision. Only the first looks at one of another."""
+    monkeypatch.setattr(stale, "_PAUSE", 0.1)
+    tries = 30 if fault == "tool" else 1
     gate, script = Gate(risk="high"), Script(call("hold"), "done")
     gate.opened.set()
     right = make_agent(store, script, gate.tool)
@@ -168,11 +174,11 @@ async def test_a_mismatched_run_is_tried_once_and_left_for_the_right_agent(store
     async with background() as tasks:
         for _ in range(30):
             tasks.start_soon(Worker(wrong).run)
-        await eventually(lambda: len(logged(caplog, "Skipping run")) >= 30)
+        await eventually(lambda: len(logged(caplog, "Skipping run")) >= tries)
         await paused((await wrong.submit("Meanwhile")).wait(30))
     info = await run.info()
     assert info.status == "ready" and "hold" in info.reason and "ask_user" in info.reason
-    assert logged(caplog, f"Skipping run {run.id}") == ["ERROR"] * 30
+    assert logged(caplog, f"Skipping run {run.id}") == ["ERROR"] * tries
     assert await run.events() == before
 
     await work_off(right)
@@ -389,6 +395,9 @@ async def test_bad_arguments_are_refused(store, reopen):
     }.items():
         with pytest.raises(InvalidArgument, match=match):
             Worker(*arguments)
+    for per_scope in (0, -1, 1.5, True, "2"):
+        with pytest.raises(InvalidArgument, match="`per_scope` must be a whole number"):
+            Worker(agent, per_scope=per_scope)
     with pytest.raises(InvalidArgument, match="grace"):
         await Worker(agent).stop(grace=-1)
 

@@ -48,6 +48,10 @@ def worker(
         bool, typer.Option("--until-idle", help="Exit when nothing is left to execute.")
     ] = False,
     concurrency: Concurrency = CONCURRENCY,
+    per_scope: Annotated[
+        int | None,
+        typer.Option(min=1, metavar="N", help="The most runs of one scope to execute at once."),
+    ] = None,
     grace: Grace = GRACE,
     webhook: WebhookUrl = None,
     slack: SlackUrl = None,
@@ -71,7 +75,9 @@ def worker(
     sign_in = metrics_sign_in(metrics_port, metrics_host, people and cli.cwd / people)
     store = open_for(cli, agents)
     process = WorkerProcess(
-        Worker(agents, store, concurrency, notify=receivers), until_idle, allowed
+        Worker(agents, store, concurrency, notify=receivers, per_scope=per_scope),
+        until_idle,
+        allowed,
     )
     anyio.run(store.__aenter__)  # fail on a bad database before logging starts
     with serving_metrics(store, sign_in, metrics_port, metrics_host):

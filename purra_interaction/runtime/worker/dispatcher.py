@@ -6,26 +6,28 @@ time to poll for leases that have run out.
 
 No run's failure ends the worker. After a storage fault, the run is released and tried again. A run
 that these agents cannot continue, or that cannot be read, is marked as skipped, with the reason.
+Ready runs of a revision that it lacks are never claimed: `StaleRuns` marks those.
 
 To stop, the worker claims nothing more and lets the calls in flight finish. Those that remain when
 its time is up are cancelled, and their trees are handed back.
 """
 
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import anyio
 import anyio.abc
 
-from purra_interaction.base.credentials import redacted
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.log import log
 from purra_interaction.base.times import moment
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.domain.types.runs import Preset
-from purra_interaction.errors import AgentMismatch, Damaged, NotFound, StorageError, UnreadableData
+from purra_interaction.errors import NotFound, StorageError
 from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.outages import Outages
 from purra_interaction.runtime.agents.spec import AgentSpec
@@ -34,9 +36,10 @@ from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.executor import takeover
 from purra_interaction.runtime.executor.runner import Runner
 from purra_interaction.runtime.watcher import LOOK_EVERY, Watch
+from purra_interaction.runtime.worker import skipping
+from purra_interaction.runtime.worker.stale import StaleRuns
 from purra_interaction.storage.operations import claims, leases
 from purra_interaction.storage.operations.leases import Lapsed, Lease, Snapshot
-from purra_interaction.storage.records import rows
 from purra_interaction.storage.records.rows import Scope
 
 _BACK_OFF = 0.5  # seconds, after a storage fault
@@ -51,6 +54,7 @@ class Dispatcher:
         scope: Scope,
         specs: Mapping[Preset, AgentSpec],
         concurrency: int,
+        per_scope: int | None,
         stop_by: Callable[[], float | None],
         outages: Outages,
     ) -> None:
@@ -60,10 +64,11 @@ class Dispatcher:
             concurrency,
             stop_by,
         )
-        self.me = claims.Claimant(new_id("worker"), scope, tuple({p.id for p in specs}))
+        self.me = claims.Claimant(new_id("worker"), scope, tuple(specs), per_scope)
+        self.stale = StaleRuns(backend, self.me, self.agents_for)
         self.watch = Watch()
         self.outages = outages
-        self.active: set[str] = set()  # the trees that it has claimed
+        self.active: dict[str, str] = {}  # the trees that it has claimed, with their scopes
         self.runners: set[Runner] = set()
         self.broken: dict[str, str] = {}  # trees that made a runner raise, and what it raised
         self.fault = ""  # the last storage error logged, so that an outage is logged once
@@ -85,11 +90,15 @@ class Dispatcher:
         log.info("Working for %s", ", ".join(map(str, self.specs)) or "no agent")
         with self.backend.executing(), self.backend.watcher.watching(self.watch):
             async with background() as tasks:
+                if not until_idle:
+                    tasks.start_soon(self.stale.keep_marking)
                 while not self.stopping:
                     was_idle = until_idle and not self.active
                     was_idle = was_idle and (not caught_up or await caught_up())
                     if await self.fill(tasks) and was_idle and not self.active:
-                        return
+                        if not await self.mark_stale():
+                            return
+                        continue
                     self.watch.ticks = LOOK_EVERY
                     await self.watch.signal.wait()
                 await self.drain()
@@ -97,36 +106,49 @@ class Dispatcher:
     async def fill(self, tasks: anyio.abc.TaskGroup) -> bool:
         """Start what there is room for. False if storage failed."""
         busy, room = frozenset(self.active), self.concurrency - len(self.active)
+        me = replace(self.me, executing=Counter(self.active.values()))
         try:
             # Read even when there is no room, since this read also applies expiries and deadlines.
             waiting, lapsed = await self.backend.read_after_timers(
-                self.me.scope, lambda tx: claims.look(tx, self.me, busy, room)
+                me.scope, lambda tx: claims.look(tx, me, busy, room)
             )
             abandoned = await takeover.abandoned(self.backend, lapsed, lambda: self.stopping)
             claiming = waiting and not self.stopping
-            for lease in await self.claim(busy, room, abandoned) if claiming else ():
-                self.active.add(lease.root_id)
-                tasks.start_soon(self.execute, lease)
+            for claim in await self.claim(me, busy, room, abandoned) if claiming else ():
+                self.active[claim.root_id] = claim.scope
+                self.me = replace(self.me, last_scope=claim.scope)
+                tasks.start_soon(self.execute, claim)
         except StorageError as error:
-            if self.fault != str(error):
-                log.warning("The worker will keep trying: %s", error)
-            self.fault = str(error)
-            await anyio.sleep(_BACK_OFF)
+            await self.back_off(error)
             return False
         if self.fault:
             log.info("The database works again")
         self.fault = ""
         return True
 
-    async def claim(self, busy: frozenset[str], room: int, abandoned: Lapsed) -> list[Lease]:
+    async def mark_stale(self) -> bool:
+        """Mark a page of stale runs, and return whether there may be more."""
+        try:
+            return await self.stale.mark_page()
+        except StorageError as error:
+            await self.back_off(error)
+            return True
+
+    async def back_off(self, error: StorageError) -> None:
+        if self.fault != str(error):
+            log.warning("The worker will keep trying: %s", error)
+        self.fault = str(error)
+        await anyio.sleep(_BACK_OFF)
+
+    async def claim(
+        self, me: claims.Claimant, busy: frozenset[str], room: int, abandoned: Lapsed
+    ) -> list[claims.Claim]:
         backend = self.backend
         owner = backend.database.new_owner()
         try:
             with anyio.CancelScope(shield=True):
                 found = await backend.write(
-                    lambda tx: claims.claim(
-                        tx, self.me, busy, room, owner, backend.lease, abandoned
-                    )
+                    lambda tx: claims.claim(tx, me, busy, room, owner, backend.lease, abandoned)
                 )
         except BaseException:
             with anyio.CancelScope(shield=True), suppress(StorageError):
@@ -155,36 +177,28 @@ class Dispatcher:
                 # or the two workers would take turns failing on it for ever.
                 await self.skip(run_id, self.broken[run_id])
                 return
-            snapshot = await self.load(run_id)
+            snapshot = await skipping.load(self.backend, run_id)
             if lease.fits(snapshot) and not self.stopping:
                 released = await self.run_tree(snapshot, lease)
         except NotFound:  # pruned since the claim, or else its row leads to no root
-            await self.skip(run_id, "Its row is damaged.")
+            await self.skip(run_id, skipping.DAMAGED_ROW)
         except Exception as error:
             await self.set_aside(run_id, error)
         finally:
             if not released:
                 with anyio.CancelScope(shield=True), suppress(StorageError):
                     await self.backend.write(partial(leases.release, lease=lease))
-            self.active.discard(run_id)
+            del self.active[run_id]
             self.watch.signal.set()
 
-    async def load(self, run_id: str) -> Snapshot:
-        snapshot = partial(leases.snapshot, scope=None, run_id=run_id)
-        with suppress(StorageError):
-            return await self.backend.read(snapshot)
-        # The driver raises the same error for some damage as for an outage. If this smaller read
-        # works and the snapshot still fails, it is damage.
-        await self.backend.read(lambda tx: rows.root(tx, None, run_id))
-        try:
-            return await self.backend.read(snapshot)
-        except StorageError as error:
-            raise Damaged(str(error)) from error
+    def agents_for(self, snapshot: Snapshot) -> TreeAgents:
+        """Those of its revision, or else of another, so that the mismatch can be described."""
+        began = Preset(*snapshot.tree.root.preset)
+        same_id = [spec for preset, spec in self.specs.items() if preset.id == began.id]
+        return TreeAgents(self.specs.get(began) or same_id[0], self.outages)
 
     async def run_tree(self, snapshot: Snapshot, lease: Lease) -> bool:
-        began = Preset(*snapshot.tree.root.preset)
-        same_id = (spec for preset, spec in self.specs.items() if preset.id == began.id)
-        agents = TreeAgents(self.specs.get(began) or next(same_id), self.outages)
+        agents = self.agents_for(snapshot)
         check_can_continue(agents, snapshot)
         if snapshot.root.status == "running":
             log.warning("Run %s was abandoned; taking it over", lease.root_id)
@@ -206,15 +220,13 @@ class Dispatcher:
         return moved.status != "running"
 
     async def set_aside(self, run_id: str, error: Exception) -> None:
-        if isinstance(error, StorageError) and not isinstance(error, UnreadableData):
+        if skipping.will_pass(error):
             log.warning("Run %s will be tried again: %s", run_id, error)
             await anyio.sleep(_BACK_OFF)
             return
-        expected = isinstance(error, AgentMismatch | UnreadableData)
-        reason = str(error) if expected else f"A worker could not execute it: {error!r}"
-        reason = redacted(reason)
-        log.error("Skipping run %s. %s", run_id, reason, exc_info=None if expected else error)
-        if not expected:
+        skipping.report(run_id, error)
+        reason = skipping.reason(error)
+        if not skipping.is_expected(error):
             self.broken[run_id] = reason
         await self.skip(run_id, reason)
 

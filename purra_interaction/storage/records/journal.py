@@ -35,7 +35,8 @@ _APPEND = Inserts(journal)
 # There is a statement for each set of columns that may change, because SQLite rewrites the indexes
 # of every column that an update names.
 _STEP = ("seq", "deaths", "summary")
-_MOVE = ("status", "fence", "owner", "runnable_at", "due_at", "ended_at", "blocked", "skipped_by")
+_SKIP = ("blocked", "skipped_by", "skipped")
+_MOVE = ("status", "fence", "owner", "runnable_at", "due_at", "ended_at", *_SKIP)
 _r = runs_table.c
 _unchanged = (
     _r.seq == param("last_seq"),
@@ -137,6 +138,7 @@ def advance(
         ended_at=at if status in ENDED else None,
         blocked=None,
         skipped_by=None,
+        skipped=0,
         which=last.id,
         last_seq=last.seq,
         last_fence=last.fence,

@@ -11,12 +11,18 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from purra_interaction.base.times import NEVER
 from purra_interaction.domain.types.runs import CALL_PRESET
 from purra_interaction.domain.types.states import EXECUTABLE, RUN, VERBS
 from purra_interaction.domain.types.stats import Stats
 from purra_interaction.storage.engine.query import Query, Tx, among, param, spread, unindexed
-from purra_interaction.storage.tables import deliveries, journal, requests, runs
+from purra_interaction.storage.tables import (
+    NEVER_SQL,
+    deliveries,
+    in_queue,
+    journal,
+    requests,
+    runs,
+)
 
 _run, _request, _delivery = runs.c, requests.c, deliveries.c
 _count = sa.func.count()
@@ -37,6 +43,7 @@ def read(tx: Tx, scopes: Sequence[str] | None) -> Stats:
     ready_since = row(queries.first_ready) or ()
     if ready_since:
         ready_since += row(queries.earliest_ready, before=ready_since[0])
+    ready_since += row(queries.first_lapsed)
     unscheduled, queued = row(queries.parked_or_queued)
     return Stats(
         requests={kind: count for kind, (count, _) in waiting.items()},
@@ -77,16 +84,21 @@ class _Queries:
         self.blocked = Query[Any](by_status.where(_run.blocked.is_not(None)))
 
         ours = in_scope(sa.type_coerce(unindexed(_run.scope), _run.scope.type))
-        self.parked_or_queued = Query[Any](
-            sa.select(_count, sa.func.count(_run.queued)).where(_run.runnable_at == NEVER, ours)
-        )
-        for_workers = ours & _run.blocked.is_(None)
-        for_workers &= _run.preset_id != sa.literal_column(f"'{CALL_PRESET.id}'")
-        first = sa.select(_ready_since()).where(for_workers, _run.runnable_at <= param("now"))
-        self.first_ready = Query[Any](first.order_by(_run.runnable_at).limit(1))
+        unscheduled = sa.select(_count, sa.func.count(_run.queued))
+        self.parked_or_queued = Query[Any](unscheduled.where(_run.runnable_at == NEVER_SQL, ours))
+        for_workers = ours & (_run.preset_id != sa.literal_column(f"'{CALL_PRESET.id}'"))
+        for_workers &= _run.skipped == sa.literal_column("0")
+        due = _run.runnable_at <= param("now")
+        ready = for_workers & in_queue(runs)
+        place = sa.select(sa.func.min(_run.runnable_at)).where(ready, due).correlate(None)
+        first = sa.select(_ready_since()).where(ready, _run.runnable_at == place.scalar_subquery())
+        self.first_ready = Query[Any](first.limit(1))
         self.earliest_ready = Query[Any](
-            sa.select(sa.func.min(_ready_since())).where(
-                for_workers, _run.runnable_at < param("before")
+            sa.select(sa.func.min(_ready_since())).where(ready, _run.runnable_at < param("before"))
+        )
+        self.first_lapsed = Query[Any](
+            sa.select(sa.func.min(_run.runnable_at)).where(
+                for_workers, _run.owner.is_not(None), due
             )
         )
 

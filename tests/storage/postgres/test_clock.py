@@ -8,7 +8,7 @@ import pytest
 from purra_interaction import Budgets, Worker, open_store
 from purra_interaction.storage.operations import claims
 from tests.storage.postgres.helpers import sql
-from tests.support import Script, ask, make_agent
+from tests.support import PRESET, Script, ask, make_agent
 
 HOUR = timedelta(hours=1)
 
@@ -58,7 +58,7 @@ def test_a_lease_lapses_by_the_server(db, askew):
     agent = make_agent(store, Script("done"))
     with store.sync:
         run = agent.sync.submit("Ship it")
-        other = claims.Claimant("other", None, ("assistant",))
+        other = claims.Claimant("other", None, (PRESET,))
         store._backend.database.write(
             lambda tx: claims.claim(tx, other, set(), 1, "it", 1)
         ).result()

@@ -17,6 +17,7 @@ from purra_interaction.storage.engine.postgres import server
 from purra_interaction.storage.operations import claims
 from tests.storage.postgres.helpers import backends, dump, new_schema, sql
 from tests.storage.sqlite.helpers import asker, finish, pause, refused
+from tests.support import PRESET
 from tests.support.processes import until
 
 AWKWARD = "nul \0 half \ud83d slash \\u0000 %s ' 是"
@@ -125,7 +126,7 @@ def test_one_scope_cannot_copy_the_others(source, db, store):
 
 
 def test_a_source_with_a_run_executing_is_refused(source, db, store):
-    database, worker = source._backend.database, claims.Claimant("me", None, ("assistant",))
+    database, worker = source._backend.database, claims.Claimant("me", None, (PRESET,))
     lease = {"owner": database.new_owner(), "length": 10**9}
     database.write(partial(claims.claim, claimant=worker, busy=set(), limit=1, **lease)).result()
 
