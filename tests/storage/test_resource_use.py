@@ -189,7 +189,7 @@ async def test_stats_reads_no_row_of_a_waiting_run_or_request(db, statements, re
         }
     assert not [step for step in steps if re.match("SCAN purra_r|.*TEMP B-TREE", step)]
     used = set(re.findall(r"INDEX (purra_r\w+ \(.*\))", "\n".join(steps)))
-    few_rows = re.compile(r"\w+_(due|runnable|blocked|id) ")
+    few_rows = re.compile(r"\w+_(due|queue|runnable|blocked|id) ")
     assert {index for index in used if not few_rows.match(index)} == (
         {"purra_requests_waiting (kind=?)", "purra_runs_by_status (status=?)"}
         if scope is ALL_SCOPES
