@@ -12,6 +12,7 @@ from pathlib import Path
 
 import machine
 from measure_backlog import backlog
+from measure_claims import claims
 from measure_conversations import conversations
 from measure_costs import commits, rounds, start_up
 from measure_faults import faults
@@ -35,6 +36,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "rounds": rounds,
     "conversations": conversations,
     "backlog": backlog,
+    "claims": claims,
     "memory": memory,
     "start-up": start_up,
     "reaction": reaction,

@@ -85,7 +85,7 @@ def test_it_serves_every_scope_and_revision_until_it_is_idle(purra, reopen):
 
     purra(*apps, "--scope", "one")
     assert [len(store.sync.list_pending()) for store in stores] == [1, 0]
-    done = purra(*apps, "--json", "--concurrency", "1")
+    done = purra(*apps, "--json", "--concurrency", "1", "--per-scope", "1")
     assert (done.status, done.json) == (0, {"ended": "idle"})
     assert "is waiting" in done.err and "chatter from a tool" in done.err
     assert stores[1].sync.list_runs("waiting")[0].preset == Preset("app", "2")
@@ -111,6 +111,7 @@ def test_its_log_is_only_text(purra, submit):
         (["app:housed", "other:agent"], "different databases"),
         (["app:agent", "--grace", "soon"], "--grace"),
         (["app:agent", "--concurrency", "0"], "--concurrency"),
+        (["app:agent", "--per-scope", "0"], "--per-scope"),
     ],
 )
 def test_bad_usage_gets_one_line_and_creates_nothing(bare, arguments, cause):

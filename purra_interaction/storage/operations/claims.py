@@ -7,7 +7,7 @@ longest. Each worker remembers whose turn it is, so workers share nothing but th
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import chain, islice, zip_longest
 
 import sqlalchemy as sa
@@ -138,7 +138,10 @@ def skip_stale(tx: Tx, claimant: Claimant, reasons: Mapping[Root, str]) -> list[
 def _next(tx: Tx, claimant: Claimant, busy: Set[str], limit: int, lock: bool) -> list[Root]:
     if not limit:
         return []
-    leased = _leased_trees(tx, claimant, lock_lapsed=False)
+    all_leased = partial(_leased_trees, tx, claimant, lock_lapsed=False)
+    ready = partial(_ready_in_turn, tx, claimant, busy, limit, lock)
+    tx.read_ahead(all_leased, ready)
+    leased = all_leased()
     if any(root.id in busy and root.deaths >= _SUSPECT for root in leased):
         return []
     orphans = [root for root in leased if not _has_lapsed(tx, root) and root.owner_is_dead(tx)]
@@ -147,8 +150,7 @@ def _next(tx: Tx, claimant: Claimant, busy: Set[str], limit: int, lock: bool) ->
         ended = _leased_trees(tx, claimant, lock_lapsed=True)
     # A worker that wakes to find its own lease lapsed renews it. A claim would cut its calls short.
     abandoned = [root for root in orphans + ended if root.id not in busy]
-    candidates = chain(abandoned, _ready_in_turn(tx, claimant, busy, limit, lock))
-    free = list(islice(_within_cap(claimant, candidates), limit))
+    free = list(islice(_within_cap(claimant, chain(abandoned, ready())), limit))
     if suspects := [root for root in free if root.deaths_on_takeover >= _SUSPECT]:
         return [] if busy else suspects[:1]
     return free
@@ -174,7 +176,7 @@ def _ready_in_turn(
         limit=limit + full,
         lock=lock,
     )
-    yield from filter(None, chain.from_iterable(zip_longest(*by_scope)))
+    return filter(None, chain.from_iterable(zip_longest(*by_scope)))
 
 
 def _within_cap(claimant: Claimant, roots: Iterable[Root]) -> Iterator[Root]:
