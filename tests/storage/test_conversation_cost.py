@@ -29,6 +29,7 @@ from tests.support import USAGE, assert_valid_history, call, make_agent
 pytestmark = pytest.mark.anyio
 
 COMPACTION = Compaction(at_tokens=300, keep_tokens=100)
+PICTURE = Attachment(b"\x89PNG\r\n\x1a\n", "image/png")
 ONLY_SQLITE = pytest.mark.on("sqlite")  # for what does not depend on the database
 
 
@@ -112,8 +113,7 @@ async def test_a_late_turn_reads_no_more_than_an_early_one(store, reopen, reads)
 
 async def test_a_result_is_whole_whatever_became_of_the_turns_before_the_summary(store, reopen):
     agent = agent_of(store)
-    picture = Attachment(b"\x89PNG\r\n\x1a\n", "image/png")
-    await agent.run(["See", picture], conversation="c")
+    await agent.run(["See", PICTURE], conversation="c")
     failed = await agent.submit("look", conversation="c", budgets=Budgets(max_tool_calls=0))
     await (await agent.submit("unseen", conversation="c", when_busy="queue")).cancel()
     with pytest.raises(RunFailed):
@@ -121,7 +121,7 @@ async def test_a_result_is_whole_whatever_became_of_the_turns_before_the_summary
     earlier = await chat(agent, 6)
     await failed.cancel()
     result = await chat(agent, 4, "look")
-    assert result.messages[0].attachments == (picture,) and result.messages[3].opaque
+    assert result.messages[0].attachments == (PICTURE,) and result.messages[3].opaque
     await assert_whole(store, result)
     assert await (await reopen().get_run(result.run_id)).wait(0) == result
     assert await (await store.get_run(earlier.run_id)).wait(0) == earlier
@@ -195,7 +195,7 @@ async def test_a_store_that_closes_during_a_turn_still_gives_its_result(store, r
         return Reply("Bye", usage=USAGE)
 
     async with anyio.create_task_group() as tasks:
-        result = await chat(make_agent(closing, FunctionModel(close_first)), 1)
+        result = await chat(make_agent(closing, FunctionModel(close_first)), 1, ["See", PICTURE])
     assert len(result.messages) == 14
 
 

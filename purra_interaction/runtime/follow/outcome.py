@@ -137,11 +137,15 @@ async def conclude(
     run = _node(snapshot.tree, run_id)
     earlier = Earlier() if run.parent else snapshot.earlier
     value = _value(snapshot.tree, run, spec)
-    recent = await backend.with_attachments(history(run, earlier.turns))
     total = sum((turn.usage for turn in earlier.turns), run.usage)
     if earlier.replaced_until is None:
-        return RunResult(run_id, run.output or "", run.usage, recent, total, value)
-    past, definition = await _past(backend, snapshot.root, earlier.replaced_until), run.definition
+        messages = await backend.with_attachments(history(run, earlier.turns))
+        return RunResult(run_id, run.output or "", run.usage, messages, total, value)
+    # A store that is closing has waited for the run, so it must also wait for both of these reads.
+    with backend.executing():
+        recent = await backend.with_attachments(history(run, earlier.turns))
+        past = await _past(backend, snapshot.root, earlier.replaced_until)
+    definition = run.definition
     result = RunResult(run_id, run.output or "", run.usage, [], past.usage + total, value)
     result._put_off(lambda: past.messages(definition) + recent)
     return result
@@ -152,9 +156,7 @@ async def _past(backend: Backend, root: Root, until: str) -> Past:
     kept, key = backend.past_turns, (root.scope, root.conversation)
     past = kept.get(key)
     if past is None or past.until != until:
-        # A store that is closing has waited for the run, so it must also wait for this.
-        with backend.executing():
-            past = await backend.read(partial(earlier_turns.load_past, until=until, known=past))
+        past = await backend.read(partial(earlier_turns.load_past, until=until, known=past))
         kept.keep(key, past)
     return past
 
