@@ -168,7 +168,7 @@ class Watcher:
 
     def _look(self, watches: list[Watch]) -> None:
         """Compare the watched trees with the database, without waiting for the answer."""
-        if watches:
+        if any(not watch.renew for watch in watches):  # an executor waits for no ready run
             self._database.listen()
         # Note the expected owners first: the read may miss a claim that commits after it began.
         expected = {watch: watch.owner for watch in watches if watch.root_id and watch.is_stored}
