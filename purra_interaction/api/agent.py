@@ -10,7 +10,7 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.times import Duration, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.types.attachments import Attachment, split
-from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.budgets import Budgets, default_budgets
 from purra_interaction.domain.types.people import Person, name_of
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
@@ -237,7 +237,7 @@ class Agent:
         begun.requested_by = name_of(requested_by)
         begun.labels = limits.check_labels(labels) or None
         begun.trace = self._spec.tracer.mark()
-        budgets, definition = budgets or Budgets(), self._spec.definition(mode)
+        budgets, definition = budgets or default_budgets(), self._spec.definition(mode)
         if budgets.max_cost_usd is not None and (fault := self._spec.price_fault()):
             raise InvalidArgument(fault)
         new = Submission(

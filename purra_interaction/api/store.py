@@ -14,7 +14,7 @@ from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.settle import Settlement
 from purra_interaction.domain.types.audit import AuditRecord
-from purra_interaction.domain.types.budgets import Budgets, Extension
+from purra_interaction.domain.types.budgets import Extension, default_budgets
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
 from purra_interaction.domain.types.people import (
     ALL_SCOPES,
@@ -345,7 +345,7 @@ class ClarificationStore:
         begun.requested_by = name_of(requested_by)
         begun.labels = limits.check_labels(labels) or None
         key, definition = limits.check_name("key", key), spec.definition(begun.mode)
-        new = Submission(new_id("run"), scope, begun, Budgets(), definition, key, None)
+        new = Submission(new_id("run"), scope, begun, default_budgets(), definition, key, None)
         run_id, snapshot, _ = await submit_and_start(self._backend, spec, new)
         return await direct_call.result_of(self._backend, scope, run_id, spec, snapshot, waits)
 

@@ -3,11 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import anyio
 
 from purra_interaction.base.ids import new_call_id
 from purra_interaction.base.jsontext import dumps
+from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.to_call_result import call_result
 from purra_interaction.domain.types.messages import Reply, ToolResult
@@ -24,6 +26,8 @@ from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.storage.operations.leases import Snapshot
 
 _TITLE_LENGTH = 200
+# Making a definition means encoding and hashing the tool's schema, so each call shares it.
+_DEFINITIONS: WeakKeyDictionary[Tool, dict[str, Definition]] = WeakKeyDictionary()
 
 
 class _NoModel:
@@ -52,6 +56,7 @@ def spec_for(tool: Tool, deps: Any, request_timeout: int | None) -> AgentSpec:
         retry=None,
         compaction=None,
         output=None,
+        definitions=_DEFINITIONS.setdefault(tool, {}),
     )
 
 
@@ -75,6 +80,8 @@ async def result_of(
     check_completed(snapshot, run_id, None)
     call = snapshot.tree.root.direct_call
     assert call and call.result
+    if not call.result.attachments:
+        return call_result(call)
     [loaded] = await backend.with_attachments([call.result])
     assert isinstance(loaded, ToolResult)
     return replace(call_result(call), attachments=tuple(loaded.attachments))

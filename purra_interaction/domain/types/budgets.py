@@ -6,6 +6,7 @@ set, with `max_active_time` in seconds and `deadline` as an instant.
 
 from collections.abc import Mapping
 from datetime import datetime, timedelta
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -124,3 +125,9 @@ def extended(limits: StoredBudgets, extension: StoredBudgets) -> StoredBudgets:
     if "deadline" in extension:
         grown["deadline"] = extension["deadline"]
     return limits | grown
+
+
+@cache
+def default_budgets() -> Budgets:
+    """Made once, and not at import, which would slow every start."""
+    return Budgets()

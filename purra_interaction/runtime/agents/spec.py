@@ -47,8 +47,8 @@ class AgentSpec:
     retry: Retry | None
     compaction: Compaction | None
     output: OutputTool | None
+    definitions: dict[str, Definition] = field(default_factory=dict)  # those made, by mode
     _tools: dict[str, dict[str, Tool]] = field(default_factory=dict, init=False)
-    _definitions: dict[str, Definition] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         self.tools_in(self.mode)
@@ -94,11 +94,11 @@ class AgentSpec:
         return self._tools[mode]
 
     def definition(self, mode: str) -> Definition:
-        if mode not in self._definitions:
+        if mode not in self.definitions:
             instructions = "\n\n".join(filter(None, (self.instructions, PLANNING.get(mode))))
             specs = tuple(tool.spec for tool in self.tools_in(mode).values())
-            self._definitions[mode] = Definition(instructions, specs)
-        return self._definitions[mode]
+            self.definitions[mode] = Definition(instructions, specs)
+        return self.definitions[mode]
 
     def begin(self, prompt: str, mode: str) -> RunBegun:
         preset = [self.preset.id, self.preset.revision]

@@ -125,6 +125,15 @@ def test_a_write_that_fails_undoes_no_other_of_its_group(db, queue_up):
     assert sql(db, "TABLE notes ORDER BY 1") == [("a",), ("c",)]
 
 
+def test_a_group_that_is_refused_at_its_commit_is_not_in_doubt(db, queue_up):
+    sql(db, "ALTER TABLE notes ADD UNIQUE (note) DEFERRABLE INITIALLY DEFERRED")
+
+    first, second = queue_up(noting("a"), noting("a"))
+
+    assert first.result(PATIENCE) and "may or may not" not in str(second.exception(PATIENCE))
+    assert sql(db, "TABLE notes") == [("a",)]
+
+
 def test_a_write_that_waits_for_a_lock_holds_up_no_other_of_its_group(db, queue_up, store):
     run = asker(store).sync.submit("Go")
 

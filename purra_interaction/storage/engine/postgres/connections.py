@@ -11,6 +11,7 @@ lock. If it fails for any reason, its operations run one at a time.
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import psycopg
@@ -21,7 +22,7 @@ from purra_interaction.base.times import SECOND
 from purra_interaction.errors import StorageError
 from purra_interaction.storage.engine.database import Database, Operation
 from purra_interaction.storage.engine.postgres.pool import Pool
-from purra_interaction.storage.engine.postgres.server import NOW, PostgresServer, locally
+from purra_interaction.storage.engine.postgres.server import NOW, PostgresServer, locally, timeouts
 from purra_interaction.storage.engine.postgres.session import Session
 from purra_interaction.storage.engine.postgres.transaction import (
     AWAIT_MIGRATION,
@@ -104,15 +105,12 @@ class _Transacting:
 class Reader(_Transacting):
     def serve(self, jobs: list[Job]) -> None:
         for job in jobs:
-            job.future.set_result(self.read(job.operation))
+            job.future.set_result(self.with_retries(partial(self.attempt, job.operation)))
 
-    def read(self, operation: Operation[T]) -> T:
-        def attempt(session: Session, guessing: bool) -> T:
-            result = operation(PostgresTx(self.database, self.server, session, guessing))
-            session.send()  # if it read nothing, the server must still be reached
-            return result
-
-        return self.with_retries(attempt)
+    def attempt(self, operation: Operation[T], session: Session, guessing: bool) -> T:
+        result = operation(PostgresTx(self.database, self.server, session, guessing))
+        session.send()  # if it read nothing, the server must still be reached
+        return result
 
 
 class Writer(_Transacting):
@@ -170,14 +168,17 @@ class Writer(_Transacting):
             if not wait_for_locks:
                 session.hold(_BRIEF_LOCK_WAIT)
             results = [job.operation(tx) for job in jobs]
+            if not wait_for_locks:  # COMMIT may wait for others' commits, for its turn to notify
+                session.hold(f"SET LOCAL {timeouts()[0]}")
             if tx.woke:
                 session.hold(f"SELECT pg_notify('{CHANNEL}', $1)", [self.server.payload()])
             committing = done = tx, results
             try:
                 commit(session)
-            finally:
-                if session.aborted:
+            except psycopg.Error as error:
+                if error.pgresult is not None and not session.closed:  # the server refused it
                     committing = None
+                raise
             return done
 
         try:

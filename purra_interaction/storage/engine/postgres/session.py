@@ -52,11 +52,6 @@ class Session:
     def closed(self) -> bool:
         return self.connection.closed
 
-    @property
-    def aborted(self) -> bool:
-        """Whether the server has refused a statement, so the transaction did not commit."""
-        return self.connection.pgconn.transaction_status == pq.TransactionStatus.INERROR
-
     def close(self) -> None:
         self.connection.close()
 
