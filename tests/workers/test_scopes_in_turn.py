@@ -3,6 +3,7 @@
 import pytest
 
 from purra_interaction import ALL_SCOPES, Preset
+from purra_interaction.runtime.worker import dispatcher
 from purra_interaction.storage.operations import claims
 from tests.support import PRESET, Script, ask, call, make_agent, paused
 from tests.support.workers import Gate, eventually, status, work_off, working
@@ -62,6 +63,18 @@ async def test_an_answered_run_does_not_wait_for_the_backlog_of_another_scope(ev
         await backlog[0].cancel()  # which frees one place
         assert (await (await everything.get_run(pause.run_id)).wait()).output == "done"
     assert gate.started <= 3
+
+
+async def test_a_backlog_is_claimed_without_a_look_before_each_claim(
+    everything, submit, monkeypatch
+):
+    script, looks, look = Script("done"), [], claims.look
+    monkeypatch.setattr(dispatcher, "_LOOK_LASTS", 3600)
+    monkeypatch.setattr(claims, "look", lambda *a: looks.append(len(script.requests)) or look(*a))
+    agent = make_agent(None, script)
+    await submit(agent, "a a b b")
+    await work_off(agent, everything, concurrency=1)
+    assert set(looks) == {0, 4}
 
 
 async def test_per_scope_leaves_room_for_other_scopes(everything, submit):

@@ -43,6 +43,7 @@ from purra_interaction.storage.operations.leases import Lapsed, Lease, Snapshot
 from purra_interaction.storage.records.rows import Scope
 
 _BACK_OFF = 0.5  # seconds, after a storage fault
+_LOOK_LASTS = 0.1  # seconds for which a worker with a backlog claims without looking first
 
 
 class Dispatcher:
@@ -71,6 +72,7 @@ class Dispatcher:
         self.active: dict[str, str] = {}  # the trees that it has claimed, with their scopes
         self.runners: set[Runner] = set()
         self.broken: dict[str, str] = {}  # trees that made a runner raise, and what it raised
+        self.backlog_until = 0.0  # by `time.monotonic`; until then, expect more to claim
         self.fault = ""  # the last storage error logged, so that an outage is logged once
 
     @property
@@ -105,19 +107,13 @@ class Dispatcher:
 
     async def fill(self, tasks: anyio.abc.TaskGroup) -> bool:
         """Start what there is room for. False if storage failed."""
-        busy, room = frozenset(self.active), self.concurrency - len(self.active)
-        me = replace(self.me, executing=Counter(self.active.values()))
         try:
-            # Read even when there is no room, since this read also applies expiries and deadlines.
-            waiting, lapsed = await self.backend.read_after_timers(
-                me.scope, lambda tx: claims.look(tx, me, busy, room)
-            )
-            abandoned = await takeover.abandoned(self.backend, lapsed, lambda: self.stopping)
-            claiming = waiting and not self.stopping
-            for claim in await self.claim(me, busy, room, abandoned) if claiming else ():
-                self.active[claim.root_id] = claim.scope
-                self.me = replace(self.me, last_scope=claim.scope)
-                tasks.start_soon(self.execute, claim)
+            # With no look, no lapsed lease is known to be abandoned. The next look finds those.
+            if not (time.monotonic() < self.backlog_until and await self.start(tasks, {})):
+                self.backlog_until = 0
+                waiting, abandoned = await self.look()
+                if waiting and await self.start(tasks, abandoned):
+                    self.backlog_until = time.monotonic() + _LOOK_LASTS
         except StorageError as error:
             await self.back_off(error)
             return False
@@ -125,6 +121,30 @@ class Dispatcher:
             log.info("The database works again")
         self.fault = ""
         return True
+
+    def as_claimant(self) -> tuple[claims.Claimant, frozenset[str], int]:
+        """The worker as it is now, the trees that it executes, and its room for more."""
+        me = replace(self.me, executing=Counter(self.active.values()))
+        return me, frozenset(self.active), self.concurrency - len(self.active)
+
+    async def look(self) -> tuple[bool, Lapsed]:
+        """Whether there is anything to claim, and which lapsed leases may be taken."""
+        me, busy, room = self.as_claimant()
+        # Read even when there is no room, since this read also applies expiries and deadlines.
+        waiting, lapsed = await self.backend.read_after_timers(
+            me.scope, lambda tx: claims.look(tx, me, busy, room)
+        )
+        return waiting, await takeover.abandoned(self.backend, lapsed, lambda: self.stopping)
+
+    async def start(self, tasks: anyio.abc.TaskGroup, abandoned: Lapsed) -> bool:
+        """Claim trees and start them. Returns whether they took all the room that there was."""
+        me, busy, room = self.as_claimant()
+        found = await self.claim(me, busy, room, abandoned) if room and not self.stopping else []
+        for claim in found:
+            self.active[claim.root_id] = claim.scope
+            self.me = replace(self.me, last_scope=claim.scope)
+            tasks.start_soon(self.execute, claim)
+        return len(found) == room
 
     async def mark_stale(self) -> bool:
         """Mark a page of stale runs, and return whether there may be more."""
