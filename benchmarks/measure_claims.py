@@ -90,7 +90,10 @@ async def beside_backlogs(plan: Plan) -> list[Row]:
         foreign: await with_ready_runs(plan, Preset("other", "1"), sizes.foreign_runs),
         stale: await with_ready_runs(plan, Preset(MINE.id, "1"), sizes.ready_runs),
     }
-    await cost_of_a_run(databases[""], 2)  # creates its tables, and compiles the statements
+    # A process compiles each statement once. Leave that out of the figures.
+    await cost_of_a_run(databases[""], 2)
+    async with SqliteClarification(await with_ready_runs(plan, Preset(MINE.id, "1"), 2)) as store:
+        await Worker(Agent(FunctionModel(done), MINE, store=store)).run_until_idle()
     costs: dict[str, list[float]] = {name: [] for name in databases}
     for _ in range(1 + sizes.turns):
         for name, db in databases.items():
