@@ -9,6 +9,7 @@ import pytest
 from pydantic import AfterValidator, Field
 
 from purra_interaction import (
+    AgentMismatch,
     Ask,
     IdempotencyConflict,
     InvalidAnswer,
@@ -386,3 +387,36 @@ async def test_a_call_denied_three_times_is_refused_with_nobody_asked(store):
     assert repeats == [("calendar", 0), ("calendar", 1), ("calendar", 2), ("mail", 0)]
     assert "Do not repeat it" in model.results[0].content
     assert "denied this very call 3 times" in model.results[3].content
+
+
+async def test_a_call_that_waited_beside_a_running_one_is_validated_again(store):
+    balance, paid, validated = [100], [], []
+
+    def covered(amount):
+        validated.append(amount)
+        assert amount <= balance[0], "too little is left"
+        return amount
+
+    @tool(risk="high")
+    async def pay(amount: Annotated[int, AfterValidator(covered)]) -> str:
+        """Pay from the balance."""
+        paid.append(amount)
+        return "paid"
+
+    @tool
+    async def spend() -> str:
+        """Empty the balance between the two approvals."""
+        first, second = await store.list_pending()
+        validated.clear()
+        await store.approve(first.id)
+        while not validated:  # the executor has seen that approval
+            await anyio.sleep(0.001)
+        balance[0] = 0
+        await store.approve(second.id)
+        return "spent"
+
+    model = Script([call("pay", amount=7), call("pay", amount=6), call("spend")], "Done")
+    with pytest.raises(AgentMismatch, match="too little is left"):
+        await make_agent(store, model, pay, spend).run("Pay both")
+
+    assert paid == []

@@ -65,6 +65,10 @@ class TreeAgents:
             self._reviews[key] = review  # such a call is decided on more than once
         return review
 
+    def forget_reviews(self) -> None:
+        """A validator may depend on the world, which can change while any call is in flight."""
+        self._reviews.clear()
+
     def review_with(self, call: CallNode, arguments: Json | None) -> Review | str:
         tool = self.tool(call)
         if tool is None:

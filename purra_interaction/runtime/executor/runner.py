@@ -180,6 +180,8 @@ class Runner:
     async def try_step(
         self, change: Callable[[Draft], None], too_large: Sequence[Activity]
     ) -> bool:
+        if self.activities:
+            self.agents.forget_reviews()
         if self.watch.changed:
             await self.reload()
         tree, lease = self.tree, self.lease

@@ -1,6 +1,7 @@
 import queue
 import socket
 import threading
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -43,25 +44,65 @@ def test_a_commit_that_arrives_after_the_reconnection_is_not_repeated(db, store,
     assert stored_runs(db) == [run.id]
 
 
-def test_a_whole_transaction_that_arrives_after_its_repeat_stores_nothing(
-    db, store, proxy, monkeypatch
-):
+ADD_NOTE = Query(sa.table("notes", sa.column("note")).insert().values(note=param("note")))
+
+
+@pytest.fixture
+def deliver_late(db, store, proxy, monkeypatch):
+    """Cuts off the next write and keeps its message, which calling this delivers."""
     monkeypatch.setattr(transaction, "_WRITE", transaction._WRITE.replace("> 1000000", "> 1e9"))
-    repeated, replies = threading.Event(), queue.SimpleQueue()
+    due, replies = threading.Event(), queue.SimpleQueue()
 
     def delay(client, server, message):
         client.shutdown(socket.SHUT_RDWR)
-        assert b"late" in message and repeated.wait(PATIENCE)
+        assert b"late" in message and due.wait(PATIENCE)
         replies.put(deliver(server, message))
 
     sql(db, "CREATE TABLE notes (note text)")
     proxy.at_commit = delay
-    add = Query(sa.table("notes", sa.column("note")).insert().values(note=param("note")))
-    store._backend.database.write(lambda tx: add.run(tx, note="late")).result()
-    repeated.set()
+    return lambda: due.set() or replies.get(timeout=PATIENCE)
 
-    assert b"COMMIT" not in replies.get(timeout=PATIENCE)
+
+@pytest.mark.parametrize("closed", [False, True], ids=["open", "closed"])
+def test_a_whole_transaction_that_arrives_after_its_repeat_stores_nothing(
+    db, store, deliver_late, closed
+):
+    store._backend.database.write(lambda tx: ADD_NOTE.run(tx, note="late")).result()
+    if closed:
+        store.sync.close()
+
+    assert b"COMMIT" not in deliver_late()
     assert sql(db, "TABLE notes") == [("late",)]
+
+
+def test_a_whole_transaction_that_arrives_after_its_repeat_failed_stores_nothing(
+    db, store, deliver_late
+):
+    notes = ["late"]  # so the repeat raises
+    write = store._backend.database.write(lambda tx: ADD_NOTE.run(tx, note=notes.pop()))
+    assert isinstance(write.exception(PATIENCE), IndexError)
+
+    deliver_late()
+
+    assert sql(db, "TABLE notes") == []
+
+
+@pytest.mark.parametrize("first", [lose_the_commit, lose_the_reply])
+@pytest.mark.parametrize("second", [lose_the_commit, lose_the_reply])
+def test_a_write_is_applied_once_though_the_next_commit_is_cut_off_too(
+    db, store, proxy, first, second
+):
+    def cut_twice(*connection):
+        proxy.at_commit = second
+        first(*connection)
+
+    sql(db, "CREATE TABLE notes (note text)")
+    proxy.at_commit = cut_twice
+    for note in "ab":
+        store._backend.database.write(partial(ADD_NOTE.run, note=note)).result()
+
+    assert proxy.at_commit is None
+    assert sql(db, "TABLE notes ORDER BY 1") == [("a",), ("b",)]
 
 
 def test_a_commit_that_cannot_be_looked_up_is_reported_as_in_doubt(db, store, proxy, monkeypatch):

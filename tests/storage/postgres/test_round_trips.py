@@ -82,6 +82,18 @@ def test_a_statement_that_fails_leaves_no_content_in_the_servers_log(cluster, st
     assert "purra guessed wrong" in log and "the customer's secret" not in log
 
 
+def test_a_prepared_statement_outlives_a_change_to_the_type_of_its_result(db, store):
+    def read():
+        return store._backend.database.read(lambda tx: tx.rows("TABLE amounts", ())).result()
+
+    sql(db, "CREATE TABLE amounts AS SELECT 7 AS amount")
+    assert read() == [(7,)]
+
+    sql(db, "ALTER TABLE amounts ALTER amount TYPE bigint")
+
+    assert read() == [(7,)]
+
+
 @pytest.fixture
 def queue_up(db):
     """Has a store with one writer take all the operations at once, and returns their futures."""

@@ -2,7 +2,9 @@
 
 A write leaves a receipt: a row for its writer thread, with a number that rises with each operation.
 If the connection is lost during the commit, the next attempt finds from the receipt whether that
-commit happened. (The transaction's id could not tell: after a crash, the server reuses ids.)
+commit happened. (The transaction's id could not tell: after a crash, the server reuses ids.) If it
+did not, its message may still be on the way. So the receipt is first raised past that number, which
+makes the server refuse the message. Writes have even numbers, and this uses the odd ones.
 
 A writer commits its share of the queued operations together. Such a group waits only briefly for a
 lock. If it fails for any reason, its operations run one at a time.
@@ -43,6 +45,7 @@ _RACES = (
 _RACE_ATTEMPTS = 5
 _IN_DOUBT = "The last write may or may not be stored: repeat it with the same key."
 _BRIEF_LOCK_WAIT = "SET LOCAL lock_timeout = '50ms'"
+_RAISE_RECEIPT = "UPDATE purra_receipts SET serial = serial + $1 WHERE writer = $2 RETURNING serial"
 
 
 class _InDoubt(Exception):
@@ -117,6 +120,7 @@ class Writer(_Transacting):
     def __init__(self, database: Database, server: PostgresServer, pool: Pool) -> None:
         super().__init__(database, server, pool)
         self.name, self.serial = new_id("writer"), 0
+        self.has_lost_a_commit = False
 
     def serve(self, jobs: list[Job]) -> None:
         if len(jobs) > 1:
@@ -152,19 +156,19 @@ class Writer(_Transacting):
         return None
 
     def write(self, jobs: list[Job], wait_for_locks: bool) -> tuple[Tx, list[Any]]:
-        self.serial += 1
-        receipt = self.name, self.serial
+        self.serial += 2
         # The transaction and results of an attempt whose COMMIT was sent, and may have happened.
         committing: tuple[Tx, list[Any]] | None = None
 
         def attempt(session: Session, guessing: bool) -> tuple[Tx, list[Any]]:
             nonlocal committing
-            # If the last attempt's transaction is still open, this waits on its receipt.
-            tx = PostgresTx(self.database, self.server, session, guessing, receipt)
-            if committing and not tx.is_new:
-                committing[0].woke = True  # the lost reply may have said so
-                return committing
-            committing = None
+            if committing:
+                if self.was_committed(session):
+                    committing[0].woke = True  # the lost reply may have said so
+                    return committing
+                committing = None
+                self.serial += 2
+            tx = self.begin(session, guessing)
             if not wait_for_locks:
                 session.hold(_BRIEF_LOCK_WAIT)
             results = [job.operation(tx) for job in jobs]
@@ -178,6 +182,8 @@ class Writer(_Transacting):
             except psycopg.Error as error:
                 if error.pgresult is not None and not session.closed:  # the server refused it
                     committing = None
+                else:
+                    self.has_lost_a_commit = True
                 raise
             return done
 
@@ -188,9 +194,19 @@ class Writer(_Transacting):
                 raise _InDoubt(error) from error
             raise
 
+    def begin(self, session: Session, guessing: bool) -> PostgresTx:
+        return PostgresTx(self.database, self.server, session, guessing, (self.name, self.serial))
+
+    def was_committed(self, session: Session) -> bool:
+        """Whether the last write was stored. If it was not, it never will be."""
+        tx = self.begin(session, guessing=False)  # waits, if that write's transaction is still open
+        [(serial,)] = tx.rows(_RAISE_RECEIPT, (int(tx.is_new), self.name))
+        commit(session)
+        return bool(serial == self.serial)
+
     def close(self) -> None:
-        """Delete our receipt, and those that killed processes left long ago."""
-        if session := self.pool.borrow_open(timeout=1):
+        """Delete our receipt, and those left long ago. It stays if a message may yet arrive."""
+        if not self.has_lost_a_commit and (session := self.pool.borrow_open(timeout=1)):
             with suppress(psycopg.Error):
                 session.connection.execute(
                     f"BEGIN; {locally(self.server.settings())} SET LOCAL lock_timeout = '1s';"

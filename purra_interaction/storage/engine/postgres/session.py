@@ -133,7 +133,10 @@ class Session:
             pass
         for handle, result in zip(handlers, results, strict=True):
             if result.status == _FAILED:
-                raise errors.error_from_result(result)
+                error = errors.error_from_result(result)
+                if _is_outdated_statement(error):
+                    self.close()  # the operation is tried again on a new connection
+                raise error
             if handle:
                 handle(result)
 
@@ -179,6 +182,11 @@ class Session:
         poll.register(pgconn.socket, events)
         poll.poll()
         pgconn.consume_input()
+
+
+def _is_outdated_statement(error: psycopg.Error) -> bool:
+    """A prepared statement fails for good once a migration has changed the type of its result."""
+    return error.diag.source_function == "RevalidateCachedQuery"
 
 
 def _first_error(results: list[PGresult]) -> psycopg.Error | None:

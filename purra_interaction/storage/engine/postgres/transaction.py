@@ -52,7 +52,7 @@ _RECEIPT = f"""WITH receipt AS (
 def _state(is_new: str) -> str:
     """$1 to $3 are the guesses of the time and the version, or null if there are none.
 
-    Checking `is_new` stops a message that the network held up until its operation was run again.
+    Checking `is_new` stops a message that the network held up until its writer had given it up.
     """
     check = _fail_if(
         f"""$1::bigint IS NOT NULL AND (abs(now - $1) > {_CLOCK_ERROR} OR NOT is_new
@@ -86,7 +86,7 @@ class PostgresTx(Tx):
         self._guessing = guessing and version is not None
         self._reading_ahead = False
         self._ahead: dict[tuple[Any, ...], list[PGresult]] = {}  # each list is empty until sent
-        self.is_new = True  # false if the receipt was there: the operation has been committed
+        self.is_new = True  # false if the stored receipt had reached this number already
         guesses = (server.own_time(), *version) if version and guessing else (None, None, None)
         mode = "READ COMMITTED" if receipt else "REPEATABLE READ READ ONLY"
         session.begin(mode, server.settings())
