@@ -24,6 +24,16 @@ _PAGE = 100
 Due = tuple[str | None, str]  # the id of a run or request that is due, after that of its root
 
 _asked, _runs = tables.requests.c, tables.runs.c
+# Nearly every read asks what is due, and nearly always nothing is. This says so at less cost.
+_ANY_DUE = Query[tuple[bool | None, bool | None]](
+    sa.select(
+        *(
+            sa.select(sa.func.min(c.due_at)).where(c.due_at.is_not(None)).scalar_subquery()
+            <= param("now")
+            for c in (_runs, _asked)
+        )
+    )
+)
 _EXPIRING = Query[tuple[int]](
     sa.select(_asked.num).where(
         _asked.root_id == param("root_id"), _asked.state == "waiting", _asked.due_at <= param("now")
@@ -43,7 +53,7 @@ def has_request_due(tx: Tx, root_id: str) -> bool:
 
 def due(tx: Tx, scope: Scope, skip: Set[Due], only: str | None = None) -> list[Due]:
     """A page of what is due. With `only`, an id, just of that run's or request's own tree."""
-    if only is not None and not could_be_id(only):
+    if (only is not None and not could_be_id(only)) or not any(_ANY_DUE.all(tx, now=tx.now)[0]):
         return []
     query = _due(scope is not None, only is not None)
     found = query.all(tx, scope=scope, now=tx.now, id=only, limit=_PAGE + len(skip))
