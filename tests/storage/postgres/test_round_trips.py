@@ -86,6 +86,7 @@ def test_a_prepared_statement_outlives_a_change_to_the_type_of_its_result(db, st
     def read():
         return store._backend.database.read(lambda tx: tx.rows("TABLE amounts", ())).result()
 
+    store.sync.list_runs()  # creates the schema
     sql(db, "CREATE TABLE amounts AS SELECT 7 AS amount")
     assert read() == [(7,)]
 
