@@ -3,6 +3,7 @@
 import gc
 import re
 import sqlite3
+import sys
 import threading
 from collections import Counter
 from contextlib import closing
@@ -11,7 +12,16 @@ from functools import partial
 import anyio
 import pytest
 
-from purra_interaction import ALL_SCOPES, Budgets, ModelRequest, Question, Reply, Worker, tool
+from purra_interaction import (
+    ALL_SCOPES,
+    Budgets,
+    ModelRequest,
+    Question,
+    Reply,
+    ToolCall,
+    Worker,
+    tool,
+)
 from purra_interaction.admin.inspect import resolve
 from purra_interaction.domain.journal.fold import Tree
 from purra_interaction.runtime import watcher
@@ -121,6 +131,25 @@ async def test_a_round_stores_little_beyond_its_result_and_reads_no_history(db, 
     await run.result()
     assert 1024 < (stored_bytes(db) - before) / 200 < 1600
     assert not [sql for sql in statements if "FROM purra_journal" in sql]
+
+
+@pytest.mark.on("sqlite")
+async def test_a_late_round_calls_no_more_functions_than_an_early_one(store):
+    calls = Counter()  # on the event loop, by round
+
+    async def model(request):
+        round = len(request.messages) // 2
+        sys.setprofile(lambda *event: calls.update([round]))
+        return Reply(calls=[ToolCall("work")]) if round < 200 else "Done"
+
+    agent = make_agent(store, FunctionModel(model), work)
+    try:
+        await agent.run("Go", budgets=Budgets(max_model_calls=None))
+    finally:
+        sys.setprofile(None)
+
+    early, late = (min(calls[n] for n in range(first, first + 20)) for first in (10, 180))
+    assert 0 < late < early * 1.2
 
 
 async def everyday(store, operator, name):

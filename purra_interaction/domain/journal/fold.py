@@ -125,6 +125,7 @@ class Tree:
             parent,
             [prompt],
             len(entry.prompt) + nominal_size(prompt.attachments),
+            has_attachments=bool(prompt.attachments),
         )
         self.runs[entry.run] = run
         if parent:
@@ -316,6 +317,7 @@ class Tree:
         self._clear_in_flight(call)
         run = call.run
         run.size += len(entry.content) + nominal_size(attached)
+        run.has_attachments |= bool(attached)
         if all(sibling.result for sibling in run.calls):
             run.messages += [sibling.result for sibling in run.calls if sibling.result]
             run.calls = []

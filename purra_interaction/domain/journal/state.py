@@ -170,6 +170,7 @@ class RunNode:
     messages: list[Message]  # without the results of the open round
     size: int  # characters of history, from which tokens are estimated
     moved: e.StatusMoved = field(default_factory=lambda: e.StatusMoved("ready"))  # the latest
+    has_attachments: bool = False  # in its prompt or a result
     usage: Usage = field(default_factory=Usage)  # with that of the runs under it
     calls: list[CallNode] = field(default_factory=list)  # of the open round
     direct_call: CallNode | None = None  # the one call of a run that has no model

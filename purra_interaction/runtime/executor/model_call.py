@@ -27,7 +27,6 @@ from purra_interaction.domain.types.messages import (
     ToolCall,
     Usage,
     UserMessage,
-    attachments_of,
     dollars,
 )
 from purra_interaction.errors import (
@@ -60,6 +59,8 @@ class ModelActivity(Activity):
         agents = execution.agents
         self._parks = agents.retry(run) is not None
         shown = window(run, agents.earlier_turns(run), self._model.name)
+        # Looking through the messages for them would make each round cost more than the last.
+        self._has_attachments = any(turn.has_attachments for turn, _, _ in shown.turns)
         if summary := run.summarising:
             text = compaction.transcript(shown, summary["start"], summary["most"])
             instructions = wording.summary_instructions(summary["most"] // 4)
@@ -93,7 +94,7 @@ class ModelActivity(Activity):
     async def _loaded_request(self) -> ModelRequest:
         """The request with the attachments that the model takes, and notes for the others."""
         request, taken = self._request, media_types_of(self._model)
-        if not any(map(attachments_of, request.messages)):
+        if not self._has_attachments:
             return request
         messages = [keeping_only(taken, message) for message in request.messages]
         try:
