@@ -162,7 +162,7 @@ class Dispatcher:
 
     async def claim(
         self, me: claims.Claimant, busy: frozenset[str], room: int, abandoned: Lapsed
-    ) -> list[claims.Claim]:
+    ) -> list[Lease]:
         backend = self.backend
         owner = backend.database.new_owner()
         try:

@@ -63,11 +63,6 @@ class Claimant:
     last_scope: str = ""  # that of the last tree that it claimed
 
 
-@dataclass(slots=True)
-class Claim(Lease):
-    scope: str = ""
-
-
 def look(tx: Tx, claimant: Claimant, busy: Set[str], limit: int) -> tuple[bool, Lapsed]:
     """Whether there is anything to claim, and which of it has an owner who may yet renew."""
     found = _next(tx, claimant, busy, limit, lock=False)
@@ -82,7 +77,7 @@ def claim(
     owner: str,
     length: int,
     abandoned: Lapsed | None = None,
-) -> list[Claim]:
+) -> list[Lease]:
     """Lease up to `limit` trees to a worker that is executing those in `busy`.
 
     If `abandoned` is given, no other lapsed lease is taken from an owner who may be alive.
@@ -97,9 +92,7 @@ def claim(
             and ended[root.id] > abandoned.get(root.id, 0)
         ):
             continue
-        lease = Claim.on(root, owner, length, not root.owner_is_dead(tx))
-        assert isinstance(lease, Claim)
-        lease.scope = root.scope
+        lease = Lease.on(root, owner, length, not root.owner_is_dead(tx))
         values = {"fence": lease.fence, "runnable_at": tx.now + length, "deaths": lease.deaths}
         _CLAIM.run(tx, which=root.num, owner=owner, **values)
         if not could_be_id(root.id):  # damaged, so `skip` would not find it

@@ -83,6 +83,7 @@ class Lease:
     """The right to execute a tree, held or about to be claimed."""
 
     root_id: str
+    scope: str
     owner: str
     length: int
     fence: int  # the tree's fence under this lease: one more than it had before
@@ -91,9 +92,8 @@ class Lease:
 
     @classmethod
     def on(cls, root: Root, owner: str, length: int, last_owner_may_live: bool) -> "Lease":
-        return cls(
-            root.id, owner, length, root.fence + 1, root.deaths_on_takeover, last_owner_may_live
-        )
+        fence, deaths = root.fence + 1, root.deaths_on_takeover
+        return cls(root.id, root.scope, owner, length, fence, deaths, last_owner_may_live)
 
     def fits(self, snapshot: Snapshot) -> bool:
         """Whether the lease is held, or can still be claimed."""
