@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
+from purra_interaction.runtime.worker import skipping
 from purra_interaction.storage.engine.postgres import server, transaction
 from purra_interaction.storage.engine.query import Query, param
 from tests.storage.postgres.helpers import backends, sql, until_blocked
@@ -174,3 +175,12 @@ def test_closing_leaves_no_connection_and_no_receipt(db, store):
 
     until(lambda: not backends(db))
     assert sql(db, "TABLE purra_receipts") == []
+
+
+@pytest.mark.parametrize("value", ["secret", "secret\0"], ids=["by the server", "by the driver"])
+def test_a_value_that_is_refused_is_no_outage(store, value):
+    write = store._backend.database.write(lambda tx: tx.run("SELECT $1::integer", [value]))
+
+    error = write.exception(PATIENCE)
+    assert not skipping.will_pass(error)
+    assert "purra db check" in str(error) and "secret" not in str(error)

@@ -8,7 +8,13 @@ from urllib.parse import quote, unquote
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
-from purra_interaction.errors import InvalidArgument, LimitExceeded, PurraError, StorageError
+from purra_interaction.errors import (
+    InvalidArgument,
+    LimitExceeded,
+    PurraError,
+    StorageError,
+    UnreadableData,
+)
 
 _SCHEMA = re.compile(r"[A-Za-z_][A-Za-z0-9_-]{0,62}")
 # The timeouts detect a server that disappears without closing the connection. A URL can override.
@@ -78,6 +84,12 @@ class Address:
             )
         # The first line only: the details can quote a whole row.
         cause = " ".join(str(error).partition("\n")[0].split())[:240].rstrip(".")
+        if isinstance(error, psycopg.DataError):  # unlike an outage, this fails at every try
+            # Not its own message, which may quote the value.
+            return UnreadableData(
+                f"{self.name} refused a value ({type(error).__name__}). Run `purra db check`. If "
+                "that finds no damage, this is a bug in purra-interaction. Please report it."
+            )
         if isinstance(error, psycopg.OperationalError) and not state:
             return self.unusable(cause, "Check that the server runs, and the URL and password.")
         fix = _FIXES.get(state) or _FIXES.get(state[:2], "See the server's log, and try again.")
