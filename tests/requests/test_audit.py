@@ -4,8 +4,17 @@ from datetime import timedelta
 
 import pytest
 
-from purra_interaction import ALL_SCOPES, Approval, InvalidArgument, Person, Preset, Question, tool
-from tests.support import Script, call, make_agent, paused, resumed
+from purra_interaction import (
+    ALL_SCOPES,
+    Approval,
+    Budgets,
+    InvalidArgument,
+    Person,
+    Preset,
+    Question,
+    tool,
+)
+from tests.support import Script, ask, call, make_agent, paused, resumed
 from tests.support.customers import serve
 from tests.support.gated import approved_and_resumed, pay, payer
 from tests.support.workers import Gate, stored, working
@@ -112,6 +121,26 @@ async def test_an_expiry_a_cancellation_and_a_move_but_no_free_call(store, clock
         ("call", "u-1", "pay", "cancelled"),
         ("move", "deploy", None, "moved"),
     ]
+
+
+async def test_a_question_that_is_cancelled_while_it_waits_says_by_whom(store, clock):
+    agent, labels = make_agent(store, Script(ask())), {"order": "A7"}
+    alone = await store.ask(Question("n", "?"), labels=labels)
+    first, second = [await paused(agent.run("Go", labels=labels)) for _ in range(2)]
+    overdue = await paused(agent.run("Go", budgets=Budgets(deadline=timedelta(minutes=1))))
+    late = await store.get_run(overdue.run_id)
+    clock.advance(61)
+
+    await late.cancel(by="u-0")  # the deadline has ended its question
+    for _ in range(2):
+        await store.cancel(alone.id, by="u-1")
+        await store.cancel(first.request_id, by="u-2")
+        await (await store.get_run(second.run_id)).cancel(by="u-3")
+
+    records = await store.audit()
+    assert brief(records) == [("decision", f"u-{n}", None, "cancelled") for n in (1, 2, 3)]
+    assert [r.request_id for r in records] == [alone.id, first.request_id, second.request_id]
+    assert [r.labels for r in records] == [labels] * 3
 
 
 async def test_pages_filters_and_scopes(reopen, clock):

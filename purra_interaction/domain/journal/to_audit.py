@@ -50,6 +50,14 @@ def of_decision(entry: e.Decided, asked: Json, edit: Json | None = None) -> Reco
     return Record("vote" if isinstance(entry, e.Voted) else "decision", facts, content)
 
 
+def of_cancellation(opened: e.Opened, by: str | None) -> Iterator[Record]:
+    """Of a request that still waited. An approval has none: the record of its call says so."""
+    if opened.kind != "approval":
+        tool = opened.body.get("call", {}).get("name")
+        facts = _given(by=by, request_id=opened.request, tool=tool, outcome="cancelled")
+        yield Record("decision", facts, _given(labels=opened.body.get("labels")))
+
+
 def of_grant(type: AuditType, id: str, preset_id: str, tool: str, by: str | None) -> Record:
     outcome = "granted" if type == "grant" else "revoked"
     return Record(type, _given(by=by, tool=tool, outcome=outcome, grant=id, preset=preset_id), {})

@@ -5,14 +5,16 @@ which makes the executor's next commit fail, so that it reloads and sees the cha
 from collections.abc import Callable
 
 from purra_interaction.base.jsontext import Json
+from purra_interaction.domain.journal import to_audit
+from purra_interaction.domain.journal.entries import Opened
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.rules import control, timers
 from purra_interaction.domain.types.budgets import Extension
-from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.people import Person, name_of
 from purra_interaction.errors import Conflict, Damaged
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import turns
-from purra_interaction.storage.records import journal, requests, rows, runs
+from purra_interaction.storage.records import audit, journal, requests, rows, runs
 from purra_interaction.storage.records.rows import RequestRow, Root, Scope
 
 
@@ -50,7 +52,7 @@ def cancel(tx: Tx, scope: Scope, run_id: str, by: Person | None) -> None:
     root = rows.root(tx, scope, run_id, lock=True, salvage=True)
     try:
         with tx.savepoint():  # some damage shows only after part of the change is written
-            change_tree(tx, root, lambda draft: control.cancel(draft, run_id, by))
+            _cancel_in_journal(tx, root, run_id, by)
     except Damaged as error:
         if run_id != root.id:
             raise Damaged(f"{error} Or cancel the whole tree, by its root {root.id}.") from error
@@ -60,6 +62,19 @@ def cancel(tx: Tx, scope: Scope, run_id: str, by: Person | None) -> None:
             runs.mark_cancelled(tx, root, reason)
             requests.cancel_pending(tx, root.id)
             turns.start_next(tx, root._replace(status="cancelled"))
+
+
+def _cancel_in_journal(tx: Tx, root: Root, run_id: str, by: Person | None) -> None:
+    unanswered: list[Opened] = []
+
+    def change(draft: Draft) -> None:
+        waiting = [request.opened for request in draft.tree.waiting]
+        control.cancel(draft, run_id, by)
+        unanswered[:] = [each for each in waiting if each.request not in draft.tree.pending]
+
+    change_tree(tx, root, change)
+    for opened in unanswered:
+        audit.add(tx, root.scope, root.id, to_audit.of_cancellation(opened, name_of(by)))
 
 
 def lock_damaged(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow]:

@@ -8,7 +8,7 @@ from purra_interaction.domain.journal.entries import Settled
 from purra_interaction.domain.rules import eligibility
 from purra_interaction.domain.rules import settle as rules
 from purra_interaction.domain.rules.settle import Decision, Settlement
-from purra_interaction.domain.types.people import Person
+from purra_interaction.domain.types.people import Person, name_of
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import Damaged, RequestClosed
 from purra_interaction.storage.engine.query import Tx
@@ -90,6 +90,10 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: Person | None) -> Request:
     if root is None:
         with suppress(Damaged):
             eligibility.check(rows.request_view(row), by, "cancel")
+            if row.state == "waiting":
+                audit.add(
+                    tx, row.scope, row.id, to_audit.of_cancellation(row.opened(), name_of(by))
+                )
         asks.refuse_held(tx, row.id)
         requests.move(tx, row.id, "cancelled")
     else:
