@@ -27,6 +27,7 @@ revision = "0002"
 down_revision = "0001"
 
 _UNREADABLE = (UnreadableData, *UNREADABLE)
+_PAGE = 500
 
 
 def upgrade() -> None:
@@ -130,7 +131,6 @@ def _add_labels() -> None:
     op.create_table(
         "purra_labels",
         sa.Column("num", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), primary_key=True),
-        sa.Column("scope", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
         sa.Column("run", sa.BigInteger(), sa.ForeignKey("purra_runs.num", ondelete="CASCADE")),
@@ -176,7 +176,7 @@ def _of_request(task: str | None, text: str) -> dict[str, Any]:
 
 def _fill(select: str, update: str, derive: Callable[..., dict[str, Any]]) -> None:
     connection, after = op.get_bind(), 0
-    page = sa.text(f"{select} r.num > :after ORDER BY r.num LIMIT 500")
+    page = sa.text(f"{select} r.num > :after ORDER BY r.num LIMIT {_PAGE}")
     while found := connection.execute(page, {"after": after}).all():
         values = []
         for num, *columns in found:
@@ -201,16 +201,24 @@ def _hash_keys() -> None:
         " WHERE scope = :scope AND kind = :kind AND key = :key"
     )
     found = connection.execute(sa.text("SELECT scope, kind, key, digest FROM purra_keys")).all()
-    changes = []
-    for scope, kind, key, digest in found:
+    for page in _pages(_with_hashes(found, salt)):
+        connection.execute(rehash, page)
+    if found:
+        op.bulk_insert(salts, [{"id": "keys", "salt": salt}])
+
+
+def _with_hashes(keys: Iterable[Any], salt: str) -> Iterator[dict[str, Any]]:
+    for scope, kind, key, digest in keys:
         with suppress(*_UNREADABLE):
             texts = str(AnyText.unescape(scope)), str(AnyText.unescape(key))
             hashes = {"new": hashed(salt, *texts), "digest": hashed(salt, *texts, digest)}
-            changes.append({"scope": scope, "kind": kind, "key": key, **hashes})
-    if changes:
-        connection.execute(rehash, changes)
-    if found:
-        op.bulk_insert(salts, [{"id": "keys", "salt": salt}])
+            yield {"scope": scope, "kind": kind, "key": key, **hashes}
+
+
+def _pages(rows: Iterator[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    """PostgreSQL ends a migration that sends nothing for a minute, so rows go as they are made."""
+    while page := list(islice(rows, _PAGE)):
+        yield page
 
 
 def _add_audit() -> None:
@@ -233,19 +241,22 @@ def _add_audit() -> None:
         | {"facts": dumps(facts), "content": dumps(content)}
         for at, scope, subject, (type, facts, content, call) in _past_records()
     )
-    while page := list(islice(rows, 500)):
+    for page in _pages(rows):
         op.bulk_insert(audit, page)
 
 
 def _past_records() -> Iterator[tuple[int, str, str | None, to_audit.Record]]:
     """As (time, scope, subject, record). Whatever cannot be read has none."""
     execute = op.get_bind().exec_driver_sql
-    for num, id, scope in execute("SELECT num, id, scope FROM purra_runs WHERE root IS NULL").all():
+    with_requests_or_grants = sa.text(
+        "SELECT num, id, scope FROM purra_runs WHERE num IN (SELECT root FROM purra_journal"
+        " WHERE tag = 'opened' OR (tag = 'started' AND body LIKE '%allowed_by%')) ORDER BY num"
+    )
+    for num, id, scope in op.get_bind().execute(with_requests_or_grants).all():
         journal = f"SELECT tag, version, body, at FROM purra_journal WHERE root = {int(num)}"
         entries = execute(f"{journal} ORDER BY seq").all()
-        if any(tag == "opened" or "allowed_by" in str(body) for tag, _, body, _ in entries):
-            with suppress(*_UNREADABLE):
-                yield from ((at, scope, id, record) for at, record in _of_tree(id, entries))
+        with suppress(*_UNREADABLE):
+            yield from ((at, scope, id, record) for at, record in _of_tree(id, entries))
     asks = "SELECT id, scope, body, settlement, settled_at FROM purra_requests"
     for id, scope, body, settlement, at in execute(
         f"{asks} WHERE root_id IS NULL AND settled_at IS NOT NULL"

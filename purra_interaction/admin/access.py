@@ -24,11 +24,11 @@ from purra_interaction.storage.records import (
     grants,
     request_lists,
     rows,
-    runs,
+    run_lists,
 )
 from purra_interaction.storage.records.matching import Match
 from purra_interaction.storage.records.request_lists import RequestFilter
-from purra_interaction.storage.records.runs import Filter
+from purra_interaction.storage.records.run_lists import Filter
 
 __all__ = ["Filter", "Match", "PersonView", "RequestFilter"]
 
@@ -100,7 +100,7 @@ class PersonView:
         for id in filter(None, (after, only.parent)):
             await self.run(id)
         only = replace(only, among=self.scopes)
-        return await self._list(lambda tx: runs.page(tx, None, only, limit, after))
+        return await self._list(lambda tx: run_lists.page(tx, None, only, limit, after))
 
     async def requests_of(self, run: RunInfo, ids: Sequence[str]) -> dict[str, Request]:
         def read(tx: Tx) -> dict[str, Request]:

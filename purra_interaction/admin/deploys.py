@@ -23,7 +23,7 @@ from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import leases
 from purra_interaction.storage.operations.move import is_final
-from purra_interaction.storage.records import rows, runs
+from purra_interaction.storage.records import rows, run_lists
 
 _LIVE: tuple[RunStatus, ...] = ("ready", "running", "waiting", "stopped")
 _PAGE = 200
@@ -114,7 +114,7 @@ def _listed(store: ClarificationStore, statuses: Sequence[RunStatus]) -> list[Ru
         found: list[RunInfo] = []
         for status in statuses:
             after = None
-            while page := runs.page(tx, store._scope, runs.Filter(status), _PAGE, after):
+            while page := run_lists.page(tx, store._scope, run_lists.Filter(status), _PAGE, after):
                 found += page
                 after = page[-1].id
         return sorted(found, key=lambda run: run.created_at)

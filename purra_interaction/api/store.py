@@ -53,7 +53,7 @@ from purra_interaction.storage.records import (
     outbox,
     request_lists,
     rows,
-    runs,
+    run_lists,
     stats,
 )
 from purra_interaction.storage.records.matching import Match
@@ -405,7 +405,7 @@ class ClarificationStore:
         """
         limits.check_one_of("status", status, (None, *RUN))
         limits.check_count("limit", limit)
-        only = runs.Filter(
+        only = run_lists.Filter(
             status,
             runnable,
             conversation,
@@ -415,7 +415,7 @@ class ClarificationStore:
             preset_id=None if preset is None else limits.check_name("preset id", preset),
             match=Match.of(labels, search, since, until),
         )
-        return await self._read(lambda tx: runs.page(tx, self._scope, only, limit, after))
+        return await self._read(lambda tx: run_lists.page(tx, self._scope, only, limit, after))
 
     async def stats(self) -> Stats:
         """Counts of this scope's requests and runs, and how long the oldest have waited."""

@@ -210,7 +210,6 @@ labels = sa.Table(
     "purra_labels",
     metadata,
     _serial(),
-    _required("scope", AnyText),
     _required("name", AnyText),
     _required("value", AnyText),
     sa.Column("run", sa.BigInteger, sa.ForeignKey("purra_runs.num", ondelete="CASCADE")),

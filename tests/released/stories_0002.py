@@ -3,6 +3,7 @@
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
+from unittest.mock import patch
 
 from pydantic import BaseModel
 
@@ -16,6 +17,7 @@ from purra_interaction import (
     Preset,
     Prices,
     Question,
+    Receiver,
     Reply,
     Retry,
     ToolContext,
@@ -23,12 +25,18 @@ from purra_interaction import (
     Worker,
     tool,
 )
+from purra_interaction.admin.sessions import OpenIdAccount, OwnToken, Sessions, SharedToken
+from purra_interaction.runtime.worker.notifier import Undelivered
+from purra_interaction.storage.records import slack_messages
 from purra_interaction.testing import FunctionModel
 from tests.support import Script, ask, call, make_agent, paused, results_in, resumed
 from tests.support.attachments import PDF, PNG, scan
 
 SCOPE_0002 = "0002"
 SCOPE_OF_CALLS = "0002 calls"
+SCOPE_OF_RECORDS = "0002 records"  # for what is stored outside any journal
+COOKIE, SLACK_MESSAGE = "the secret in a cookie", slack_messages.Place("C024BE91L", "1798156800.1")
+PROOFS = [SharedToken(), OwnToken("sha256:0"), OpenIdAccount("sub", "a@example.com", ("ops",))]
 DURATION = timedelta(hours=5)  # for which they move the clock
 QUORUM = Approval(
     roles={"finance": 3},
@@ -203,3 +211,34 @@ async def tell_the_stories(everything, clock):
     moving = await cast.before_the_move.submit("moved")
     await store.approve((await paused(moving.result())).request_id)
     await moving.move_to(agents["moved"], by="ops")
+
+    await _fill_the_other_tables(everything.scoped(SCOPE_OF_RECORDS))
+
+
+def sessions_of(store):
+    return Sessions(store, "the server's key", timedelta(days=7).total_seconds())
+
+
+def refusing(**how):
+    def refuse(notification):
+        raise Undelivered("Refused.", **how)
+
+    return Receiver(refuse, types=["request.opened"])
+
+
+async def _fill_the_other_tables(store):
+    pay = Cast0002(store).tools["pay"]
+    erased = await paused(store.call(pay, {"amount": 91}, key="erased", labels={"who": "ada"}))
+    await store.approve(erased.request_id, remember="always", by="finance")
+    await store.call(pay, {"amount": 91}, key="erased")
+    await store.revoke((await store.grants())[0].id, by="finance")
+    await store.erase(run=erased.run_id, by="privacy")
+
+    asked = await store.ask(Question("env", "Where?"), labels={"order": "B8"})
+    await store._backend.write(lambda tx: slack_messages.add(tx, asked.id, SLACK_MESSAGE))
+    receivers = {"gone": refusing(gone=True), "paused": refusing(retry_after=60)}
+    await Worker([], store, notify=receivers).run_until_idle()
+
+    for number, proof in enumerate(PROOFS):
+        with patch("secrets.token_urlsafe", return_value=f"{COOKIE} {number}"):
+            await sessions_of(store).start(proof)

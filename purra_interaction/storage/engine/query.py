@@ -22,7 +22,8 @@ Row = TypeVar("Row")
 Values = Sequence[Any]
 param = sa.bindparam
 
-_COUNTS = range(2**31 - 1)  # leaves room to add one
+LARGEST_INTEGER = 2**31 - 1  # that an `Integer` column holds on PostgreSQL
+_COUNTS = range(LARGEST_INTEGER)  # leaves room to add one
 _TIMES = range(-(2**56), 2**58)  # a little more than the years 1 to 9999
 _ROWS_AT_ONCE = 8
 _UNREADABLE_TEXT = "\N{REPLACEMENT CHARACTER}"

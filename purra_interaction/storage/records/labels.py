@@ -12,7 +12,7 @@ Owner = Literal["run", "request"]
 
 _ADD = {
     owner: Query[None](
-        insert(labels, "scope", "name", "value").values(
+        insert(labels, "name", "value").values(
             {owner: sa.select(table.c.num).where(table.c.id == param("id")).scalar_subquery()}
         )
     )
@@ -20,7 +20,6 @@ _ADD = {
 }
 
 
-def add(tx: Tx, scope: str, owner: Owner, id: str, pairs: Mapping[str, str] | None) -> None:
+def add(tx: Tx, owner: Owner, id: str, pairs: Mapping[str, str] | None) -> None:
     if pairs:
-        common = {"scope": scope, "id": id}
-        _ADD[owner].run_many(tx, ({**common, "name": n, "value": v} for n, v in pairs.items()))
+        _ADD[owner].run_many(tx, ({"id": id, "name": n, "value": v} for n, v in pairs.items()))

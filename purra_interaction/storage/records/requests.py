@@ -12,7 +12,15 @@ from purra_interaction.domain.rules.timers import waiting_due
 from purra_interaction.domain.search import text_of_request
 from purra_interaction.domain.types.notifications import NotificationType
 from purra_interaction.domain.types.states import REQUEST, RequestState
-from purra_interaction.storage.engine.query import Query, Tx, insert, param, select, update
+from purra_interaction.storage.engine.query import (
+    LARGEST_INTEGER,
+    Query,
+    Tx,
+    insert,
+    param,
+    select,
+    update,
+)
 from purra_interaction.storage.records import labels, outbox, rows
 from purra_interaction.storage.records.rows import RequestRow, Root
 from purra_interaction.storage.tables import requests
@@ -24,8 +32,6 @@ _STEP_TYPES: dict[type[e.Entry], NotificationType] = {
     e.Escalated: "request.escalated",
     e.Reminded: "request.reminder",
 }
-
-_LARGEST = 2**31 - 1
 
 _c = requests.c
 _INSERT = Query[None](insert(requests))
@@ -69,7 +75,7 @@ def add(tx: Tx, scope: str, root_id: str | None, opened: e.Opened, at: int, task
         search=text_of_request(task, opened.body),
         due_at=waiting_due(opened, at, Progress()),
     )
-    labels.add(tx, scope, "request", opened.request, opened.body.get("labels"))
+    labels.add(tx, "request", opened.request, opened.body.get("labels"))
     outbox.tell_of_request(tx, "request.opened", opened.request, at)
 
 
@@ -116,9 +122,9 @@ def move(tx: Tx, request_id: str, state: RequestState, **values: object) -> None
 def _move(state: RequestState, *columns: str, by: str = "id") -> Query[None]:
     sources = [_c.state == old for old, targets in REQUEST.items() if state in targets]
     statement = update(requests, by, "changed_at", *columns).where(sa.or_(*sources))
-    # A damaged revision may be the largest integer. On PostgreSQL, adding to it would fail the
-    # commit at every try, and so hold up a worker for good.
-    revision = sa.case((_c.revision < _LARGEST, _c.revision + 1), else_=_c.revision)
+    # A damaged revision may be the largest integer. On PostgreSQL, adding to it would fail every
+    # commit, even the one that cancels the request.
+    revision = sa.case((_c.revision < LARGEST_INTEGER, _c.revision + 1), else_=_c.revision)
     return Query(statement.values(state=state, revision=revision, due_at=sa.null()))
 
 

@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 
+from purra_interaction.base.times import SECOND
 from purra_interaction.storage.engine.query import Query, Tx, insert, param, scalar
 from purra_interaction.storage.tables import sessions
 
@@ -16,7 +17,7 @@ _REMOVE_EXPIRED = Query[None](sessions.delete().where(_c.expires_at <= param("no
 
 def add(tx: Tx, id: str, proof: str, seconds: float) -> None:
     _REMOVE_EXPIRED.run(tx, now=tx.now)
-    _ADD.run(tx, id=id, proof=proof, expires_at=tx.now + round(seconds * 1_000_000))
+    _ADD.run(tx, id=id, proof=proof, expires_at=tx.now + round(seconds * SECOND))
 
 
 def find(tx: Tx, id: str) -> str | None:

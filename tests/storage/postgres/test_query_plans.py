@@ -13,8 +13,8 @@ BACKLOG = """
     INSERT INTO purra_requests (id, scope, kind, state, revision, body, created_at, changed_at)
     SELECT id || n, scope, kind, state, revision, body, created_at, changed_at
     FROM purra_requests, generate_series(1, 3000) AS n;
-    INSERT INTO purra_labels (scope, name, value, request)
-    SELECT scope, 'shop', 'de', num FROM purra_requests
+    INSERT INTO purra_labels (name, value, request)
+    SELECT 'shop', 'de', num FROM purra_requests
 """
 ROWS_READ = """
     SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables
