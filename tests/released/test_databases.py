@@ -3,35 +3,54 @@
 import json
 import re
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from decimal import Decimal
+from typing import get_args
 
 import pytest
+from alembic import command
+from alembic.config import Config
 
 from purra_interaction import (
     ALL_SCOPES,
     ClarificationWorkflow,
     NotAllowed,
+    NotFound,
     Person,
     Question,
     RunCancelled,
     Usage,
     Worker,
-    open_store,
     tool,
 )
 from purra_interaction.admin import upkeep
 from purra_interaction.domain.journal import codec
-from purra_interaction.storage.engine.migrate import REVISIONS
+from purra_interaction.domain.types.audit import AuditType
+from purra_interaction.storage.engine.migrate import REVISIONS, scripts
+from purra_interaction.storage.records import slack_messages
+from purra_interaction.storage.tables import metadata
 from purra_interaction.testing import Clock
 from tests.released.stories import HERE, ODD_TEXT, SCOPE, WRITTEN_AT, Cast
-from tests.released.stories_0002 import QUORUM, SCOPE_0002, SCOPE_OF_CALLS, Cast0002, Receipt
+from tests.released.stories_0002 import (
+    COOKIE,
+    PROOFS,
+    QUORUM,
+    SCOPE_0002,
+    SCOPE_OF_CALLS,
+    SCOPE_OF_RECORDS,
+    SLACK_MESSAGE,
+    Cast0002,
+    Receipt,
+    sessions_of,
+)
+from tests.storage.postgres import helpers as postgres
 from tests.support.workers import stored
 
 pytestmark = pytest.mark.anyio
 
 DUMPS = sorted(HERE.glob("*.sql"))
+TODAYS = HERE / f"{REVISIONS[-1]}.sql"
 STATUSES = {
     **dict.fromkeys(["question", "booking", "budget", "approval", "reconcile"], "waiting"),
     **dict.fromkeys(["tree", "plan", "chat"], "waiting"),
@@ -80,6 +99,11 @@ IN_NO_STORY = {
     *("moved.by", "moved.extend", "moved.trace", "replied.incomplete"),
     *("started.arguments", "started.idempotent"),
 }
+# Columns of schema 0001. A column that is added needs a story.
+COLUMNS_IN_NO_STORY = {
+    *("purra_asks.owner", "purra_asks.held_until"),
+    *("purra_receipts.writer", "purra_receipts.serial", "purra_receipts.at"),
+}
 
 
 @pytest.fixture
@@ -89,16 +113,52 @@ def clock():
     return clock
 
 
+@pytest.fixture
+def db(db_kind, tmp_path, request):
+    """With no tables."""
+    if db_kind == "postgres":
+        return postgres.new_schema(request.getfixturevalue("cluster").url)
+    return str(tmp_path / "released.db")
+
+
 @pytest.fixture(params=DUMPS, ids=lambda dump: dump.stem)
-async def everything(request, tmp_path, db_kind, reopen, clock):
-    """The released file itself, or on PostgreSQL a copy of its rows."""
-    path = tmp_path / "released.db"
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript(request.param.read_text(encoding="utf-8"))
-    async with open_store(path, ALL_SCOPES, clock=clock) as file:
+def everything(request, db, db_kind, reopen):
+    """A store whose first use finds the released rows, in the schema that they were written to."""
+    store = reopen(scope=ALL_SCOPES)
+    with loaded(request.param, db if db_kind == "sqlite" else ":memory:") as released:
         if db_kind == "postgres":
-            await upkeep.copy(file, server := reopen(scope=ALL_SCOPES))
-        yield server if db_kind == "postgres" else file
+            with store._backend.database.migration() as server:
+                recreate(released, server, revision=request.param.stem)
+    return store
+
+
+@contextmanager
+def loaded(dump, path=":memory:"):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(dump.read_text(encoding="utf-8"))
+        yield connection
+
+
+def columns_of(connection):
+    """By table, in an order that suits the foreign keys."""
+    found = {
+        table.name: [row[1] for row in connection.execute(f"PRAGMA table_info({table.name})")]
+        for table in metadata.sorted_tables
+    }
+    return {table: columns for table, columns in found.items() if columns}
+
+
+def recreate(released, server, revision):
+    config = Config(attributes={"connection": server})
+    config.set_main_option("script_location", str(scripts()))
+    command.upgrade(config, revision)
+    for table, columns in columns_of(released).items():
+        insert = f"INSERT INTO {table} VALUES ({', '.join(['%s'] * len(columns))})"
+        if rows := released.execute(f"SELECT * FROM {table}").fetchall():
+            server.exec_driver_sql(insert, rows)
+        if "num" in columns:
+            sequence = f"pg_get_serial_sequence('{table}', 'num')"
+            server.exec_driver_sql(f"SELECT setval({sequence}, max(num)) FROM {table}")
 
 
 async def settle_all(store, by=None):
@@ -113,7 +173,6 @@ async def settle_all(store, by=None):
             await store.approve(request.id, by=by)
 
 
-@pytest.mark.on("sqlite", "postgres")
 async def test_every_run_finishes_and_nothing_is_done_twice(everything):
     assert await upkeep.check(everything) == []
     store = everything.scoped(SCOPE)
@@ -148,7 +207,6 @@ async def test_every_run_finishes_and_nothing_is_done_twice(everything):
     assert await upkeep.check(everything) == []
 
 
-@pytest.mark.on("sqlite", "postgres")
 async def test_keys_grants_and_checkpoints_still_hold(everything):
     store = everything.scoped(SCOPE)
     cast, infos = Cast(store), {info.title: info for info in await store.list_runs()}
@@ -171,7 +229,6 @@ async def test_keys_grants_and_checkpoints_still_hold(everything):
     assert [snapshot.checkpoint for snapshot in seen] == [{"ticket": ODD_TEXT}]
 
 
-@pytest.mark.on("sqlite", "postgres")
 @pytest.mark.parametrize("everything", DUMPS[1:], ids=lambda dump: dump.stem, indirect=True)
 async def test_runs_that_use_what_0002_added_finish(everything, clock):
     store = everything.scoped(SCOPE_0002)
@@ -216,6 +273,24 @@ async def test_stored_calls_keep_their_results_and_go_on(everything):
     assert cast.effects == ["pay 90 EUR"]
 
 
+@pytest.mark.parametrize("everything", DUMPS[1:], ids=lambda dump: dump.stem, indirect=True)
+async def test_sessions_slack_messages_labels_and_erasures_still_hold(everything):
+    store = everything.scoped(SCOPE_OF_RECORDS)
+    assert [await sessions_of(store).find(f"{COOKIE} {n}") for n in range(len(PROOFS))] == PROOFS
+    [asked] = await store.list_pending(labels={"order": "B8"})
+    places = await store._backend.read(lambda tx: slack_messages.places(tx, asked.id))
+    assert places == [SLACK_MESSAGE]
+
+    assert [(r.type, r.erased) for r in await store.audit()] == [
+        *(("call", True), ("decision", True)),
+        *(("grant", False), ("revocation", False), ("erasure", False)),
+    ]
+    cast = Cast0002(store)
+    with pytest.raises(NotFound):
+        await store.call(cast.tools["pay"], {"amount": 91}, key="erased")
+    assert cast.effects == []
+
+
 async def test_stored_requests_and_runs_can_be_searched(everything):
     store = everything.scoped(SCOPE)
     [run] = await store.list_runs(search="CRASHED")
@@ -226,8 +301,7 @@ async def test_stored_requests_and_runs_can_be_searched(everything):
 
 
 def test_todays_format_has_a_file_with_every_kind_of_entry_and_every_new_field():
-    with closing(sqlite3.connect(":memory:")) as connection:
-        connection.executescript((HERE / f"{REVISIONS[-1]}.sql").read_text(encoding="utf-8"))
+    with loaded(TODAYS) as connection:
         rows = connection.execute("SELECT tag, version, body FROM purra_journal").fetchall()
     assert {(f.tag, f.version) for f in codec.FORMATS} == {row[:2] for row in rows}
     stored = {f"{tag}.{name}" for tag, _, body in rows for name in json.loads(body)}
@@ -235,15 +309,33 @@ def test_todays_format_has_a_file_with_every_kind_of_entry_and_every_new_field()
     assert fields - stored == IN_NO_STORY
 
 
+def test_todays_file_has_the_declared_schema_and_a_value_in_every_column():
+    with loaded(TODAYS) as connection:
+        columns = columns_of(connection)
+        unfilled = {
+            f"{table}.{name}"
+            for table, names in columns.items()
+            for name in names
+            if connection.execute(f"SELECT count({name}) FROM {table}").fetchone() == (0,)
+        }
+        audited = {type for [type] in connection.execute("SELECT type FROM purra_audit")}
+    declared = {name: {c.name for c in table.c} for name, table in metadata.tables.items()}
+    assert {table: set(names) for table, names in columns.items()} == declared
+    assert unfilled == COLUMNS_IN_NO_STORY
+    assert audited == set(get_args(AuditType))
+
+
 async def test_the_audit_trail_has_what_was_decided_before_it_existed(everything):
     settled = {r.id: r.settled_at for r in await everything.list_requests() if r.decision}
     records = await everything.audit(limit=1000)
-    assert {r.request_id: r.at for r in records if r.type == "decision"} == settled
+    records = [record for record in records if record.scope != SCOPE_OF_RECORDS]
+    decided = [r for r in records if r.type == "decision" and r.outcome != "cancelled"]
+    assert {r.request_id: r.at for r in decided} == settled
     assert {"pending", "done"} <= {r.outcome for r in records if r.type == "call"}
     granted = [r.details["grant"] for r in records if r.type == "grant"]
     assert granted == [grant.id for grant in await everything.grants()] != []
 
 
 async def test_keys_are_stored_only_as_hashes(everything):
-    hashes = await stored(everything, "SELECT key, digest FROM purra_keys")
+    hashes = await stored(everything, "SELECT key, digest FROM purra_keys WHERE digest != ''")
     assert hashes and all(re.fullmatch("[0-9a-f]{32}", text) for row in hashes for text in row)
