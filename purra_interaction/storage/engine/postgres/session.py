@@ -133,10 +133,10 @@ class Session:
             pass
         for handle, result in zip(handlers, results, strict=True):
             if result.status == _FAILED:
-                error = errors.error_from_result(result)
-                if _is_outdated_statement(error):
+                refusal = errors.error_from_result(result)
+                if _is_outdated_statement(refusal):
                     self.close()  # the operation is tried again on a new connection
-                raise error
+                raise refusal
             if handle:
                 handle(result)
 
