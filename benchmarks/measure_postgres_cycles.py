@@ -1,10 +1,11 @@
-"""The cycle on PostgreSQL: against the peers that can store there, and in round trips."""
+"""The cycle on PostgreSQL: against the peers, in round trips, and in what it costs the server."""
 
 import asyncio
 import time
 from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median
+from typing import Any
 
 import psycopg
 from common import IN_FLIGHT, WARM_UP
@@ -83,3 +84,28 @@ def round_trips(plan: Plan, server: Server) -> Iterator[Row]:
     with Proxy(server.port) as proxy:
         trips = asyncio.run(count(proxy))
     yield measured("PostgreSQL, round trips a cycle", trips, "", "on all of its connections")
+
+
+@needs_postgres("PostgreSQL, the server's work for a cycle")
+def server_work(plan: Plan, server: Server) -> Iterator[Row]:
+    """One cycle at a time, so that no commit is shared, as when many workers each do a little."""
+    url, cycles = server.new_database(), plan.sizes.postgres_cycles
+
+    async def spent(observer: psycopg.Connection[Any]) -> list[float]:
+        def so_far() -> tuple[float, float, float]:
+            [(log_bytes,)] = observer.execute("SELECT pg_current_wal_lsn() - '0/0'")
+            return server.cpu(), float(log_bytes), time.process_time()
+
+        async with open_store(url) as store:
+            agent = make_agent(store)
+            for _ in range(cycles // 4):  # until the server has settled on its plans
+                await cycle(agent)
+            before = so_far()
+            for _ in range(cycles):
+                await cycle(agent)
+            return [(end - start) / cycles for start, end in zip(before, so_far(), strict=True)]
+
+    with psycopg.connect(url, autocommit=True) as observer:
+        cpu, log_bytes, client_cpu = asyncio.run(spent(observer))
+    detail = f"and {log_bytes:,.0f} bytes of its log; the client's CPU: {ms(client_cpu)}"
+    yield Row("PostgreSQL, the server's CPU for a cycle", ms(cpu), detail)

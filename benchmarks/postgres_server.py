@@ -1,8 +1,10 @@
 """A throwaway PostgreSQL server, with its default durability, for the rows that need one."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from itertools import count
+from pathlib import Path
 from typing import Any
 
 import psycopg
@@ -20,6 +22,7 @@ class Server:
         self.port: int = cluster.port
         self._url: str = cluster.url
         self._numbers = count()
+        self._pid = (cluster.folder / "data/postmaster.pid").read_text().split()[0]
         version = output(cluster.programs / "postgres", "--version")
         self.version = version.removeprefix("postgres (PostgreSQL) ")
 
@@ -29,6 +32,13 @@ class Server:
         with psycopg.connect(self._url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self._url.replace(f":{self.port}/postgres", f":{port or self.port}/{name}")
+
+    def cpu(self) -> float:
+        """Seconds used so far by all of its processes, with those that have ended."""
+        children = Path(f"/proc/{self._pid}/task/{self._pid}/children").read_text().split()
+        stats = [Path(f"/proc/{pid}/stat").read_text() for pid in (self._pid, *children)]
+        ticks = [int(field) for stat in stats for field in stat.rpartition(")")[2].split()[11:15]]
+        return sum(ticks) / os.sysconf("SC_CLK_TCK")
 
 
 def needs_postgres(work: str) -> Callable[[Callable[[Plan, Server], Iterator[Row]]], Measurement]:

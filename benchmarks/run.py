@@ -19,7 +19,7 @@ from measure_faults import faults
 from measure_openai import through_openai
 from measure_peers import calls, in_flight, long_run, sequential
 from measure_postgres import postgres
-from measure_postgres_cycles import against_peers, delayed, round_trips
+from measure_postgres_cycles import against_peers, delayed, round_trips, server_work
 from measure_released import against_released
 from measure_workers import memory, reaction, takeover
 from plan import HERE, QUICK, Plan, Sizes
@@ -45,6 +45,7 @@ MEASUREMENTS: dict[str, Callable[[Plan], Iterator[Row]]] = {
     "postgres-peers": against_peers,
     "postgres-delayed": delayed,
     "round-trips": round_trips,
+    "server-work": server_work,
 }
 NAMES = (*MEASUREMENTS, "faults")
 NEED_PEERS = {
