@@ -29,11 +29,15 @@ MODULES = [
 ]
 # Users get these from the library, as they do events and views, and do not construct them.
 HANDED_OUT = {"ClarificationSnapshot", "ClarificationStore", "Model", "Run", "RunResult", "Tool"}
-# These are for the runner.
+HANDED_OUT |= {"AttachmentInfo", "CallResult"}
+# These are for the runner and the worker.
 INTERNAL = {"Tool.spec", "Telemetry.mark", "Telemetry.execution"}
+INTERNAL |= {"Receiver.function", "SlackApp.function"}
 # These are for the frameworks that call a gate.
 INTERNAL |= {"Gate.wrap_tool_call", "Gate.awrap_tool_call"}
 INTERNAL |= {"Gate.get_ordering", "Gate.get_toolset", "Gate.get_wrapper_toolset"}
+# These are for Prometheus's registry.
+INTERNAL |= {"StatsCollector.collect", "StatsCollector.describe"}
 
 
 def exports(module: str) -> dict[str, Any]:

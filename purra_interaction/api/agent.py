@@ -6,12 +6,11 @@ from typing import Any, get_args
 from purra_interaction.api.run import Run
 from purra_interaction.api.store import ClarificationStore, checked_store
 from purra_interaction.base import limits
-from purra_interaction.base.ids import new_id
 from purra_interaction.base.times import Duration, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.types.attachments import Attachment, split
-from purra_interaction.domain.types.budgets import Budgets, default_budgets
-from purra_interaction.domain.types.people import Person, name_of
+from purra_interaction.domain.types.budgets import Budgets
+from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Prices
 from purra_interaction.domain.types.runs import Mode, Preset, RunResult, WhenBusy
@@ -19,9 +18,10 @@ from purra_interaction.errors import InvalidArgument
 from purra_interaction.integrations.prices import list_price
 from purra_interaction.providers import adapted, model_from_name
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
+from purra_interaction.runtime.agents.submission import submission
 from purra_interaction.runtime.backend import Backend
-from purra_interaction.runtime.follow.outcome import submit_and_start
-from purra_interaction.runtime.model import Model
+from purra_interaction.runtime.follow.waiting import submit_and_start
+from purra_interaction.runtime.model import Model, check_takes
 from purra_interaction.runtime.tools.output import OutputTool
 from purra_interaction.runtime.tools.tool import Tool, checked_tool
 from purra_interaction.runtime.tracing import Tracer
@@ -89,8 +89,8 @@ class Agent:
                 raise InvalidArgument(f"`{name}` must be like {example}, not {value!r}.")
         self.store, model = _store(store), _model(model)
         self._spec = AgentSpec(
-            model=model,
             preset=preset,
+            given_model=model,
             instructions=limits.check_text("instructions", instructions),
             tools=tuple(map(_tool, tools)),
             deps=deps,
@@ -160,15 +160,15 @@ class Agent:
         """
         backend, new = self._submission(
             prompt,
-            key,
-            budgets,
-            context,
-            conversation,
-            when_busy,
-            mode,
-            store,
-            requested_by,
-            labels,
+            key=key,
+            budgets=budgets,
+            context=context,
+            conversation=conversation,
+            when_busy=when_busy,
+            mode=mode,
+            store=store,
+            requested_by=requested_by,
+            labels=labels,
         )
         run_id, snapshot = await backend.write(lambda tx: submit(tx, new))
         return Run(backend, new.scope, run_id, self._spec, snapshot)
@@ -188,70 +188,45 @@ class Agent:
         labels: Mapping[str, str] | None = None,
     ) -> RunResult:
         """`submit`, then `result`. Raises `UserInputRequired` when a person is needed."""
-        backend, new = self._submission(
-            prompt,
-            key,
-            budgets,
-            context,
-            conversation,
-            when_busy,
-            mode,
-            store,
-            requested_by,
-            labels,
-        )
+        options: dict[str, Any] = {
+            "key": key,
+            "budgets": budgets,
+            "context": context,
+            "conversation": conversation,
+            "mode": mode,
+            "store": store,
+        }
+        # An override of `submit` that was written for the first release does not take these three.
+        if when_busy != "raise":
+            options["when_busy"] = when_busy
+        if requested_by is not None:
+            options["requested_by"] = requested_by
+        if labels is not None:
+            options["labels"] = labels
+        if getattr(self.submit, "__func__", None) is not _OWN_SUBMIT:
+            return await (await self.submit(prompt, **options)).result()
+        backend, new = self._submission(prompt, **options)
         run_id, seen, cause = await submit_and_start(backend, self._spec, new)
         return await Run(backend, new.scope, run_id, self._spec, seen)._result(cause)
 
     def _submission(
         self,
         prompt: str | Sequence[str | Attachment],
-        key: str | None,
-        budgets: Budgets | None,
-        context: Any,
-        conversation: str | None,
-        when_busy: WhenBusy,
         mode: Mode | None,
         store: ClarificationStore | None,
-        requested_by: Person | str | None,
-        labels: Mapping[str, str] | None,
+        **options: Any,
     ) -> tuple[Backend, Submission]:
-        store = _store(store) or self.store
+        store, spec = _store(store) or self.store, self._spec
         if store is None:
             raise InvalidArgument(f"Agent {self.preset} has no store. Pass store= to it, or here.")
-        if not isinstance(budgets, Budgets | None):
-            raise InvalidArgument(
-                f"`budgets` must be like Budgets(max_model_calls=10), not {budgets!r}."
-            )
-        backend, scope = store._backend, store._one_scope()
-        if key is not None:
-            key = limits.check_name("key", key)
-        if conversation is not None:
-            conversation = limits.check_name("conversation id", conversation)
-        limits.check_one_of("when_busy", when_busy, get_args(WhenBusy))
-        mode = _mode(mode or self._spec.mode)
         text, attached = split("prompt", prompt)
-        begun = self._spec.begin(text, mode)
-        self._spec.attach(begun, attached)
-        begun.context = limits.check_json("context", context)
-        begun.requested_by = name_of(requested_by)
-        begun.labels = limits.check_labels(labels) or None
-        begun.trace = self._spec.tracer.mark()
-        budgets, definition = budgets or default_budgets(), self._spec.definition(mode)
-        if budgets.max_cost_usd is not None and (fault := self._spec.price_fault()):
-            raise InvalidArgument(fault)
-        new = Submission(
-            new_id("run"),
-            scope,
-            begun,
-            budgets,
-            definition,
-            key,
-            conversation,
-            attachments=attached,
-            when_busy=when_busy,
-        )
-        return backend, new
+        check_takes(spec.model, attached)
+        begun = spec.begin(text, _mode(mode or spec.mode))
+        return store._backend, submission(spec, store._one_scope(), begun, attached, **options)
+
+
+# `run` saves a commit by not calling `submit`, unless a subclass or a patch has replaced this.
+_OWN_SUBMIT = Agent.submit
 
 
 class SyncAgent(Blocking):

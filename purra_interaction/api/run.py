@@ -11,14 +11,15 @@ from purra_interaction.concurrency.sync import Blocking, blocking, blocking_stre
 from purra_interaction.domain.types.budgets import Extension
 from purra_interaction.domain.types.events import Event
 from purra_interaction.domain.types.people import By, name_of, person_of
-from purra_interaction.domain.types.runs import RunInfo, RunResult
+from purra_interaction.domain.types.runs import CALL_PRESET, RunInfo, RunResult
 from purra_interaction.domain.types.states import ENDED, EXECUTABLE
 from purra_interaction.errors import InvalidArgument, WaitTimeout
 from purra_interaction.runtime.agents.move import move_tree
 from purra_interaction.runtime.agents.spec import AgentSpec
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.follow.feed import Feed
-from purra_interaction.runtime.follow.outcome import conclude, wait_for_rest
+from purra_interaction.runtime.follow.outcome import conclude
+from purra_interaction.runtime.follow.waiting import wait_for_rest
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import control, leases
 from purra_interaction.storage.operations.leases import Snapshot
@@ -77,7 +78,8 @@ class Run:
         snapshot = await self._backend.read_after_timers(self._scope, self._snapshot, self.id)
         run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
         if snapshot.root.status in EXECUTABLE and run.status not in ENDED:
-            raise WaitTimeout(f"Run {self.id} is not done after {allowed} s. Is a worker running?")
+            why = _why_not_done(await self.info())
+            raise WaitTimeout(f"Run {self.id} is not done after {allowed} s. {why}")
         return await conclude(self._backend, snapshot, self.id, None, self._spec)
 
     @asynccontextmanager
@@ -131,11 +133,6 @@ class Run:
         )
         return self
 
-    async def _result(self, model_error: BaseException | None) -> RunResult:
-        """`model_error` is from an execution in this process that has just ended."""
-        snapshot, cause = await self._execute()
-        return await conclude(self._backend, snapshot, self.id, cause or model_error, self._spec)
-
     async def move_to(self, agent: "Agent", *, by: By = None) -> Self:
         """Move the whole tree, at rest, to this agent: another revision, or today's code.
 
@@ -150,6 +147,11 @@ class Run:
         await move_tree(self._backend, self._scope, self.id, spec, name_of(by))
         self._spec, self._seen = spec, []
         return self
+
+    async def _result(self, model_error: BaseException | None) -> RunResult:
+        """`model_error` is from an execution in this process that has just ended."""
+        snapshot, cause = await self._execute()
+        return await conclude(self._backend, snapshot, self.id, cause or model_error, self._spec)
 
     async def _execute(self) -> tuple[Snapshot, BaseException | None]:
         seen = self._seen.pop() if self._seen else None
@@ -178,6 +180,18 @@ class SyncRun(Blocking):
     stop = blocking(Run.stop)
     proceed = blocking(Run.proceed)
     move_to = blocking(Run.move_to)
+
+
+def _why_not_done(info: RunInfo) -> str:
+    if info.blocked:
+        return f"No worker can continue it. {info.reason}"
+    if info.queued:
+        return "It is queued until the earlier turns of its conversation have ended."
+    if info.retry_at:
+        return f"Its model refused a call, so it is parked until {info.retry_at:%F %X} UTC."
+    if info.preset == CALL_PRESET:
+        return "Only `store.call`, with its key, executes it."
+    return "Is a worker running?"
 
 
 def spec_of(agent: "Agent") -> AgentSpec:

@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from purra_interaction.api.run import Run, spec_of
 from purra_interaction.base import limits
-from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import SECOND, Duration, seconds, span
 from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.settle import Settlement
 from purra_interaction.domain.types.audit import AuditRecord
-from purra_interaction.domain.types.budgets import Extension, default_budgets
+from purra_interaction.domain.types.budgets import Extension
 from purra_interaction.domain.types.notifications import Delivery, DeliveryState
 from purra_interaction.domain.types.people import (
     ALL_SCOPES,
@@ -37,15 +36,15 @@ from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, WrongRequestKind
 from purra_interaction.runtime import direct_call, retention, settling
 from purra_interaction.runtime.agents.compatibility import check_can_continue
+from purra_interaction.runtime.agents.submission import submission
 from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
-from purra_interaction.runtime.follow.outcome import submit_and_start
+from purra_interaction.runtime.follow.waiting import submit_and_start
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.tool import Tool
 from purra_interaction.storage.engine.database import Database, Operation
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks, leases, settle
-from purra_interaction.storage.operations.submit import Submission
 from purra_interaction.storage.records import (
     audit,
     deliveries,
@@ -328,7 +327,7 @@ class ClarificationStore:
             wait: How long to wait for people before raising. By default, not at all.
             context: JSON that is stored with the first call, and that the tool gets as
                 `ctx.context`.
-            deps: What the tool gets as `ctx.deps`.
+            deps: What the tool gets as `ctx.deps`: a value, or a function of the scope and context.
             requested_by: Whom it is for. An `Approval` can keep them from approving it.
             labels: Up to 20 pairs of strings to find it by, such as `{"order": "A7"}`.
             expires_in: How long the requests that this caller opens wait. By default, for ever.
@@ -341,11 +340,10 @@ class ClarificationStore:
         scope, waits = self._one_scope(), seconds("wait", wait) or 0
         spec = direct_call.spec_for(tool, deps, span("expires_in", expires_in))
         begun = direct_call.begin(spec, arguments)
-        begun.context = limits.check_json("context", context)
-        begun.requested_by = name_of(requested_by)
-        begun.labels = limits.check_labels(labels) or None
-        key, definition = limits.check_name("key", key), spec.definition(begun.mode)
-        new = Submission(new_id("run"), scope, begun, default_budgets(), definition, key, None)
+        key = limits.check_name("key", key)  # which an agent's run may lack, and a call may not
+        new = submission(
+            spec, scope, begun, key=key, context=context, requested_by=requested_by, labels=labels
+        )
         run_id, snapshot, _ = await submit_and_start(self._backend, spec, new)
         return await direct_call.result_of(self._backend, scope, run_id, spec, snapshot, waits)
 
@@ -482,8 +480,11 @@ class ClarificationStore:
             await retention.erase(self._backend, ids, name)
         return ids
 
-    async def prune(self, older_than: Duration, dry_run: bool = False) -> int:
-        """Delete the trees and questions that ended at least this long ago. Returns how many."""
+    async def prune(self, older_than: Duration, *, dry_run: bool = False) -> int:
+        """Delete the trees and questions that ended at least this long ago. Returns how many.
+
+        With `dry_run` it only counts them.
+        """
         if older_than is None:
             raise InvalidArgument("`older_than` must be a timedelta or seconds, not None.")
         age = span("older_than", older_than)

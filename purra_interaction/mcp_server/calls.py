@@ -25,7 +25,7 @@ from purra_interaction.domain.types.runs import CallResult
 from purra_interaction.errors import Conflict, NotFound, RunError, UserInputRequired
 from purra_interaction.mcp_server import records
 from purra_interaction.mcp_server.records import ClientCall
-from purra_interaction.runtime.follow.outcome import wait_for_people
+from purra_interaction.runtime.follow.waiting import wait_for_people
 from purra_interaction.runtime.tools.tool import ActingTool, Tool
 
 Progress = CallResult | UserInputRequired | RunError | None  # None while it is executing

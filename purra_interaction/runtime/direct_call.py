@@ -12,52 +12,28 @@ from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.to_call_result import call_result
-from purra_interaction.domain.types.messages import Reply, ToolResult
+from purra_interaction.domain.types.messages import ToolResult
 from purra_interaction.domain.types.runs import CALL_PRESET, CallResult
 from purra_interaction.errors import AgentMismatch, InvalidArgument, NotFound
 from purra_interaction.runtime.agents.move import move_tree
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
 from purra_interaction.runtime.backend import Backend
-from purra_interaction.runtime.follow.outcome import check_completed, wait_for_people, wait_for_rest
-from purra_interaction.runtime.model import ModelRequest
+from purra_interaction.runtime.follow.outcome import check_completed
+from purra_interaction.runtime.follow.waiting import wait_for_people, wait_for_rest
 from purra_interaction.runtime.tools.given_arguments import as_json
 from purra_interaction.runtime.tools.tool import Tool, checked_tool
-from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.storage.operations.leases import Snapshot
 
 _TITLE_LENGTH = 200
-# Making a definition means encoding and hashing the tool's schema, so each call shares it.
+# Making a definition means encoding and hashing the tool's schema, so a tool's calls share one.
 _DEFINITIONS: WeakKeyDictionary[Tool, dict[str, Definition]] = WeakKeyDictionary()
-
-
-class _NoModel:
-    name = "none"
-
-    async def reply(self, request: ModelRequest) -> Reply:
-        raise AssertionError("A direct call ends with its tool's result.")
 
 
 def spec_for(tool: Tool, deps: Any, request_timeout: int | None) -> AgentSpec:
     if isinstance(checked_tool(tool), AgentTool):
         raise InvalidArgument(f"{tool.name} is an agent. Use that agent's run(), with a key.")
-    return AgentSpec(
-        model=_NoModel(),
-        preset=CALL_PRESET,
-        instructions="",
-        tools=(tool,),
-        deps=deps,
-        mode="reactive",
-        approve_plans=False,
-        parallel_tools=True,
-        request_timeout=request_timeout,
-        max_reply_tokens=None,
-        pricing=None,
-        tracer=Tracer(),
-        retry=None,
-        compaction=None,
-        output=None,
-        definitions=_DEFINITIONS.setdefault(tool, {}),
-    )
+    definitions = _DEFINITIONS.setdefault(tool, {})
+    return AgentSpec(CALL_PRESET, (tool,), deps, request_timeout, definitions=definitions)
 
 
 def begin(spec: AgentSpec, arguments: Mapping[str, object]) -> RunBegun:

@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from purra_interaction.domain.types.attachments import MEDIA_TYPES
+from purra_interaction.domain.types.attachments import MEDIA_TYPES, Attachment
 from purra_interaction.domain.types.messages import Message, Reply, ToolSpec
+from purra_interaction.errors import InvalidArgument
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,15 @@ class Model(Protocol):
 
 def media_types_of(model: Model) -> Collection[str]:
     return getattr(model, "media_types", MEDIA_TYPES)
+
+
+def check_takes(model: Model, attachments: Sequence[Attachment]) -> None:
+    for each in attachments:
+        if each.media_type not in (taken := media_types_of(model)):
+            raise InvalidArgument(
+                f"The model {model.name} cannot take {each.media_type}. It takes "
+                f"{', '.join(sorted(taken)) or 'only text'}. Convert it, or use another model."
+            )
 
 
 def provider_and_model(name: str) -> tuple[str, str]:

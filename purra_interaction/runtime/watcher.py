@@ -41,7 +41,7 @@ class Watch:
     root_id: str | None = None
     seq: int = 0  # the journal is known up to here
     owner: str | None = None  # who should hold the lease
-    is_stored: bool = True  # if not, its tree is not looked for
+    is_stored: bool = True  # False until a new tree is stored, or it would look deleted
     changed: bool = False  # set when the stored tree differs from `seq` or `owner`
     alarm: int | None = None  # wake at this time, by the database's clock
     ticks: int = 0  # wake after this many ticks, if not 0
@@ -168,7 +168,8 @@ class Watcher:
 
     def _look(self, watches: list[Watch]) -> None:
         """Compare the watched trees with the database, without waiting for the answer."""
-        if any(not watch.renew for watch in watches):  # an executor waits for no ready run
+        # Listening for other processes takes a connection, which executors alone can do without.
+        if any(not watch.renew for watch in watches):
             self._database.listen()
         # Note the expected owners first: the read may miss a claim that commits after it began.
         expected = {watch: watch.owner for watch in watches if watch.root_id and watch.is_stored}

@@ -29,7 +29,7 @@ from purra_interaction import (
     tool,
 )
 from purra_interaction.runtime import watcher
-from purra_interaction.runtime.follow import outcome
+from purra_interaction.runtime.follow import waiting
 from tests.guarantees.crash.backend import around_commits
 from tests.support import ON_BOTH_LOOPS, Script, ask, call, make_agent, paused
 from tests.support.streaming import only, read_all, read_until, shown, statuses, writing
@@ -350,10 +350,10 @@ async def test_a_mismatch_that_was_not_read_is_raised_on_leaving(store, monkeypa
     run, checked, check = (
         await newer.submit("Go", key="once"),
         anyio.Event(),
-        outcome.check_can_continue,
+        waiting.check_can_continue,
     )
     monkeypatch.setattr(
-        outcome, "check_can_continue", lambda *given: checked.set() or check(*given)
+        waiting, "check_can_continue", lambda *given: checked.set() or check(*given)
     )
     with pytest.raises(AgentMismatch):
         async with run.stream():

@@ -19,6 +19,7 @@ from purra_interaction import (
     StorageError,
     UserInputRequired,
     WaitTimeout,
+    Worker,
     ask_user,
     open_store,
     tool,
@@ -63,6 +64,25 @@ async def test_a_key_names_one_run_in_its_scope(store, reopen):
     with pytest.raises(IdempotencyConflict):
         await agent.submit("Stop", key="job")
     assert (await agent.submit("Stop", key="job", store=reopen(scope="other"))).id != first.run_id
+
+
+async def test_run_goes_through_a_submit_that_is_overridden_or_patched(store, monkeypatch):
+    class ForTenant(Agent):
+        async def submit(self, prompt, *, key, budgets, context, conversation, mode, store):
+            return await super().submit(prompt, store=self.store.scoped("default"), key="mine")
+
+    agent = ForTenant(Script("Done"), PRESET, store=store)
+    assert await agent.run("Go") == await agent.run("Go") == agent.sync.run("Go")
+
+    seen, submit = [], Agent.submit
+
+    def noting(self, prompt, **options):
+        seen.append(options["labels"])
+        return submit(self, prompt, **options)
+
+    monkeypatch.setattr(Agent, "submit", noting)
+    await make_agent(store, Script("Done")).run("Go", labels={"order": "A7"})
+    assert seen == [{"order": "A7"}]
 
 
 async def test_input_past_a_limit_stores_nothing(store):
@@ -264,6 +284,29 @@ async def test_an_argument_of_the_wrong_type_is_named(store):
     assert await store.list_runs() == []
     with pytest.raises(InvalidArgument, match="after"):
         await (await agent.submit("Go")).events(after="3")
+
+
+async def test_a_wait_that_times_out_says_what_the_run_waits_for(store):
+    def busy(request):
+        raise ModelError("Too many requests.", kind="rate_limit", retry_after=600)
+
+    async def assert_says(run, words):
+        with pytest.raises(WaitTimeout, match=words):
+            await run.wait(timeout=0)
+
+    agent = make_agent(store, Script(busy))
+    first = await agent.submit("One", conversation="c")
+    second = await agent.submit("Two", conversation="c", when_busy="queue")
+    old = await make_agent(store, Script(), preset=Preset(PRESET.id, "0")).submit("Go")
+    await assert_says(first, "Is a worker running")
+    await Worker(agent).run_until_idle()
+    await assert_says(first, "parked until")
+    await assert_says(second, "queued until")
+    await assert_says(old, "No worker can continue it.*began under preset")
+
+    pause = await paused(store.call(ask_user, ask().arguments, key="k"))
+    await store.answer(pause.request_id, answers={"env": "x"})
+    await assert_says(await store.get_run(pause.run_id), "store.call")
 
 
 async def test_an_answer_that_lands_as_a_wait_times_out_does_not_prolong_it(store, monkeypatch):

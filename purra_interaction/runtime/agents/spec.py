@@ -11,12 +11,11 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.rules.review import Review
-from purra_interaction.domain.types.attachments import Attachment, references
 from purra_interaction.domain.types.policies import Compaction, Retry
 from purra_interaction.domain.types.prices import Pricing
 from purra_interaction.domain.types.runs import Mode, Preset
 from purra_interaction.errors import InvalidArgument
-from purra_interaction.runtime.model import Model, media_types_of
+from purra_interaction.runtime.model import Model
 from purra_interaction.runtime.tools.builtin import (
     PLANNING,
     CompleteStep,
@@ -32,22 +31,24 @@ from purra_interaction.runtime.tracing import Tracer
 
 @dataclass(eq=False)
 class AgentSpec:
-    model: Model
+    """What `Agent` was given. That of `store.call` has one tool, and no model."""
+
     preset: Preset
-    instructions: str
     tools: Sequence[Tool]
     deps: Any
-    mode: Mode
-    approve_plans: bool
-    parallel_tools: bool
     request_timeout: int | None
-    max_reply_tokens: int | None
-    pricing: Pricing | None
-    tracer: Tracer
-    retry: Retry | None
-    compaction: Compaction | None
-    output: OutputTool | None
-    definitions: dict[str, Definition] = field(default_factory=dict)  # those made, by mode
+    given_model: Model | None = None
+    instructions: str = ""
+    mode: Mode = "reactive"
+    approve_plans: bool = False
+    parallel_tools: bool = True
+    max_reply_tokens: int | None = None
+    pricing: Pricing | None = None
+    tracer: Tracer = field(default_factory=Tracer)
+    retry: Retry | None = None
+    compaction: Compaction | None = None
+    output: OutputTool | None = None
+    definitions: dict[str, Definition] = field(default_factory=dict)  # made so far, by mode
     _tools: dict[str, dict[str, Tool]] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -56,6 +57,11 @@ class AgentSpec:
             raise InvalidArgument(
                 f"Agent {self.preset} has itself among its children. Give each its own preset."
             )
+
+    @property
+    def model(self) -> Model:
+        assert self.given_model is not None, "The run of `store.call` ends with its tool's result."
+        return self.given_model
 
     def descendants(self) -> Iterator["AgentSpec"]:
         seen: set[AgentSpec] = set()
@@ -103,17 +109,6 @@ class AgentSpec:
     def begin(self, prompt: str, mode: str) -> RunBegun:
         preset = [self.preset.id, self.preset.revision]
         return RunBegun(preset, self.definition(mode).id, limits.check_text("prompt", prompt), mode)
-
-    def attach(self, begun: RunBegun, attachments: tuple[Attachment, ...]) -> None:
-        """Add a prompt's attachments to its entry, unless the model cannot take them."""
-        taken = media_types_of(self.model)
-        for each in attachments:
-            if each.media_type not in taken:
-                raise InvalidArgument(
-                    f"The model {self.model.name} cannot take {each.media_type}. It takes "
-                    f"{', '.join(sorted(taken)) or 'only text'}. Convert it, or use another model."
-                )
-        begun.attachments = references(attachments)
 
     @property
     def makes_deps(self) -> bool:

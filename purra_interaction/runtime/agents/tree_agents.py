@@ -35,6 +35,7 @@ class TreeAgents:
         # A rule runs once before a call is put to people, and once more after each approval.
         self.rulings: dict[RuleKey, Review | None] = {}  # None while it runs
         self.rules_to_run: list[tuple[RuleKey, CallNode, Review]] = []
+        # Saves validating a call again at each decision. See `review` and `forget_reviews`.
         self._reviews: dict[tuple[str, str, int, str], Review] = {}
         # From the snapshot, once the tree is executed.
         self.earlier = Earlier()

@@ -28,7 +28,7 @@ class FirstRunner(Runner):
         return self.root.seq > 0
 
     async def first_step(self) -> None:
-        """It tries once. A failure to store the run is for its caller to hear of."""
+        """Try only once: as from `submit`, the caller gets any error in storing the run."""
         if not await self.try_step(self.decide, ()):
             raise Displaced
         self.watch.is_stored = True
@@ -40,7 +40,8 @@ class FirstRunner(Runner):
         return lambda tx: submit_and_commit(tx, self.new, self.lease, draft, granted)
 
     async def hand_back(self) -> None:
-        if self.writing and not self.has_submitted:  # that commit may still happen, or have done
+        # The first commit may still be under way, or have been stored though it raised.
+        if self.writing and not self.has_submitted:
             with anyio.CancelScope(shield=True):
                 with suppress(Outdated, PurraError):
                     await finished(self.writing)

@@ -43,7 +43,7 @@ from purra_interaction.storage.operations.leases import Lapsed, Lease, Snapshot
 from purra_interaction.storage.records.rows import Scope
 
 _BACK_OFF = 0.5  # seconds, after a storage fault
-_LOOK_LASTS = 0.1  # seconds for which a worker with a backlog claims without looking first
+_LOOK_LASTS = 0.1  # seconds for which a worker with a backlog skips the read before a claim
 
 
 class Dispatcher:
@@ -59,12 +59,8 @@ class Dispatcher:
         stop_by: Callable[[], float | None],
         outages: Outages,
     ) -> None:
-        self.backend, self.specs, self.concurrency, self.stop_by = (
-            backend,
-            specs,
-            concurrency,
-            stop_by,
-        )
+        self.backend, self.specs = backend, specs
+        self.concurrency, self.stop_by = concurrency, stop_by
         self.me = claims.Claimant(new_id("worker"), scope, tuple(specs), per_scope)
         self.stale = StaleRuns(backend, self.me, self.agents_for)
         self.watch = Watch()
@@ -108,7 +104,8 @@ class Dispatcher:
     async def fill(self, tasks: anyio.abc.TaskGroup) -> bool:
         """Start what there is room for. False if storage failed."""
         try:
-            # With no look, no lapsed lease is known to be abandoned. The next look finds those.
+            # With a backlog there is surely more to claim, so skip `look`. Only `look` applies
+            # timers and finds abandoned leases, so it is skipped for a short time only.
             if not (time.monotonic() < self.backlog_until and await self.start(tasks, {})):
                 self.backlog_until = 0
                 waiting, abandoned = await self.look()
@@ -167,14 +164,13 @@ class Dispatcher:
         owner = backend.database.new_owner()
         try:
             with anyio.CancelScope(shield=True):
-                found = await backend.write(
+                return await backend.write(
                     lambda tx: claims.claim(tx, me, busy, room, owner, backend.lease, abandoned)
                 )
         except BaseException:
             with anyio.CancelScope(shield=True), suppress(StorageError):
                 await backend.write(partial(claims.release_all, owner=owner))
             raise
-        return found
 
     async def drain(self) -> None:
         log.info("Stopping. Runs still executing: %d", len(self.active))

@@ -13,7 +13,7 @@ import anyio
 from purra_interaction.base.times import moment
 from purra_interaction.runtime import watcher
 from purra_interaction.runtime.executor import runner
-from purra_interaction.runtime.follow import outcome
+from purra_interaction.runtime.follow import waiting
 from tests.guarantees.crash import backend
 from tests.guarantees.crash.checks import Ending, check_ending, check_stored
 from tests.guarantees.crash.person import Person
@@ -168,11 +168,11 @@ def _skipping_to_retries(clock):
 
     A task that polled for that would race to store the timer, and vary the number of commits.
     """
-    follow = outcome._follow
+    follow = waiting._follow
 
     async def skip(backend, snapshot, *args, **kwargs):
         if (retry_at := moment(snapshot.tree.retry_at)) and retry_at > clock():
             clock.advance(retry_at - clock())
         await follow(backend, snapshot, *args, **kwargs)
 
-    return patch.object(outcome, "_follow", skip)
+    return patch.object(waiting, "_follow", skip)
