@@ -24,12 +24,14 @@ class UserInputRequired(PurraError):
 
     code = "user_input_required"
 
-    def __init__(self, run_id: str, requests: Sequence["Request"]) -> None:
+    def __init__(
+        self, run_id: str, requests: Sequence["Request"], then: str = "resume the run"
+    ) -> None:
         self.run_id = run_id
         self.requests = list(requests)
         self.request_id = requests[0].id
         waiting = ", ".join(f"{request.kind} {request.id}" for request in requests)
-        super().__init__(f"Run {run_id} waits for {waiting}. Settle that, then resume the run.")
+        super().__init__(f"Run {run_id} waits for {waiting}. Settle that, then {then}.")
 
 
 class NotFound(PurraError):

@@ -48,6 +48,7 @@ def refunder(ledger, **policy):
 async def test_an_approved_call_runs_once_however_often_it_is_repeated(store, reopen):
     refund = refunder(ledger := [])
     pause = await paused(store.call(refund, A7, key="k"))
+    assert "repeat the call with the same key" in str(pause)
     assert (await paused(store.call(refund, A7, key="k"))).request_id == pause.request_id
     await store.approve(pause.request_id)
     assert ledger == []
@@ -90,7 +91,7 @@ async def test_a_denial_an_expiry_and_a_cancellation_run_nothing(store, clock):
     result = await store.call(refund, A7, key="a")
     assert (result.outcome, result.value, "Too much" in result.content) == ("denied", None, True)
     assert (await store.call(refund, A7, key="b")).outcome == "expired"
-    with pytest.raises(RunCancelled):
+    with pytest.raises(RunCancelled, match="use a new key"):
         await store.call(refund, A7, key="c")
     assert ledger == []
 

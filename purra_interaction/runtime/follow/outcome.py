@@ -73,11 +73,15 @@ def check_completed(snapshot: Snapshot, run_id: str, cause: BaseException | None
     moved = next((r for r in reversed(run.lineage) if r.status in ENDED), tree.root).moved
     if moved.status == "completed":
         return
+    is_call = tree.root.direct_call is not None
     if moved.status == "waiting":
         waiting = [pending_view(r, snapshot.root.scope, tree.id) for r in tree.waiting]
+        if is_call:
+            raise UserInputRequired(tree.id, waiting, "repeat the call with the same key")
         raise UserInputRequired(tree.id, waiting)
     if moved.status == "cancelled":
-        raise RunCancelled(f"Run {run_id} was cancelled. Submit a new one.", run_id=run_id)
+        advice = "To make another call, use a new key." if is_call else "Submit a new one."
+        raise RunCancelled(f"Run {run_id} was cancelled. {advice}", run_id=run_id)
     if moved.error is None:
         raise RunStopped(f"Run {run_id} was stopped. Call proceed() to go on.", run_id=run_id)
     fix = "proceed(extend=...)" if "budget" in moved.error else "proceed()"
