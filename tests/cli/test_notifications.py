@@ -59,6 +59,9 @@ def test_slack_is_set_up_from_the_environment(purra, question, monkeypatch):
         ([*WORK, "--slack", TOKEN], "not valid"),
         ([*WORK, "--slack", TOKEN, "--slack", TOKEN], "once"),
         ([*WORK, "app:agent", "--inbox-url", "http://127.0.0.1"], "--slack"),
+        ([*WORK, "--receiver", "app"], "module:function"),
+        ([*WORK, "--receiver", "app:absent"], "top-level function"),
+        ([*WORK, "--receiver", "app:agent"], "of type Agent"),
         (["notifications", "forget"], "Name the receiver"),
         (["notifications", "retry", "--state", "failed"], "for listing"),
     ],
@@ -77,4 +80,30 @@ def test_a_worker_sends_only_the_types_that_are_chosen(purra, question):
         assert "run.blocked" in purra(*chosen, "--notify", "run.done").refusal(2)
     assert [post.json["text"] for post in server.posts] == [
         f"A run was cancelled: {question.run_id}"
+    ]
+
+
+OWN_RECEIVERS = """
+from purra_interaction import Receiver
+
+def plain(notification):
+    print("plain got", notification.type)
+
+async def choosy(notification):
+    print("choosy got", notification.type)
+
+cancellations = Receiver(choosy, types=["run.cancelled"])
+"""
+
+
+def test_a_worker_notifies_the_apps_own_functions(purra, question, tmp_path):
+    (file := tmp_path / "own_receivers.py").write_text(OWN_RECEIVERS)
+    work = (*WORK, "--receiver", f"{file}:plain", "--receiver", f"{file}:cancellations")
+    printed = purra(*work).err
+    purra("cancel", question.run_id)
+    printed += purra(*work).err
+
+    assert [line for line in printed.splitlines() if " got " in line] == [
+        "plain got request.opened",
+        "choosy got run.cancelled",
     ]

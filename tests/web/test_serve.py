@@ -109,6 +109,17 @@ def test_it_notifies_as_a_worker_does(launch, apps):
     assert hook.posts[0].verified()["data"]["request"]["id"] == request.id
 
 
+def test_it_notifies_the_apps_own_function(launch, tmp_path):
+    heard = tmp_path / "heard"
+    code = f"def hear(notification):\n    open({str(heard)!r}, 'w').close()\n"
+    (tmp_path / "own.py").write_text(code)
+    with open_store("purra.db").sync as store:
+        store.ask(receiving.WHERE)
+    server = launch("serve", "--port", "0", "--receiver", f"{tmp_path}/own.py:hear")
+    until(heard.exists)
+    ended(server)
+
+
 def test_the_demo_has_one_of_each_kind_and_acts_on_a_decision(launch, tmp_path):
     demo = launch("demo", "--web", PURRA_TOKEN=TOKEN, TMPDIR=str(tmp_path))
     with over_tcp(demo.stdout.readline().split()[1]) as client:

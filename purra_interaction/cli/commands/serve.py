@@ -9,6 +9,7 @@ from purra_interaction.api.worker import Worker
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import Concurrency, Grace, person
 from purra_interaction.cli.process.load_agent import load_agent
+from purra_interaction.cli.process.load_receivers import OwnReceivers, load_receivers
 from purra_interaction.cli.process.receivers import (
     InboxUrl,
     NotifyTypes,
@@ -73,6 +74,7 @@ def serve(
     slack_channel: SlackChannel = None,
     inbox_url: InboxUrl = None,
     notify: NotifyTypes = None,
+    receiver: OwnReceivers = None,
 ) -> None:
     """Serve the web inbox and the HTTP API.
 
@@ -88,6 +90,7 @@ def serve(
     sign_in = sign_in_of(person(by), people and cli.cwd / people, provider, session)
     slack_app = slack_settings_of(slack_channel, sign_in.people, inbox_url)
     receivers = receivers_of(webhook, slack, inbox_url, notify, slack_app is not None)
+    receivers += load_receivers(receiver)
     store = open_for(cli, agents) if agents else cli.open()
     anyio.run(store.__aenter__)
     with deciding_in_slack(slack_app, store) as (more, routes):

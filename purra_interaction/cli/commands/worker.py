@@ -9,6 +9,7 @@ from purra_interaction.api.worker import Worker
 from purra_interaction.cli.invocation import Invocation
 from purra_interaction.cli.options import Concurrency, Grace
 from purra_interaction.cli.process.load_agent import load_agent
+from purra_interaction.cli.process.load_receivers import OwnReceivers, load_receivers
 from purra_interaction.cli.process.metrics_server import (
     MetricsHost,
     MetricsPort,
@@ -57,6 +58,7 @@ def worker(
     slack: SlackUrl = None,
     inbox_url: InboxUrl = None,
     notify: NotifyTypes = None,
+    receiver: OwnReceivers = None,
     metrics_port: MetricsPort = None,
     metrics_host: MetricsHost = None,
     people: People = None,
@@ -70,8 +72,11 @@ def worker(
     allowed = grace_of(grace)
     agents = [load_agent(app) for app in apps or ()]
     receivers = receivers_of(webhook, slack, inbox_url, notify)
+    receivers += load_receivers(receiver)
     if not (agents or receivers):
-        raise InvalidArgument("Name an APP to execute, or give --webhook or --slack to notify.")
+        raise InvalidArgument(
+            "Name an APP to execute, or give --webhook, --slack or --receiver to notify."
+        )
     sign_in = metrics_sign_in(metrics_port, metrics_host, people and cli.cwd / people)
     store = open_for(cli, agents)
     process = WorkerProcess(

@@ -20,23 +20,24 @@ def load_agent(spec: str) -> Agent:
     return found
 
 
-def load(spec: str) -> tuple[object, str]:
+def load(spec: str, what: str = "agent") -> tuple[object, str]:
     """Whatever it names, and advice to give if that is the wrong thing."""
     source, _, name = spec.rpartition(":")
     if not source or not name:
-        raise InvalidArgument(f"{spec!r} names no agent. Write module:agent or file.py:agent.")
+        raise InvalidArgument(f"{spec!r} names no {what}. Write module:{what} or file.py:{what}.")
     with redirect_stdout(sys.stderr):  # keep the app's prints out of the result
-        module = _import(source)
+        module = _import(source, what)
+    offer = _offer(source, module) if what == "agent" else f"Name a top-level {what} there."
     found: object = module
     try:
         for part in name.split("."):
             found = getattr(found, part)
     except AttributeError:
-        raise InvalidArgument(f"{source} has no {name!r}. {_offer(source, module)}") from None
-    return found, _offer(source, module)
+        raise InvalidArgument(f"{source} has no {name!r}. {offer}") from None
+    return found, offer
 
 
-def _import(source: str) -> ModuleType:
+def _import(source: str, what: str) -> ModuleType:
     is_file = source.endswith(".py") or "/" in source
     path = Path(source).absolute()
     if is_file and not (path.is_file() and path.suffix == ".py"):
@@ -53,7 +54,7 @@ def _import(source: str) -> ModuleType:
             ) from None
         fault = f"{type(error).__name__}: {str(error).rstrip('.')}{_place(error, source, folder)}"
         module = _as_module(path, error) if is_file else None
-        fix = f"It is in a package, so name it as {module}:<agent>" if module else "Fix that first"
+        fix = f"It is in a package, so name it as {module}:<{what}>" if module else "Fix that first"
         raise InvalidArgument(f"Importing {source} raised {fault}. {fix}.") from None
 
 
