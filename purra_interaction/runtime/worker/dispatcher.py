@@ -164,13 +164,14 @@ class Dispatcher:
         owner = backend.database.new_owner()
         try:
             with anyio.CancelScope(shield=True):
-                return await backend.write(
+                found = await backend.write(
                     lambda tx: claims.claim(tx, me, busy, room, owner, backend.lease, abandoned)
                 )
         except BaseException:
             with anyio.CancelScope(shield=True), suppress(StorageError):
                 await backend.write(partial(claims.release_all, owner=owner))
             raise
+        return found
 
     async def drain(self) -> None:
         log.info("Stopping. Runs still executing: %d", len(self.active))
