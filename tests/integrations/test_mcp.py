@@ -232,6 +232,22 @@ def test_an_approval_and_an_answer_outlast_a_server_that_is_down(shop, one_call)
     assert (run.result().content, shop.effects) == ("Booked window", ["booked window 1"])
 
 
+@pytest.mark.parametrize("rule", [lambda arguments: True, lambda arguments: 1 / 0])
+def test_an_approval_that_a_rule_asked_for_outlasts_an_unavailable_server(shop, one_call, rule):
+    run = one_call(shop.tools(options={"pay": {"needs_approval": rule}}), PAY)
+    run.approve()
+    shop.set(status=429)
+    assert "Try again?" in run.answer(go_on=True)
+    shop.reset()
+    assert not run.result().is_error and shop.effects == ["paid 5"]
+
+
+def test_a_call_that_its_rule_allows_gets_an_error_from_an_unavailable_server(shop, one_call):
+    run = one_call(shop.ungated("pay", needs_approval=lambda arguments, ctx: False), PAY)
+    shop.set(status=429)
+    assert "was not sent" in run.result().content
+
+
 def test_a_person_may_give_up_on_a_server_that_turns_the_call_away(shop, one_call):
     run = one_call(shop.tools(), PAY)
     run.approve()

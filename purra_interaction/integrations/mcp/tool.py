@@ -11,6 +11,7 @@ from mcp.shared.exceptions import MCPError
 
 from purra_interaction.base.jsontext import Json, digest, dumps
 from purra_interaction.base.times import seconds
+from purra_interaction.concurrency import tasks
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.attachments import Attachment
@@ -20,11 +21,12 @@ from purra_interaction.integrations.mcp.attempt import Attempt
 from purra_interaction.integrations.mcp.connection import McpUnavailable, connected
 from purra_interaction.integrations.mcp.forms import Form
 from purra_interaction.integrations.mcp.progress import Progress, Unanswered
+from purra_interaction.integrations.schema_tool import SchemaTool
+from purra_interaction.runtime.executor import rule_call
 from purra_interaction.runtime.tools import schemas
 from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.lenient import read_leniently
-from purra_interaction.runtime.tools.policy import Policy
-from purra_interaction.runtime.tools.tool import ActingTool
+from purra_interaction.runtime.tools.policy import Policy, with_verdict
 
 _PAUSES = (0.5, 2.0)  # seconds between tries to reach a server, which may only be restarting
 _GO_ON = "go_on"  # the id of the one question that is ours and not the server's
@@ -36,7 +38,7 @@ _UNUSED = "[The server did not ask its question again, so the person's answer wa
 _STANDS = "Whatever the tool did before it asked still stands."
 
 
-class McpTool(ActingTool):
+class McpTool(SchemaTool):
     def __init__(
         self,
         address: Address,
@@ -54,10 +56,7 @@ class McpTool(ActingTool):
         self.policy = replace(policy, timeout=None)
 
     def _review(self, arguments: Json) -> Review:
-        arguments = read_leniently(arguments, self.spec.parameters)
-        if faults := schemas.faults(arguments, self.spec.parameters):
-            raise ValueError(faults)
-        return self.policy.review(arguments)
+        return super()._review(read_leniently(arguments, self.spec.parameters))
 
     async def act(
         self, arguments: Json, context: ToolContext
@@ -71,7 +70,8 @@ class McpTool(ActingTool):
             except Unanswered as unanswered:
                 return self._ask(progress, unanswered.form)
         except McpUnavailable as error:
-            return self._hold(arguments, progress, error)
+            worth_keeping = bool(progress.answers) or await self._is_gated(arguments, context)
+            return self._hold(progress, error, worth_keeping)
         except MCPError as error:
             raise RuntimeError(f"The MCP server refused the call: {error}") from None
         except (InvalidArgument, LimitExceeded) as error:
@@ -123,12 +123,23 @@ class McpTool(ActingTool):
         progress.asking = form
         return Ask(questions, progress.model_dump(mode="json"))
 
-    def _hold(self, arguments: Json, progress: Progress, error: McpUnavailable) -> Ask:
+    async def _is_gated(self, arguments: Json, context: ToolContext) -> bool:
+        """A tool is not told whether its call was approved, so a rule has to be run again."""
+        review, rule = self._review(arguments), self.policy.needs_approval
+        if not callable(rule):
+            return review.gated
+        given = [context] if self.policy.rule_takes_context else []
+        with suppress(Exception), anyio.fail_after(rule_call.TIMEOUT):
+            verdict = await tasks.call(rule, self.values(arguments), *given)
+            return with_verdict(review, verdict).gated
+        return True  # as for any rule that raises
+
+    def _hold(self, progress: Progress, error: McpUnavailable, worth_keeping: bool) -> Ask:
         """Ask whether to try again, since an error would lose the call's approval and answers."""
         # The runner repeats an idempotent call by itself, and does not tell the tool.
         earlier = " An earlier one may have been." if self.policy.idempotent else ""
         problem = f"{error} This attempt at {self.name} was not sent.{earlier}"
-        if not (progress.answers or self._review(arguments).gated):
+        if not worth_keeping:
             raise RuntimeError(problem) from None
         progress.asking = None
         question = Question(_GO_ON, f"{problem} Try again?", type="boolean", default=True)
