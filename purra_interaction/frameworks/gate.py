@@ -6,16 +6,15 @@ from dataclasses import dataclass
 from purra_interaction.api.store import ClarificationStore, checked_store
 from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.base.times import Duration, span
-from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.runs import CallResult
 from purra_interaction.errors import InvalidArgument, RunCancelled
-from purra_interaction.runtime.tools import schemas
+from purra_interaction.integrations.schema_tool import SchemaTool
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.policy import NeedsApproval, Policy
-from purra_interaction.runtime.tools.tool import ActingTool, Tool
+from purra_interaction.runtime.tools.tool import Tool
 
 Handler = Callable[[Json], Awaitable[object]]  # runs the framework's tool with these arguments
 
@@ -57,8 +56,12 @@ class BaseGate:
             expires_in: How long a request waits. By default, for ever.
         """
         checked_store(store)
-        if not isinstance(tools, Mapping):
+        if not isinstance(tools, Mapping) or not _are_names(tools):
             raise InvalidArgument(f'`tools` must be like {{"refund": True}}, not {tools!r}.')
+        if not _are_names(idempotent):
+            raise InvalidArgument(f'`idempotent` must be like ["email"], not {idempotent!r}.')
+        if ask_user.name in tools:
+            raise InvalidArgument("The gate adds ask_user by itself. Leave it out of `tools`.")
         if unknown := sorted(set(idempotent) - set(tools)):
             raise InvalidArgument(f"`idempotent` names {unknown}, which `tools` lacks. Add them.")
         span("expires_in", expires_in)
@@ -105,18 +108,19 @@ class BaseGate:
         return CallResult("denied", content, None, call.arguments, run_id)
 
 
-class _FrameworkTool(ActingTool):
+def _are_names(given: object) -> bool:
+    if isinstance(given, str) or not isinstance(given, Collection):
+        return False
+    return all(isinstance(name, str) for name in given)
+
+
+class _FrameworkTool(SchemaTool):
     uses_context = False
-    uses_thread = True  # the framework may use one, and then an interrupted call runs on
+    uses_thread = True  # the framework may run the tool in a thread, which cannot be interrupted
 
     def __init__(self, spec: ToolSpec, policy: Policy, handler: Handler) -> None:
         super().__init__(spec.name, spec.description, spec.parameters)
         self.policy, self._handler = policy, handler
-
-    def _review(self, arguments: Json) -> Review:
-        if faults := schemas.faults(arguments, self.spec.parameters):
-            raise ValueError(faults)
-        return self.policy.review(arguments)
 
     async def act(self, arguments: Json, context: ToolContext) -> object:
         return await self._handler(self.values(arguments))

@@ -78,12 +78,14 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         Raises:
             NotFound: The graph's checkpointer has no such thread.
         """
+        self._check_gated(graph)
         thread = _thread(config, graph.checkpointer)
         _check_started(thread, graph.get_state(config))
         return graph.invoke(None, config, **{"durability": "sync", **options})
 
     async def aresume(self, graph: _Graph, config: RunnableConfig, **options: Any) -> Any:
         """`resume`, with `graph.ainvoke`."""
+        self._check_gated(graph)
         thread = _thread(config, graph.checkpointer)
         _check_started(thread, await graph.aget_state(config))
         return await graph.ainvoke(None, config, **{"durability": "sync", **options})
@@ -103,6 +105,21 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
             return await self._run(request, handler)
         except UserInputRequired as pause:
             _pause([pause])
+
+    def _check_gated(self, graph: _Graph) -> None:
+        """A graph that was built again without its gate would run a waiting call unapproved.
+
+        A gate's node is known by the `ask_user` that the gate adds to it.
+        """
+        graphs = [graph, *(inner for _, inner in graph.get_subgraphs(recurse=True))]
+        nodes = [node.bound for one in graphs for node in getattr(one, "nodes", {}).values()]
+        offers = [node.tools_by_name.keys() for node in nodes if isinstance(node, ToolNode)]
+        relevant = [names for names in offers if names & self._policies.keys()]
+        if relevant and not any(ask_user.name in names for names in relevant):
+            raise InvalidArgument(
+                "The graph lacks this gate. Pass middleware=[gate] to create_agent, "
+                "or use gate.tool_node(tools) in place of ToolNode."
+            )
 
     def _takes(self, request: ToolCallRequest) -> bool:
         self._check_names([tool.name for tool in request.runtime.tools])
@@ -156,7 +173,7 @@ def _thread(config: RunnableConfig, checkpointer: object) -> str:
         raise InvalidArgument(
             "The gate needs a checkpointer, to pause. Pass one to create_agent or compile."
         )
-    thread = config.get("configurable", {}).get("thread_id")
+    thread = config.get("configurable", {}).get("thread_id") if isinstance(config, Mapping) else ""
     if thread in (None, ""):
         raise InvalidArgument(
             'The gate needs a thread. Pass a config like {"configurable": {"thread_id": "t-9"}}.'

@@ -57,13 +57,13 @@ class Gate(BaseGate):
         agents = list(_reachable(agent, set()))
         self._check_names({tool.name for one in agents for tool in _function_tools(one)})
         for one in agents:
-            tools = list(one.tools)
-            if all(tool.name != ask_user.name for tool in tools):
-                tools.append(_asking_tool())
-            one.tools = [
-                _gated(tool) if isinstance(tool, FunctionTool) and self._covers(tool.name) else tool
-                for tool in tools
+            tools = [
+                _gated(own) if isinstance(own, FunctionTool) and own.name in self._policies else own
+                for own in one.tools
             ]
+            if all(tool.name != ask_user.name for tool in tools):
+                tools.append(_gated(_asking_tool()))
+            one.tools = tools
 
     async def run(
         self,
@@ -123,6 +123,11 @@ class Gate(BaseGate):
             state: The paused result's `to_state()`, or its `to_string()`.
             options: For `Runner.run`. A `context` replaces the stored one.
         """
+        if not isinstance(state, RunState | str):
+            raise InvalidArgument(
+                "`state` must be the paused result's to_state(), or its to_string(), "
+                f"not a {type(state).__name__}."
+            )
         self.attach(agent)
         if isinstance(state, str):
             context = options.get("context")
@@ -233,7 +238,7 @@ def _real_tool(item: ToolApprovalItem) -> FunctionTool | None:
 
 
 def _reply(paused: RunResult) -> str:
-    """The SDK refuses a reused call id within a run. This tells one run's from another's.
+    """The SDK refuses a reused call id within a run. This tells the replies of two runs apart.
 
     Of the input, only what the user said is used: the SDK rewrites the rest as it saves the state.
     """

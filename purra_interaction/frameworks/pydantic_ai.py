@@ -1,10 +1,9 @@
 """Our guarantees for the tools of a pydantic-ai agent."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
-
-from pydantic_core import to_jsonable_python
 
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.domain.types.attachments import Attachment
@@ -15,6 +14,7 @@ from purra_interaction.extras import needing
 from purra_interaction.frameworks.gate import BaseGate, FrameworkCall
 from purra_interaction.runtime.tools import schemas
 from purra_interaction.runtime.tools.builtin import ask_user
+from purra_interaction.runtime.tools.given_arguments import as_json
 
 with needing("pydantic-ai", "The gate for pydantic-ai"):
     from pydantic_ai import (
@@ -147,7 +147,8 @@ def _declared_names(ctx: RunContext[Any]) -> set[str]:
 
 def _open_calls(messages: Sequence[m.ModelMessage]) -> list[m.ToolCallPart]:
     """The calls of the last reply that have no result."""
-    if not isinstance(messages, list | tuple) or not messages:
+    last = messages[-1] if isinstance(messages, list | tuple) and messages else None
+    if not isinstance(last, m.ModelRequest | m.ModelResponse):
         raise InvalidArgument(
             "`messages` must be the paused result's all_messages(). "
             "Read stored ones with ModelMessagesTypeAdapter.validate_json."
@@ -171,19 +172,36 @@ def _framework_call(
             "Store the messages whole, with all_messages_json()."
         )
     spec = ToolSpec(name, tool.tool_def.description or "", tool.tool_def.parameters_json_schema)
-    arguments: Json = to_jsonable_python(values, serialize_unknown=True)
-    if schemas.faults(arguments, spec.parameters):
-        # Validation changed their shape, as it does for a tool whose one parameter is a model.
-        for part in reply.tool_calls:
-            if part.tool_call_id == ctx.tool_call_id and values == (
-                tool.args_validator.validate_json(
-                    part.args_as_json_str(), context=ctx.validation_context
-                )
-            ):
-                arguments = part.args_as_dict()
+    arguments = _arguments_shown(values, reply, ctx, tool)
     when = f"{reply.run_id} {reply.timestamp.timestamp()}"
     call_id = ctx.tool_call_id or ""
     return FrameworkCall(reply.conversation_id, when, call_id, spec, arguments, ctx.user_id)
+
+
+def _arguments_shown(
+    values: dict[str, Any], reply: m.ModelResponse, ctx: RunContext[Any], tool: ToolsetTool[Any]
+) -> Json:
+    """The validated values as JSON, or else the arguments as the model wrote them.
+
+    An edit starts from this JSON, so validating it must give the same values again. That of the
+    values does not if the one parameter is a model, or if a validator converts a unit.
+    """
+
+    def gives_the_values(arguments: Json) -> bool:
+        with suppress(Exception):  # a validator may raise anything
+            text, context = dumps(arguments), ctx.validation_context
+            return bool(values == tool.args_validator.validate_json(text, context=context))
+        return False
+
+    with suppress(InvalidArgument):  # JSON would lose a value, such as a secret
+        written = as_json(values)
+        fits = not schemas.faults(written, tool.tool_def.parameters_json_schema)
+        if fits and gives_the_values(written):
+            return written
+    for part in reply.tool_calls:
+        if part.tool_call_id == ctx.tool_call_id and gives_the_values(part.args_as_dict()):
+            return part.args_as_dict()
+    return as_json(values)  # a hook has changed them, and people must see what will run
 
 
 async def _validated(edited: Json, ctx: RunContext[Any]) -> dict[str, Any]:

@@ -227,6 +227,23 @@ def test_a_wrong_set_up_is_an_error_and_runs_nothing(app):
     for step in (app.send, app.resume):
         with pytest.raises(InvalidArgument, match="thread_id"):
             step()
+    app.config = "t"
+    with pytest.raises(InvalidArgument, match="thread_id"):
+        app.resume()
+    assert app.paid == []
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_a_graph_that_was_built_again_without_its_gate_is_not_resumed(app, nested):
+    app.build([A7]).send()
+    refund = app.graph.nodes["tools"].bound.tools_by_name["refund"]
+    saver, app.graph = app.graph.checkpointer, create_agent(ScriptedModel(), [refund])
+    if nested:
+        outer = StateGraph(MessagesState).add_node("inner", app.graph).add_edge(START, "inner")
+        app.graph = outer.compile()
+    app.graph.checkpointer = saver
+    with pytest.raises(InvalidArgument, match="lacks this gate"):
+        app.resume()
     assert app.paid == []
 
 

@@ -1,11 +1,14 @@
 """The gates for the two frameworks that leave a paused run for the application to store."""
 
+import json
+from typing import Annotated
+
 import agents
 import anyio
 import httpx
 import pydantic_ai
 import pytest
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, SecretStr
 from pydantic_ai.capabilities import AbstractCapability
 
 from purra_interaction import IdempotencyConflict, InvalidArgument
@@ -204,6 +207,26 @@ async def test_a_name_that_the_agent_lacks_runs_nothing(app):
     assert app.paid == []
 
 
+async def test_a_pause_that_was_read_as_plain_json_is_refused(app):
+    await app.start()
+    with pytest.raises(InvalidArgument, match="must be the paused result's"):
+        await app.gate.resume(app.agent, json.loads(app.saved), conversation="t-9")
+
+
+@pytest.mark.parametrize(
+    ("tools", "idempotent", "fault"),
+    [
+        ({print: True}, (), "`tools` must be like"),
+        ({"refund": True}, "refund", "`idempotent` must be like"),
+        ({"refund": True}, True, "`idempotent` must be like"),
+        ({"ask_user": False}, (), "adds ask_user by itself"),
+    ],
+)
+async def test_a_gate_takes_the_names_of_the_agents_own_tools(store, tools, idempotent, fault):
+    with pytest.raises(InvalidArgument, match=fault):
+        PydanticGate(store, tools, idempotent=idempotent)
+
+
 # pydantic-ai
 
 
@@ -268,6 +291,36 @@ async def test_a_tool_may_take_one_model_and_return_private_metadata(store):
     assert said.endswith("paid 99") and "private" not in said
 
 
+@pytest.mark.parametrize(
+    ("kind", "given", "value"),
+    [
+        (SecretStr, "4242", SecretStr("4242")),
+        (Annotated[int, AfterValidator(lambda euros: euros * 100)], 250, 25_000),
+    ],
+)
+async def test_an_edit_leaves_the_other_arguments_as_they_were(store, kind, given, value):
+    def refund(order: str, other: kind):
+        app.paid.append((order, other))
+
+    app = Pydantic(store)
+    app.make(refund, {"refund": True}, {})
+    app.calls = [Call("c", "refund", {"order": "A7", "other": given})]
+    await app.start()
+    await app.approve(arguments={"order": "B8"})
+    await app.resume()
+    assert app.paid == [("B8", value)]
+
+
+async def test_a_set_is_stored_in_an_order_that_is_the_same_in_every_process(store):
+    def refund(orders: set[str]): ...
+
+    app = Pydantic(store)
+    app.make(refund, {"refund": True}, {})
+    app.calls = [Call("c", "refund", {"orders": list("jihgfedcba")})]
+    await app.start()
+    assert (await app.waiting())[0].call.arguments == {"orders": list("abcdefghij")}
+
+
 async def test_a_tool_that_is_hidden_for_a_step_is_not_taken_for_a_wrong_name(store):
     def first_step_only(ctx, tool):
         return tool if ctx.run_step == 1 else None
@@ -310,6 +363,16 @@ async def test_an_agent_cannot_be_gated_as_a_tool(store):
     app.agent = agents.Agent("triage", model=model, tools=[app.agent.as_tool("billing", "Refunds")])
     with pytest.raises(InvalidArgument, match="billing is an agent"):
         await app.start()
+
+
+async def test_an_agent_keeps_an_ask_user_of_its_own(store):
+    def ask_user(question: str) -> str:
+        return "Monday"
+
+    app = OpenAI(store).build()
+    app.agent.tools.append(agents.function_tool(ask_user))
+    app.calls = [Call("q", "ask_user", {"question": "Which day?"})]
+    assert await app.start() == "Monday"
 
 
 async def test_the_sdks_own_approval_does_not_count(store):
