@@ -20,6 +20,7 @@ from purra_interaction.providers.stream_reader import Reader
 # Servers refuse a limit above the model's own, and a run's budget is often far above it.
 DEFAULT_REPLY_TOKENS = 8192
 _WAIT_FOR_END = 0.25  # seconds from "[DONE]" to the end of the response
+_platforms: dict[type, object] = {}  # by the class of an SDK's client
 
 
 class Adapter(ABC):
@@ -41,8 +42,6 @@ class Adapter(ABC):
     # The two SDKs have the same interface, but share no base class.
     _sdk: ClassVar[Any]
     _sdk_error: ClassVar[type[Exception]]
-    # The system's name, for a header. Each new client would start a thread to look it up again.
-    _platform: ClassVar[object] = None
 
     def __init__(
         self,
@@ -87,7 +86,7 @@ class Adapter(ABC):
         client = stream = None
         try:
             client = self._client(http)
-            client._platform = Adapter._platform
+            _share_platform(client)
             # Not `create`, which refuses fields that the SDK has no parameter for.
             stream = await client.post(
                 self._path,
@@ -97,8 +96,10 @@ class Adapter(ABC):
                 stream=True,
                 stream_cls=self._sdk.AsyncStream[object],
             )
-            Adapter._platform = client._platform
+            _share_platform(client)
             await _read(stream.response, reader)
+        except httpx2.SSEError as error:  # the response is not a stream, as from a web page's URL
+            raise failures.misconfigured(self.name, failures.cause_of(error, ())) from None
         except (self._sdk_error, httpx2.HTTPError, httpx2.InvalidURL) as error:
             # Not chained: the SDK's error may quote the key.
             raise self._explain(error, client, midway=stream is not None) from None
@@ -121,7 +122,7 @@ class Adapter(ABC):
         if isinstance(error, self._sdk.APIStatusError):
             return failures.refused(self.name, error.status_code, cause, self._key_variable)
         if isinstance(error, self._sdk.APIConnectionError):
-            return failures.unreachable(self.name, client.base_url.netloc.decode(), cause)
+            return failures.unreachable(self.name, client.base_url.netloc.decode(), cause, error)
         return failures.misconfigured(self.name, cause)
 
 
@@ -130,7 +131,25 @@ def lowest(*limits: int | None) -> int | None:
     return min((limit for limit in limits if limit is not None), default=None)
 
 
+def _share_platform(client: object) -> None:
+    """Spare each new client the thread in which it would look up the operating system's name.
+
+    The attribute is private to the SDK. So it is filled only if it is there and None, and only
+    with what another client of the same class put in it.
+    """
+    attributes = getattr(client, "__dict__", {})
+    if attributes.get("_platform") is not None:
+        _platforms[type(client)] = attributes["_platform"]
+    elif "_platform" in attributes:
+        attributes["_platform"] = _platforms.get(type(client))
+
+
 async def _read(response: httpx2.Response, reader: Reader) -> None:
+    if response.headers.get("content-type", "").startswith("application/json"):
+        # A gateway may send its error with the status 200. Any other body is refused below.
+        reader.take((await response.aread()).decode(errors="replace"))
+        if reader.error is not None:
+            return
     # The SDKs' own iterators abandon generators at "[DONE]" and at an error, and trio warns of it.
     done = False
     response.encoding = "utf-8"  # as events always are. It saves parsing the header

@@ -10,8 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+import httpx2
+
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.retry_after import retry_after
+from purra_interaction.concurrency.interruptions import with_causes
 from purra_interaction.errors import ErrorKind, ModelError
 
 _LONGEST_MESSAGE = 400
@@ -137,7 +140,9 @@ def misconfigured(model: str, cause: Cause) -> ModelError:
     return ModelError(f"{model} is set up wrongly: {cause.message}. Check its base URL and key.")
 
 
-def unreachable(model: str, host: str, cause: Cause) -> ModelError:
+def unreachable(model: str, host: str, cause: Cause, error: Exception) -> ModelError:
+    if any(isinstance(each, httpx2.UnsupportedProtocol) for each in with_causes(error)):
+        return misconfigured(model, Cause("", "its URL does not begin with http:// or https://"))
     return ModelError(
         f"{model} could not be reached at {host or 'its base URL'}: {cause.message}. "
         "Check the base URL and the network, then continue the run.",

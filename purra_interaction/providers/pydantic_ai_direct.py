@@ -175,8 +175,11 @@ class PydanticAI:
         if isinstance(error, errors.ModelHTTPError):
             return failures.refused(self.name, error.status_code, cause, "the key's variable")
         if isinstance(error, errors.ModelConnectionError):
-            return failures.unreachable(self.name, "", cause)
-        return failures.misconfigured(self.name, cause)
+            return failures.unreachable(self.name, "", cause, error)
+        failure = failures.misconfigured(self.name, cause)
+        if isinstance(error, errors.UserError) and "API_KEY" in cause.message:
+            failure.kind = "auth"  # pydantic-ai has no class of error for a missing key
+        return failure
 
 
 def _check_name(name: str) -> None:

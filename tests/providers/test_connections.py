@@ -101,6 +101,17 @@ async def test_later_calls_start_no_thread(server, api, monkeypatch):
 
 
 @pytest.mark.anyio
+async def test_an_sdk_may_change_its_private_attribute_for_the_platform(server, monkeypatch):
+    def set_once(client, value):
+        assert not hasattr(client, "_client"), "only the SDK sets it, as it makes the client"
+
+    changed = property(lambda client: "Linux", set_once)
+    monkeypatch.setattr("openai.AsyncOpenAI._platform", changed, raising=False)
+    server.script = ["One", "Two"]
+    assert [(await server.model("openai").reply(request())).text for _ in "12"] == ["One", "Two"]
+
+
+@pytest.mark.anyio
 async def test_no_call_waits_for_a_free_connection(server):
     all_in_flight = threading.Barrier(110, timeout=30)
     server.script = lambda received: str(all_in_flight.wait())

@@ -1,5 +1,6 @@
 import socket
 import traceback
+from unittest.mock import AsyncMock
 
 import pytest
 
@@ -49,6 +50,36 @@ async def test_an_api_error_names_the_cause_and_the_fix(server, api, failure, ad
 async def test_an_event_that_is_no_object_is_retryable(server, api):
     server.script = [Events(["garbage"])]
     assert (await failure_of(server.model(api))).retryable
+
+
+async def test_an_error_with_the_status_200_keeps_its_cause(server, api):
+    server.script = [Fail(200, "Your credit balance is too low")]
+    error = await failure_of(server.model(api))
+    assert error.kind == "quota" and "too low" in str(error)
+
+
+async def test_a_url_that_answers_with_a_page_is_not_taken_for_an_outage(server, api, monkeypatch):
+    def page(handler, *_):
+        handler.send_response(200)
+        handler.send_header("Content-Type", "text/html")
+        handler.send_header("Content-Length", "0")
+        handler.end_headers()
+
+    monkeypatch.setattr("tests.providers.strict_server._Handler._stream", page)
+    server.script = [Events([])]
+    error = await failure_of(server.model(api))
+    assert (error.kind, error.retryable) == ("other", False) and "base URL" in str(error)
+
+
+@pytest.mark.parametrize("anyio_backend", ["asyncio"])
+@pytest.mark.parametrize("prefix", ["openai", "anthropic", "pydantic-ai:openai"])
+async def test_a_url_with_no_scheme_is_not_taken_for_an_outage(server, prefix, monkeypatch):
+    for name, value in server.env.items():
+        monkeypatch.setenv(name, value.removeprefix("http://"))
+    for client in ("openai.AsyncOpenAI", "anthropic.AsyncAnthropic"):
+        monkeypatch.setattr(f"{client}._sleep_for_retry", AsyncMock())
+    error = await failure_of(model_from_name(f"{prefix}:test"))
+    assert error.kind == "other" and "http://" in str(error)
 
 
 async def test_a_passing_overload_is_retried_by_the_sdk(server, api):

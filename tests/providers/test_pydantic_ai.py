@@ -270,8 +270,9 @@ async def test_a_refused_key_is_explained_and_not_shown(server, model):
 async def test_a_missing_key_fails_the_call_and_not_the_import(monkeypatch):
     monkeypatch.delenv("ANTHROPIC_API_KEY")
     model = providers.PydanticAI("anthropic:test")
-    with pytest.raises(ModelError, match="ANTHROPIC_API_KEY"):
+    with pytest.raises(ModelError, match="ANTHROPIC_API_KEY") as raised:
         await model.reply(request())
+    assert raised.value.kind == "auth"
 
 
 async def test_cancelling_hangs_up(server, model):
