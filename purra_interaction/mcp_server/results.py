@@ -5,6 +5,7 @@ from datetime import datetime
 
 import mcp_types as types
 
+from purra_interaction.base.jsontext import encodable
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.runs import CallResult
 from purra_interaction.errors import RunCancelled, RunStopped, UserInputRequired
@@ -49,7 +50,7 @@ def result_of(
     status, text = status_of(progress), describe(progress)
     if status == "waiting":
         text += f' There is no result yet. Call {WAIT.name} with call_id "{call.id}" to get it.'
-    content: list[types.ContentBlock] = [types.TextContent(text=text)]
+    content: list[types.ContentBlock] = [_text(text)]
     if isinstance(progress, CallResult):
         content += map(_attached, progress.attachments)
     if ended_before:
@@ -57,7 +58,7 @@ def result_of(
             f"Nothing ran now. This is the result of an identical call, at {ended_before:%FT%TZ}. "
             f'To make it a second time, call {AGAIN.name} with call_id "{call.id}".'
         )
-        content.append(types.TextContent(text=note))
+        content.append(_text(note))
     return types.CallToolResult(
         content=content,
         is_error=status not in ("done", "waiting"),
@@ -66,7 +67,12 @@ def result_of(
 
 
 def refusal(error: Exception) -> types.CallToolResult:
-    return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
+    return types.CallToolResult(content=[_text(str(error))], is_error=True)
+
+
+def _text(text: str) -> types.TextContent:
+    """A lone surrogate, as in a file's name, would stop the server when the SDK wrote it."""
+    return types.TextContent(text=encodable(text))
 
 
 def _attached(attachment: Attachment) -> types.ContentBlock:

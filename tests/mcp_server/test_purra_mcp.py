@@ -261,6 +261,16 @@ def test_over_stdio_only_protocol_is_written_and_a_call_outlives_its_client(serv
 
 
 @pytest.mark.on("sqlite")
+async def test_a_result_with_a_lone_surrogate_is_sent_with_its_escape(served):
+    (served.folder / "files.py").write_text(
+        "from purra_interaction import tool\n"
+        "tools = [tool(name='newest')(lambda: 'caf' + chr(0xDCE9))]\n"
+    )
+    served.start(app="files.py:tools")
+    assert (await served.call("newest", {})).content[0].text == r"caf\udce9"
+
+
+@pytest.mark.on("sqlite")
 async def test_as_a_gateway_it_gates_another_servers_tools(served, tmp_path_factory):
     shop = Shop(tmp_path_factory.mktemp("shop"))
     shop.reset()
