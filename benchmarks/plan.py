@@ -16,7 +16,7 @@ HERE = Path(__file__).resolve().parent
 
 @dataclass(frozen=True)
 class Sizes:
-    """The defaults are for a full run, in about thirteen minutes on two cores."""
+    """The defaults are for a full run, in about 15 minutes on two cores."""
 
     turns: int = 3  # of each short measurement; the median is reported
     cycles: int = 50  # for a peer
