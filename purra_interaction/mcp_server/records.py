@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 
 from purra_interaction.base.jsontext import Json, digest
-from purra_interaction.base.times import instant
-from purra_interaction.errors import NotFound
+from purra_interaction.base.times import instant, moment
+from purra_interaction.errors import Conflict, NotFound
 from purra_interaction.storage.engine.query import Tx
-from purra_interaction.storage.records import journal, keys, rows
+from purra_interaction.storage.records import audit, journal, keys, rows
 
 _ID = re.compile(r"mcp-[0-9a-f]{32}-([1-9][0-9]{0,17})")
 
@@ -46,7 +46,8 @@ def join(tx: Tx, scope: str, call: ClientCall, window: int) -> tuple[ClientCall,
     latest = replace(call, number=_count(tx, scope, call))
     try:
         run = rows.run_view(tx, rows.run(tx, scope, run_id_of(tx, scope, latest.id)))
-    except NotFound:  # there never was one, or it has been pruned
+    except NotFound:  # there never was one, or it has been pruned or erased
+        _refuse_if_just_erased(tx, scope, latest, window)
         return latest.next(), None
     if run.ended_at and tx.now >= instant(run.ended_at) + window:
         return latest.next(), None
@@ -68,6 +69,17 @@ def run_id_of(tx: Tx, scope: str, id: str) -> str:
     if found := keys.find(tx, scope, "call", id):
         return found
     raise rows.not_found("call", id)
+
+
+def _refuse_if_just_erased(tx: Tx, scope: str, call: ClientCall, window: int) -> None:
+    """A retry must not run the call again. Its end is erased too, so count from the erasure."""
+    run_id = keys.find(tx, scope, "call", call.id)
+    erased = audit.erased_at(tx, scope, run_id) if run_id else None
+    if erased is not None and tx.now < erased + window:
+        raise Conflict(
+            "Nothing ran now. An identical call has ended, and its result was erased. "
+            f"To make it a second time, send it after {moment(erased + window):%FT%TZ}."
+        )
 
 
 def _count(tx: Tx, scope: str, call: ClientCall) -> int:

@@ -270,6 +270,18 @@ async def test_a_result_with_a_lone_surrogate_is_sent_with_its_escape(served):
     assert (await served.call("newest", {})).content[0].text == r"caf\udce9"
 
 
+async def test_a_call_that_is_sent_again_just_after_its_erasure_starts_nothing(served):
+    served.start("--wait", "0")
+    await served.call("refund", A7)
+    [run] = served.store.list_runs()
+    served.store.get_run(run.id).sync.cancel()
+    served.store.erase(run=run.id)
+    assert "was erased" in (await served.call("refund", A7)).content[0].text
+    assert served.store.list_runs() == []
+    served.start("--wait", "0", "--join-for", "0s")
+    assert status(await served.call("refund", A7)) == "waiting"
+
+
 @pytest.mark.on("sqlite")
 async def test_as_a_gateway_it_gates_another_servers_tools(served, tmp_path_factory):
     shop = Shop(tmp_path_factory.mktemp("shop"))

@@ -55,8 +55,8 @@ _ADD = Query[None](
 )
 _STRIP = Query[None](update(audit, "subject").values(content=sa.null()))
 _DELETE = Query[None](audit.delete().where(_c.subject == param("which")))
-_ERASED = Query[tuple[str]](
-    sa.select(_c.scope).where(_c.subject == param("id"), _c.type == "erasure")
+_ERASED = Query[tuple[str, int]](
+    sa.select(_c.scope, _c.at).where(_c.subject == param("id"), _c.type == "erasure")
 )
 
 
@@ -75,7 +75,11 @@ def delete(tx: Tx, subjects: Iterable[str]) -> None:
 
 
 def was_erased(tx: Tx, scope: Scope, id: str) -> bool:
-    return any(scope in (None, found) for (found,) in _ERASED.all(tx, id=id))
+    return erased_at(tx, scope, id) is not None
+
+
+def erased_at(tx: Tx, scope: Scope, id: str) -> int | None:
+    return next((at for found, at in _ERASED.all(tx, id=id) if scope in (None, found)), None)
 
 
 def page(
