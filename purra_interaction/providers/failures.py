@@ -37,6 +37,8 @@ _TOO_LONG = re.compile(
     r"|longer than the maximum model length|request_too_large",
     re.IGNORECASE,
 )
+# One request is larger than a whole minute's allowance, so waiting cannot help, but compacting can.
+_NEVER_FITS = re.compile(r"request too large for .{0,200} on tokens per min", re.IGNORECASE)
 _BAD_KEY = re.compile(r"authentication_error|invalid_api_key|API key not valid", re.IGNORECASE)
 
 # Searched for in the codes alone, when there is no HTTP status to go by.
@@ -117,6 +119,8 @@ def _kind(cause: Cause, status: int | None) -> ErrorKind:
     words = f"{cause.code} {cause.message}"
     if _NO_QUOTA.search(words):
         return "quota"
+    if _NEVER_FITS.search(words):
+        return "context"
     # Before the length: a limit on tokens per minute also says "too many tokens".
     if status == 429 or (status is None and _RATE_LIMIT.search(words)):
         return "rate_limit"

@@ -22,6 +22,8 @@ def refusal(status, body, headers=None):
     [
         (429, None, "Too many tokens, please wait", "rate_limit"),
         (429, 429, "You exceeded your current quota. Please retry in 2s", "rate_limit"),
+        (429, "rate_limit_exceeded", "Request too large for m on tokens per min", "context"),
+        (429, "rate_limit_exceeded", "Rate limit reached for m on tokens per min", "rate_limit"),
         (429, "insufficient_quota", "Check your plan", "quota"),
         (400, None, "Your credit balance is too low", "quota"),
         (402, None, "Pay", "quota"),
