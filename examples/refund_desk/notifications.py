@@ -29,6 +29,8 @@ def call_for_people(request: Request) -> None:
         subject = "Overdue approval" if request.escalated_to else "Approval needed"
         for role in request.escalated_to or request.still_needed:
             mail.send(f"{role}@{request.scope}", subject, request.approval.summary or request.id)
+    else:  # such as an approval whose policy raised an error
+        mail.send(f"ops@{request.scope}", "A claim is stuck", f"{request.id}: {request.detail}")
 
 
 def deliver(run: RunInfo, resolution: Resolution) -> None:

@@ -107,4 +107,9 @@ def test_the_runs_outlived_a_deploy_and_an_outage(folder):
 
     narration = (folder / "narration").read_text()
     assert len(set(re.findall(r"process (\d+)\) exits with 0", narration))) == 2
-    assert "For him it does not exist" in narration and "waits its turn" in narration
+
+
+def test_strangers_were_refused_and_the_second_message_was_queued(folder):
+    narration = (folder / "narration").read_text()
+    for seen in ("is for another customer", "For him it does not exist", "waits its turn"):
+        assert seen in narration

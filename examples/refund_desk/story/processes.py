@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import textwrap
+import threading
 from pathlib import Path
 
 PURRA = [sys.executable, "-m", "purra_interaction"]
@@ -35,11 +36,16 @@ class WorkerProcess:
         self.process = subprocess.Popen(
             [*PURRA, *self.words], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
         )
+        # If a mail never comes, this ends the wait for it.
+        self.time_limit = threading.Timer(120, self.process.kill)
+        self.time_limit.daemon = True
+        self.time_limit.start()
         return self
 
     def __exit__(self, *error: object) -> None:
         self.process.terminate()
         self._record(self.process.communicate()[0])
+        self.time_limit.cancel()
         print(f"  The worker (process {self.process.pid}) exits with {self.process.returncode}.")
 
     def wait_for_mail(self, to: str, subject: str) -> None:

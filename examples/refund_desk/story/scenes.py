@@ -1,5 +1,6 @@
 """A day at the refund desk. Each step waits for a mail or an event, and never for a set time."""
 
+import json
 import os
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from purra_interaction import (
     ALL_SCOPES,
     ClarificationStore,
     ModelDeferred,
+    NotAllowed,
     NotFound,
     Person,
     open_store,
@@ -24,11 +26,12 @@ async def play(folder: Path) -> None:
     create_shop()
     async with open_store(os.environ["PURRA_DB"], scope=ALL_SCOPES) as store:
         acme, globex = store.scoped("acme"), store.scoped("globex")
-        ana, ben = Desk(agent.agent, acme, "c-1"), Desk(agent.agent, globex, "c-1")
+        ana, cleo = Desk(agent.agent, acme, "c-1"), Desk(agent.agent, acme, "c-2")
+        ben = Desk(agent.agent, globex, "c-1")
 
         print("The desk opens for two tenants, Acme and Globex.")
         with WorkerProcess(OLD, folder / "worker.log") as worker:
-            await two_claims(worker, ana, ben)
+            await two_claims(worker, ana, ben, cleo)
             await an_approval_waits(worker, ana, globex)
             print("\nA new release adds `method` to the refund. Can it continue the paused runs?")
             purra("check", NEW, expect=1)
@@ -36,24 +39,30 @@ async def play(folder: Path) -> None:
         purra("move", NEW, "--by", "ops")
         purra("check", NEW)
 
-        ana.agent = ben.agent = next_release.agent  # the web process is deployed too
+        ana.agent = ben.agent = cleo.agent = next_release.agent  # the web process is deployed too
         with WorkerProcess(NEW, folder / "worker.log") as worker:
             await two_approvers(worker, acme)
             await an_escalation(worker, ben)
-            await an_outage(worker, Desk(next_release.agent, acme, "c-2"))
-            await an_audit_and_an_erasure(ana, folder)
+            await an_outage(worker, cleo)
+            await an_erasure_and_an_audit(ana, folder)
 
     print("\nThe shop's ledger has one line for each refund.")
     for tenant, order, euros, method, _ in shop.query("SELECT * FROM ledger"):
         print(f"  {tenant:<7}{order}{euros:>8} EUR by {method}")
 
 
-async def two_claims(worker: WorkerProcess, ana: Desk, ben: Desk) -> None:
+async def two_claims(worker: WorkerProcess, ana: Desk, ben: Desk, cleo: Desk) -> None:
     print("\nAna writes to Acme and Ben to Globex, each with a screenshot. The agent asks back.")
     await ana.write("A7", "It came to 1 Quay Street broken.", screenshot("Ana's"), message_id="1")
     worker.wait_for_mail("c-1@acme", "A question for you")
     await ben.write("A7", "It came to 9 Mill Lane broken.", screenshot("Ben's"), message_id="1")
     worker.wait_for_mail("c-1@globex", "A question for you")
+
+    [question] = await ana.questions()
+    try:
+        await cleo.answer(question.id, "Nothing.")
+    except NotAllowed as refusal:
+        print(f"  Cleo, another of Acme's customers, tries to answer for Ana. {refusal}")
 
 
 async def an_approval_waits(worker: WorkerProcess, ana: Desk, globex: ClarificationStore) -> None:
@@ -107,14 +116,18 @@ async def an_outage(worker: WorkerProcess, cleo: Desk) -> None:
     worker.wait_for_mail("c-2@acme", "Order B2: refunded")
 
 
-async def an_audit_and_an_erasure(ana: Desk, folder: Path) -> None:
+async def an_erasure_and_an_audit(ana: Desk, folder: Path) -> None:
     print("\nAna asks Acme to forget her.")
     erased = await ana.forget_me(by="privacy")
     print(f"  Her {len(erased)} runs are erased, with her words and her screenshot. Ben's stay.")
 
     print("\nEach tenant's auditor gets an export. Acme's still says who approved Ana's refund.")
     for tenant in ("acme", "globex"):
-        purra("audit", "--scope", tenant, into=folder / f"audit-{tenant}.jsonl")
+        export = folder / f"audit-{tenant}.jsonl"
+        purra("audit", "--scope", tenant, into=export)
+        for record in map(json.loads, export.read_text().splitlines()):
+            if record["outcome"] == "approved":
+                print(f"    {record['by']} approved {record['arguments'] or '(erased)'}")
 
 
 async def answer(desk: Desk, text: str) -> None:
