@@ -107,6 +107,21 @@ async def test_what_people_decided_is_carried_word_for_word_through_every_summar
 
 
 @pytest.mark.on("sqlite")
+async def test_an_answer_that_was_changed_and_changed_back_is_carried_as_the_last(store):
+    model = Small(3000, ask=ask())
+    agent = make_agent(store, model)
+    for answer in ("blue", "green", "blue"):
+        id = (await paused(agent.run("ask", conversation="c"))).request_id
+        await store.answer(id, answers={"env": answer})
+        await resumed(store, agent, id)
+    await chat(agent, 15)
+    assert [line.split()[-1] for line in model.seen[0].text.split("\n")[-2:]] == [
+        '"green"',
+        '"blue"',
+    ]
+
+
+@pytest.mark.on("sqlite")
 async def test_when_decisions_outgrow_their_room_denials_go_last(store):
     model = Small(2000, **{f"pay {n}": call("pay", to=f"person {n}") for n in range(30)})
     agent = make_agent(store, model, pay)

@@ -112,7 +112,8 @@ def compacted(run: RunNode, earlier: Sequence[RunNode], summary: str) -> e.Compa
         decisions += [[m.decision["verb"], wording.decision(m.asked, m.decision)] for m in made]
         if turn.id == start[0]:
             break
-    distinct = list({text: [verb, text] for verb, text in decisions}.values())
+    # Of equal decisions the last is kept, so that the list ends with what people said last.
+    distinct = list({text: [verb, text] for verb, text in reversed(decisions)}.values())[::-1]
     kept = _fitting(distinct, most // 3)
     omitted = len(distinct) - len(kept) + (shown.compacted.omitted if shown.compacted else 0)
     task = wording.clipped(run.begun.prompt, most // 8) if start[0] == run.id and start[1] else ""
