@@ -46,7 +46,11 @@ def can_act(request: Request, person: Person) -> bool:
     if request.state != "waiting" or obstacle(request, person, "decide"):
         return False
     own = next((vote for vote in request.votes if vote.by == person.name), None)
-    return own is None or (not own.any_seat and bool(any_seat(request, person)))
+    if own is None:
+        return True
+    # An escalation since their vote lets them fill the seat of another role.
+    has_roles = request.approval is not None and bool(request.approval.roles)
+    return has_roles and not own.any_seat and bool(any_seat(request, person))
 
 
 def any_seat(request: Request, person: Person) -> list[str]:
