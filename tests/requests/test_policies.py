@@ -246,6 +246,25 @@ async def test_a_move_asks_for_no_less_than_before(store, voted, later, asked):
     assert (case.request.approval, case.request.votes) == (asked, ())
 
 
+@pytest.mark.on("sqlite")
+@pytest.mark.parametrize("later", [TWO, lambda args: TWO])
+async def test_a_move_keeps_an_edit_that_still_needs_votes_and_the_model_is_told(store, later):
+    @tool(needs_approval=later)
+    def refund(euros: int, currency: str = "USD"):
+        return f"Paid {euros}"
+
+    case = Refund(store, TWO)
+    await store.approve(await case.open(), by=ANA, arguments={"euros": 90})
+    await case.run.move_to(make_agent(store, case.model, refund, preset=Preset("assistant", "2")))
+    id = await case.next()
+    assert case.request.call.arguments == {"euros": 90, "currency": "USD"}
+    for by in (ANA, BEN):
+        await store.approve(id, by=by)
+    await case.finish()
+    note, result = case.model.results[0].content.splitlines()
+    assert "A person changed" in note and result == "Paid 90"
+
+
 async def test_an_approval_that_has_lapsed_is_not_renewed_by_just_anyone(store, clock):
     policy = Approval({"finance": 1}, valid_for=HOUR)
     case = Refund(store, lambda args: args["euros"] > 100 and policy)
@@ -332,6 +351,14 @@ async def test_an_escalation_approves_nothing_by_itself(store, clock):
     clock.advance(HOUR)
     assert await store.list_pending(decidable_by=both) == [await store.get(id)]
     assert (await store.approve(id, by=both)).state == "ready"
+
+
+@pytest.mark.on("sqlite")
+async def test_with_no_roles_an_escalation_asks_nobody_to_vote_again(store, clock):
+    id = await Refund(store, Approval(count=2, escalate=[Escalation(HOUR, "manager")])).open()
+    await store.approve(id, by=BOSS)
+    clock.advance(HOUR)
+    assert await store.list_pending(decidable_by=BOSS) == []
 
 
 async def test_missed_reminders_are_sent_as_one_and_only_to_those_who_ask(store, clock):

@@ -71,7 +71,7 @@ async def test_after_an_empty_reply_the_text_beside_an_earlier_call_is_no_result
 
 @pytest.mark.parametrize("bad", ["It is done.", call("final_result", value="many")])
 async def test_a_result_that_never_validates_fails_with_the_cause_and_can_proceed(store, bad):
-    agent = make_agent(store, Script(*[bad] * 5, "7"), output_type=int)
+    agent = make_agent(store, Script(*[bad] * 9, "7"), output_type=int)
     run = await agent.submit("Go")
     with pytest.raises(ModelError, match=r"no valid result in 5 tries.*integer\. To go on"):
         await run.result()

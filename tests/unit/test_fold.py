@@ -54,6 +54,17 @@ def test_only_the_time_in_which_an_executor_worked_is_active():
     assert run.tree.active_time == 2 * SECOND
 
 
+@pytest.mark.parametrize(
+    ("failure", "counted"),
+    [(e.ModelFailed([0, 0], "error", kind="unavailable"), 0), (e.ModelFailed([9, 9], "crash"), 1)],
+)
+def test_an_outage_gives_back_a_refused_model_call_but_not_one_lost_in_a_crash(failure, counted):
+    run = Journal()
+    run.decide()
+    run.add(failure, e.Deferred(SECOND, "unavailable"))
+    assert run.tree.root.usage.model_calls == counted
+
+
 def test_a_change_of_status_outside_the_table_is_refused():
     run = Journal()
     run.add(e.StatusMoved("completed"))

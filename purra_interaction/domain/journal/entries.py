@@ -308,6 +308,7 @@ class PresetMoved(Entry):
     """The run goes on under another preset revision or definition.
 
     The calls in `review_again` lose their approval and their request, and need a new approval.
+    Each keeps the latest edit that a person made in that request.
     """
 
     preset: list[str]

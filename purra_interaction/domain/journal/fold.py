@@ -145,7 +145,7 @@ class Tree:
         move(RUN, run.status, entry.status)
         if run.status == "failed":
             self.budget_request = run.model_failure = None
-            run.failed_attempts = run.cut_off = run.corrections = run.size_limit = 0
+            run.failed_attempts = run.cut_off = run.output_tries = run.size_limit = 0
         if run.status in ("waiting", "stopped", "failed"):  # time has passed, so start afresh
             for each in self.runs.values():
                 each.deferred, each.deferrals = None, 0
@@ -164,6 +164,8 @@ class Tree:
         run = self.runs[entry.run]
         run.preset, run.definition = entry.preset, entry.definition
         for call in map(self.calls.__getitem__, entry.review_again or ()):
+            if (edit := call.latest_edit) is not None:
+                call.arguments, call.edited = edit, True
             self.requests_made -= call.approved  # the new request counts in place of the old
             call.approved, call.request, call.needs_new_approval = False, None, True
 
@@ -192,7 +194,7 @@ class Tree:
             run.size_limit = entry.summary["limit"]
         elif entry.note:
             run.messages.append(UserMessage(entry.note))
-            run.output, run.corrections = None, run.corrections + 1
+            run.output = None
         elif isinstance(run.messages[-1], Reply):
             run.messages.append(UserMessage(wording.CARRY_ON))
         run.cap, run.rates, run.text, run.model_failure = entry.cap, entry.rates, [], None
@@ -228,7 +230,7 @@ class Tree:
         run.blank_replies = 0 if calls or text.strip() else run.blank_replies + 1
         run.last_text = text if text.strip() else run.last_text
         if not calls and not entry.incomplete:
-            run.output = run.last_text
+            run.output, run.output_tries = run.last_text, run.output_tries + 1
 
     def _model_failed(self, entry: e.ModelFailed) -> None:
         run, text, usage = self._end_model_call(entry)
@@ -240,7 +242,7 @@ class Tree:
 
     def _deferred(self, entry: e.Deferred) -> None:
         run = self.runs[entry.run]
-        if run.model_failure:
+        if run.model_failure and run.model_failure.kind == entry.kind:  # it was refused, not lost
             self._spend(run, Usage(model_calls=-1))
         run.model_failure, run.failed_attempts, run.cut_off = None, 0, 0
         run.deferred_since = run.deferred_since if run.deferrals else self.at
@@ -304,7 +306,7 @@ class Tree:
         if call.arguments is not None:
             call.run.finished_calls.append(FinishedCall(call.message, call.arguments, call.denied))
         elif call.name == OUTPUT_TOOL and entry.is_error:
-            call.run.corrections, call.run.output_fault = call.run.corrections + 1, entry.content
+            call.run.output_tries, call.run.output_fault = call.run.output_tries + 1, entry.content
         if call is call.run.direct_call or call.id in self.gated:
             call.finished, call.last_request = entry, call.request
         if call is call.run.direct_call:

@@ -142,6 +142,15 @@ class CallNode:
         return self.ask.questions if self.ask else None
 
     @property
+    def latest_edit(self) -> Json | None:
+        """The arguments that a person has written for its request, even if others must agree."""
+        request = self.request
+        if request is None or request.opened.kind != "approval":
+            return None
+        said = [*(vote.decision for vote, _ in request.progress.cast), request.decision]
+        return next(filter(None, reversed(said)), {}).get("arguments")
+
+    @property
     def denied(self) -> bool:
         request = self.request
         if request is None or request.opened.kind != "approval":
@@ -177,7 +186,7 @@ class RunNode:
     call_ids: set[str] = field(default_factory=set)  # all so far, as the provider knows them
     output: str | None = None  # set by a whole reply with no calls
     last_text: str = ""  # of the latest reply that had any
-    corrections: int = 0  # how often the model has been told that its final answer will not do
+    output_tries: int = 0  # its replies with no calls, and refused calls of the output tool
     output_fault: str = ""  # what was wrong with the last call of the output tool
     finished_calls: list[FinishedCall] = field(default_factory=list)
     decisions: list[MadeDecision] = field(default_factory=list)  # in this run or below it

@@ -46,7 +46,7 @@ class ModelStep:
             self.conclude(run, run.output)
         elif gave_up and not compaction.was_refused(run):
             self.give_up(run)
-        elif run.corrections >= OUTPUT_ATTEMPTS and self.context.has_output_type(run):
+        elif run.output_tries >= OUTPUT_ATTEMPTS and self.context.has_output_type(run):
             self.fail_on_output(run, run.output_fault)
         elif not self.defer_while_down(run):
             self.call_model(run)
@@ -61,7 +61,7 @@ class ModelStep:
             review = wording.BLANK_OUTPUT if blank else self.context.review_output(run, text)
             if not isinstance(review, str):
                 control.end(self.draft, run, "completed", output=review.output)
-            elif run.corrections + 1 >= OUTPUT_ATTEMPTS:
+            elif run.output_tries >= OUTPUT_ATTEMPTS:
                 self.fail_on_output(run, review)
             else:
                 self.reserve(run, note=wording.bad_output(review))

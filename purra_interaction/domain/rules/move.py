@@ -35,11 +35,12 @@ def move(draft: Draft, moves: Sequence[RunMove], by: str | None) -> None:
 
 def _move_run(draft: Draft, to: RunMove, by: str | None) -> None:
     tree, key = draft.tree, to.run.key
+    again = [call.id for call, review in to.changed.items() if isinstance(review, Review)]
+    # Before the requests close, since it takes each call's edit from its request.
+    draft.add(e.PresetMoved(to.preset, to.definition, again or None, by, run=key))
     for request in list(tree.pending.values()):
         if request.call in to.changed:
             draft.add(e.Closed(request.opened.request, "cancelled", run=key))
-    again = [call.id for call, review in to.changed.items() if isinstance(review, Review)]
-    draft.add(e.PresetMoved(to.preset, to.definition, again or None, by, run=key))
     for call, review in to.changed.items():
         if isinstance(review, str):
             draft.add(result(call, review, is_error=True))

@@ -62,7 +62,7 @@ def plan_move(agents: TreeAgents, snapshot: Snapshot) -> list[RunMove]:
             if fault := _fault(agents, call, snapshot, bound=_keeps_its_values(call)):
                 if call.attempts:
                     raise _mismatch(agents, call, fault)
-                edit = _edit(call)
+                edit = call.latest_edit
                 changed[call] = agents.review_with(call, edit) if edit else agents.review(call)
         preset, definition = [spec.preset.id, spec.preset.revision], spec.definition(run.begun.mode)
         if changed or (preset, definition.id) != (run.preset, run.definition):
@@ -111,18 +111,9 @@ def _fault(
     if not (bound or _is_bound(call, review)):
         return None
     names = _drift(shown, review.arguments)
-    if (edit := _edit(call)) and isinstance(filled := agents.review_with(call, edit), Review):
+    if (edit := call.latest_edit) and isinstance(filled := agents.review_with(call, edit), Review):
         names = names or _new_defaults(edit, filled.arguments, schema, tool.spec.parameters)
     return f"would now run with values for {names} that nobody was shown" if names else None
-
-
-def _edit(call: CallNode) -> Json | None:
-    """The arguments that a person has written for the call's request, even if others must agree."""
-    request = call.request
-    if request is None or request.opened.kind != "approval":
-        return None
-    said = [*(vote.decision for vote, _ in request.progress.cast), request.decision]
-    return next(filter(None, reversed(said)), {}).get("arguments")
 
 
 def _new_defaults(edit: Json, filled: Json, then: Json, today: Json) -> str:
