@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import anyio
 
-from purra_interaction.domain.rules.settle import Decision, Settlement, decision_of
+from purra_interaction.domain.rules.settle import CheckedDecision, Settlement, decision_of
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.storage.operations import settle as operations
@@ -26,7 +26,7 @@ async def rehearse(backend: Backend, scope: Scope, id: str, settlement: Settleme
 
 async def _decision(
     backend: Backend, scope: Scope, id: str, settlement: Settlement
-) -> tuple[Settlement, Decision]:
+) -> tuple[Settlement, CheckedDecision]:
     """Check the input where it holds up no lock, storage thread or event loop."""
     request, schema = await backend.read(
         lambda tx: operations.request_and_schema(tx, scope, id, settlement)

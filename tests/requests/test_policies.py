@@ -476,6 +476,10 @@ def test_a_faulty_policy_is_refused_where_it_is_defined(faulty):
         faulty()
 
 
+def test_equal_policies_are_one_in_a_set():
+    assert {TWO, Approval({"finance": 2})} == {TWO}
+
+
 @pytest.mark.parametrize("namesake", ["ana", SharedIdentity("ana")])
 async def test_a_voters_name_alone_is_refused_and_is_no_repeat_of_their_vote(store, namesake):
     id = await Refund(store, TWO).open()

@@ -63,9 +63,7 @@ class Tree:
         self.active_time = 0
         self.cost = 0.0  # dollars, of the model calls that had a price
         self.trace = ""  # the traceparent of the latest execution, or else of the submit
-        self.warned: dict[
-            str, float
-        ] = {}  # a budget -> the limit that it had when it was warned of
+        self.warned: dict[str, float] = {}  # a budget -> its limit at the latest warning
 
     @property
     def waiting(self) -> list[RequestNode]:
@@ -362,9 +360,7 @@ class Tree:
             call.ask, call.answers = None, decision.get("answers")
         elif verb == "approve":
             call.approved, call.approved_at = True, at
-            call.votes, _ = (
-                standing([*request.progress.cast, (entry, at)]) if call.policy else ([], 0)
-            )
+            call.votes = standing([*request.progress.cast, (entry, at)])[0] if call.policy else []
             if "arguments" in decision:
                 call.arguments, call.edited = decision["arguments"], True
             if decision.get("remember") == "run":

@@ -31,11 +31,10 @@ from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.progress import Progress
 from purra_interaction.domain.types.approvals import Vote
-from purra_interaction.domain.types.messages import Message, ToolCall, ToolResult, Usage
+from purra_interaction.domain.types.messages import Message, Reply, ToolCall, ToolResult, Usage
 from purra_interaction.domain.types.states import RunStatus
 
 AskOutcome = Literal["answered", "declined", "expired"]
-
 
 OUTPUT_TOOL = "final_result"
 
@@ -133,6 +132,13 @@ class CallNode:
     @property
     def name(self) -> str:
         return self.message.name
+
+    @property
+    def reply(self) -> Reply:
+        """The one that made it. That is its run's last message until the round has ended."""
+        reply = self.run.messages[-1]
+        assert isinstance(reply, Reply)
+        return reply
 
     @property
     def questions(self) -> list[Json] | None:

@@ -1,23 +1,18 @@
 """Changes to a tree that need no agent, so that any process can make them: stop, cancel, end."""
 
-from collections.abc import Sequence
-
-from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
-from purra_interaction.domain.journal import wording
-from purra_interaction.domain.journal.codec import encode_approval
 from purra_interaction.domain.journal.fold import Draft
-from purra_interaction.domain.journal.state import CallNode, RunNode
+from purra_interaction.domain.journal.state import RunNode
 from purra_interaction.domain.journal.to_requests import pending_view
 from purra_interaction.domain.rules import eligibility, spending
-from purra_interaction.domain.types.approvals import Approval
+from purra_interaction.domain.rules.opening import open_reconciles
 from purra_interaction.domain.types.budgets import Extension, extension_of
 from purra_interaction.domain.types.people import Person, name_of
-from purra_interaction.domain.types.states import ENDED, RequestKind, RunStatus
-from purra_interaction.errors import Conflict, ConversationBusy, RunFailed
+from purra_interaction.domain.types.states import ENDED, RunStatus
+from purra_interaction.errors import Conflict, RunFailed
 
-MOST_DEATHS = 5
+MOST_DEATHS = 5  # of executors in a row on one tree, after which its run fails
 
 
 def take(draft: Draft, fence: int, dead_fence: int | None, deaths: int, trace: str = "") -> None:
@@ -143,60 +138,3 @@ def interrupt(draft: Draft, under: RunNode, cause: e.Cause, may_be_running: bool
                 draft.add(spending.lost_call(node, cause))
         elif under in node.run.lineage:
             draft.add(e.ToolInterrupted(node.id, cause, may_be_running, run=node.run.key))
-
-
-def open_reconciles(draft: Draft) -> None:
-    for call in draft.tree.uncertain_calls:
-        if call.request is None and call.run.live:
-            open_reconcile(draft, call)
-
-
-def open_reconcile(draft: Draft, call: CallNode) -> None:
-    assert call.interruption
-    body: Json = {
-        "call": call.as_started(),
-        "detail": wording.cut_short(call.name, call.interruption),
-    }
-    if call.policy:  # whoever had to approve the call decides about it. This request never expires
-        dropped = ("expires_in", "valid_for", *(["summary"] if call.edited else ()))
-        body["approval"] = {k: v for k, v in call.policy.items() if k not in dropped}
-    open_request(draft, "reconcile", body, call)
-
-
-def open_request(
-    draft: Draft,
-    kind: RequestKind,
-    body: Json,
-    call: CallNode | None = None,
-    expires_in: int | None = None,
-) -> None:
-    run = call.run if call else draft.tree.root
-    expires_at = None if expires_in is None else draft.now + expires_in
-    body = {"agent_path": run.path, **body}
-    if requester := draft.tree.root.begun.requested_by:
-        body["requested_by"] = requester
-    if labels := draft.tree.root.begun.labels:
-        body["labels"] = labels
-    draft.add(e.Opened(new_id("req"), kind, body, call.id if call else "", expires_at, run=run.key))
-
-
-def refuse_busy(conversation: str, run_id: str, status: RunStatus, waiting: Sequence[str]) -> None:
-    """Raise unless a conversation's current turn has ended. `waiting` holds its requests' ids."""
-    if status in ENDED:
-        return
-    if status == "stopped":
-        state = "is stopped. Call proceed() on it"
-    elif waiting:
-        state = f"waits for {', '.join(waiting)}. Settle that"
-    else:
-        state = f"is {status}. Let it end"
-    raise ConversationBusy(
-        f"Conversation {conversation!r} is busy: run {run_id} {state}, or cancel the run.",
-        run_id=run_id,
-    )
-
-
-def question_body(questions: list[Json], to: str | None) -> Json:
-    """A question for one role has the policy of an approval by one of its holders."""
-    policy = {"approval": encode_approval(Approval({to: 1}))} if to else {}
-    return {"questions": questions, **policy}

@@ -14,27 +14,22 @@ from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal import wording
-from purra_interaction.domain.journal.codec import decode_approval, encode_approval
+from purra_interaction.domain.journal.codec import decode_approval
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
-from purra_interaction.domain.rules import control, spending, timers
-from purra_interaction.domain.rules.control import question_body
+from purra_interaction.domain.rules import control, opening, spending, timers
 from purra_interaction.domain.rules.model_step import ATTEMPTS, ModelStep
 from purra_interaction.domain.rules.review import (
     MOST_DENIALS,
     DecisionContext,
     Review,
     approval_holds,
-    policy_to_ask,
     refusal,
     repeated,
 )
 from purra_interaction.domain.types.approvals import restricts
-from purra_interaction.domain.types.messages import Reply
 from purra_interaction.domain.types.states import ENDED
 from purra_interaction.errors import BudgetExceeded, LimitExceeded
-
-_REASON_LENGTH = 2_000
 
 
 def decide(draft: Draft, context: DecisionContext, draining: bool = False) -> None:
@@ -105,7 +100,7 @@ class _Pass(ModelStep):
         state = self.budget_state(budget)
         body = {"budget": state, "detail": wording.spent(**state)}
         timeout = self.context.spec(self.tree.root).request_timeout
-        control.open_request(self.draft, "budget", body, expires_in=timeout)
+        opening.open_request(self.draft, "budget", body, expires_in=timeout)
 
     # Calls
 
@@ -120,7 +115,7 @@ class _Pass(ModelStep):
             self.ask(call, call.ask.questions, call.ask.expires_in)
         elif call.interruption:
             self.recover(call, call.interruption)
-        elif _reply(call).incomplete:
+        elif call.reply.incomplete:
             self.finish(call, wording.CUT_OFF, is_error=True)
         else:
             self.admit(call)
@@ -154,7 +149,7 @@ class _Pass(ModelStep):
         review = self.context.review(call)
         repeatable = isinstance(review, Review) and review.idempotent
         if not (repeatable and call.started and call.started.idempotent):
-            control.open_reconcile(self.draft, call)
+            opening.open_reconcile(self.draft, call)
         elif call.failures >= ATTEMPTS:
             self.finish(call, wording.cut_short(call.name, cut), is_error=True)
         else:
@@ -215,7 +210,8 @@ class _Pass(ModelStep):
         if (denials := sum(earlier.denied for earlier in repeats)) >= MOST_DENIALS:
             self.finish(call, wording.denied_again(denials), is_error=True)
         elif self.may("max_requests"):
-            open_approval(self.draft, call, review, self.context.spec(call.run).request_timeout)
+            timeout = self.context.spec(call.run).request_timeout
+            opening.open_approval(self.draft, call, review, timeout)
 
     def start(self, call: CallNode, review: Review, allowed_by: str) -> None:
         key, arguments = call.run.key, review.arguments
@@ -244,9 +240,8 @@ class _Pass(ModelStep):
         elif call.request and call.request.decision:
             self.finish(call, wording.declined(call.request.decision.get("reason")))
         elif not self.ask(call, questions, None) and call.start_seq:
-            self.add(
-                e.Asked(call.id, questions, run=call.run.key)
-            )  # it opens once the budget allows
+            # Its request opens once the budget allows.
+            self.add(e.Asked(call.id, questions, run=call.run.key))
 
     def ask(self, call: CallNode, questions: list[Json], expires_in: int | None) -> bool:
         if spent := spending.first_spent(self.tree, "max_requests"):
@@ -254,32 +249,12 @@ class _Pass(ModelStep):
             return False
         if expires_in is None:
             expires_in = self.context.spec(call.run).request_timeout
-        body = question_body(questions, call.ask.to if call.ask else None)
-        control.open_request(self.draft, "question", body, call, expires_in)
+        body = opening.question_body(questions, call.ask.to if call.ask else None)
+        opening.open_request(self.draft, "question", body, call, expires_in)
         return True
 
     def finish(self, call: CallNode, content: str, is_error: bool = False) -> None:
         self.add(result(call, content, is_error))
-
-
-def open_approval(draft: Draft, call: CallNode, review: Review, timeout: int | None) -> None:
-    repeats, policy = repeated(call, review), policy_to_ask(call, review)
-    shown = {
-        "name": call.name,
-        "arguments": review.arguments,
-        "risk": review.risk,
-        "reason": _reply(call).text[-_REASON_LENGTH:],
-        "can_remember": [] if restricts(policy) else list(review.can_remember),
-        "idempotency_key": call.idempotency_key,
-        **({"repeats": len(repeats)} if repeats else {}),
-    }
-    body: Json = {"call": shown}
-    if policy:
-        body["approval"] = encode_approval(policy)
-        timeout = body["approval"].get("expires_in") or timeout
-    if review.rule_error:
-        body["detail"] = f"The rule on who must approve failed: {review.rule_error}"
-    control.open_request(draft, "approval", body, call, timeout)
 
 
 def result(call: CallNode, content: str, is_error: bool) -> e.Finished:
@@ -290,12 +265,6 @@ def result(call: CallNode, content: str, is_error: bool) -> e.Finished:
     if call.edited:
         content = wording.edited(call.arguments, content)
     return e.Finished(call.id, content, is_error, run=call.run.key)
-
-
-def _reply(call: CallNode) -> Reply:
-    reply = call.run.messages[-1]
-    assert isinstance(reply, Reply)
-    return reply
 
 
 def _as_written(call: CallNode, arguments: Json) -> bool:

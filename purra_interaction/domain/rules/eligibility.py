@@ -33,7 +33,7 @@ def obstacle(request: Request, person: Person | None, action: Action) -> str | N
         if policy.not_requester:
             return f"{person.name} requested it, and so may only cancel it."
     if policy.roles and not {*policy.roles, *request.escalated_to} & set(person.roles):
-        return f"{person.name} has no such role."
+        return f"{person.name} has no such role{'' if person.roles else ', nor any other'}."
     if action == "vote" and policy.not_requester and request.requested_by is None:
         return (
             "Its run was submitted with no `requested_by`, so it can only be denied or cancelled."

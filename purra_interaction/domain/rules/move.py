@@ -7,7 +7,8 @@ from purra_interaction.domain.journal import entries as e
 from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.domain.journal.state import CallNode, RunNode
 from purra_interaction.domain.rules import control
-from purra_interaction.domain.rules.decide import open_approval, result
+from purra_interaction.domain.rules.decide import result
+from purra_interaction.domain.rules.opening import open_approval
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.states import ENDED
 

@@ -19,7 +19,6 @@ def next_attempt(retry: Retry, run: RunNode, now: int, not_before: int) -> int |
     at = now + round(max(wait * (1 - jitter), (not_before - now) * (1 + jitter)))
     if retry.give_up_after is None:
         return at
-    end = (run.deferred_since if run.deferrals else now) + span(
-        "give_up_after", retry.give_up_after
-    )
+    since = run.deferred_since if run.deferrals else now
+    end = since + span("give_up_after", retry.give_up_after)
     return min(at, end) if max(now, not_before - 1) < end else None

@@ -142,10 +142,10 @@ def approval_holds(call: CallNode, review: Review, requester: str | None, now: i
 
 
 def policy_to_ask(call: CallNode, review: Review) -> Approval | None:
-    """The policy of the call's next request. To be asked again never gets round an earlier one.
+    """The policy of the call's next request. Asking again must not get round the earlier policy.
 
-    One that was met gives way to any that says who must decide. One that was not met, as when the
-    run failed or was moved, gives way only to one that asks for as much.
+    If the earlier policy was met, today's replaces it only if today's says who must decide. If it
+    was not met, as when the run failed or was moved, today's must ask for at least as much.
     """
     earlier, asked = decode_approval(call.policy), review.approval
     if earlier is None or covers(asked, earlier) or (call.approved and restricts(asked)):

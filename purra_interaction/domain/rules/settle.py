@@ -8,6 +8,7 @@ from purra_interaction.base import limits
 from purra_interaction.base.json_schema import schema_faults
 from purra_interaction.base.jsontext import Json, digest, dumps
 from purra_interaction.domain.journal.entries import Decided, Entry, Settled, StatusMoved
+from purra_interaction.domain.journal.progress import is_vote
 from purra_interaction.domain.questions.answers import normalise_answers
 from purra_interaction.domain.rules import eligibility, votes
 from purra_interaction.domain.rules.control import wakes
@@ -28,7 +29,7 @@ from purra_interaction.errors import (
 
 # What a settlement says, in its stored form, or why it cannot be accepted. The error is held as a
 # value because it is raised last: a request that is closed says so, whatever it was sent.
-Decision = Json | InvalidAnswer
+CheckedDecision = Json | InvalidAnswer
 
 _SHORT_ANSWER = 100  # characters
 
@@ -81,7 +82,7 @@ class Earlier(NamedTuple):
 
 
 def settle(
-    request: Request, earlier: Earlier, settlement: Settlement, decision: Decision, now: int
+    request: Request, earlier: Earlier, settlement: Settlement, decision: CheckedDecision, now: int
 ) -> Decided | None:
     """The entry to store, or None if this repeats an earlier one. Otherwise it raises."""
     if _repeats(request, earlier, settlement, decision):
@@ -100,9 +101,9 @@ def settle(
             f"Request {request.id} is of kind {request.kind}: "
             f"use {' or '.join(VERBS[request.kind])}, not {settlement.verb}."
         )
-    person, is_vote = settlement.by, _is_vote(settlement)
-    eligibility.check(request, person, "vote" if is_vote else "decide")
-    if is_vote and settlement.seen is not None and settlement.seen < request.arguments_revision:
+    person, voting = settlement.by, is_vote({**settlement.payload, "verb": settlement.verb})
+    eligibility.check(request, person, "vote" if voting else "decide")
+    if voting and settlement.seen is not None and settlement.seen < request.arguments_revision:
         raise RevisionConflict(
             f"The arguments of request {request.id} have been edited since you read them. "
             "Read it again before you decide."
@@ -123,7 +124,7 @@ def settle(
 
 
 def _repeats(
-    request: Request, earlier: Earlier, settlement: Settlement, decision: Decision
+    request: Request, earlier: Earlier, settlement: Settlement, decision: CheckedDecision
 ) -> bool:
     """Raises if the key was used for something else. Under a policy, keys are each person's own."""
     entries, key = earlier.entries, settlement.key
@@ -155,11 +156,7 @@ def _same(decision: Json, entry: Decided, earlier: Earlier, restricted: bool) ->
     return digest(decision) == digest(stored)
 
 
-def _is_vote(settlement: Settlement) -> bool:
-    return settlement.verb == "approve" or settlement.payload.get("outcome") == "retry"
-
-
-def decision_of(request: Request, settlement: Settlement, schema: Json) -> Decision:
+def decision_of(request: Request, settlement: Settlement, schema: Json) -> CheckedDecision:
     """Check and normalise a payload. `schema` is the tool's, and only an edit needs it.
 
     It needs no lock. Only a call's arguments can change meanwhile, which `Settlement.seen` detects.

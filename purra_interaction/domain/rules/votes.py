@@ -1,4 +1,4 @@
-"""Settling a request whose policy says who may: each person's word is a vote of their own."""
+"""Settling a request whose policy says who may: each person casts a vote of their own."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -30,7 +30,7 @@ def stands(request: Request, person: Person | None, decision: Json) -> bool:
 def cast(
     request: Request, original: Json | None, entry: e.Settled, person: Person, now: int
 ) -> e.Decided:
-    """The entry as it is stored: a `Voted`, unless it meets the policy or needs no other voice.
+    """The entry as it is stored: a `Voted`, if it is a vote and the policy needs more.
 
     `original` holds the call's arguments from before any edit.
     """

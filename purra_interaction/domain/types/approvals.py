@@ -1,7 +1,7 @@
 """Who must approve a call, and who has."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from purra_interaction.base import limits
@@ -49,7 +49,7 @@ class Approval:
         valid_for: How long the approval lasts. A call that has not started by then is asked again.
     """
 
-    roles: Mapping[str, int] | None = None
+    roles: Mapping[str, int] | None = field(default=None, hash=False)
     count: int = 1
     not_requester: bool = False
     summary: str | None = None

@@ -118,9 +118,8 @@ def extended(limits: StoredBudgets, extension: StoredBudgets) -> StoredBudgets:
     """A deadline is replaced. Any other budget grows, unless it had no limit."""
     grown = {}
     for name in extension.keys() & limits.keys():
-        most = (
-            LONGEST - 1 if name == "max_active_time" else _LARGEST
-        )  # the most that `Budgets` takes
+        # The most that `Budgets` takes.
+        most = LONGEST - 1 if name == "max_active_time" else _LARGEST
         grown[name] = min(round(limits[name] + extension[name], 10), most)
     if "deadline" in extension:
         grown["deadline"] = extension["deadline"]

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from purra_interaction.base.ids import new_id
 from purra_interaction.base.jsontext import Json, digest, dumps, loads
 from purra_interaction.domain.journal.entries import Opened
-from purra_interaction.domain.rules.control import question_body
+from purra_interaction.domain.rules.opening import question_body
 from purra_interaction.domain.rules.settle import check_answered
 from purra_interaction.domain.rules.timers import has_come, request_due
 from purra_interaction.domain.types.requests import Request

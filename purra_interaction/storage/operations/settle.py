@@ -7,7 +7,7 @@ from purra_interaction.domain.journal import to_audit
 from purra_interaction.domain.journal.entries import Settled
 from purra_interaction.domain.rules import eligibility
 from purra_interaction.domain.rules import settle as rules
-from purra_interaction.domain.rules.settle import Decision, Settlement
+from purra_interaction.domain.rules.settle import CheckedDecision, Settlement
 from purra_interaction.domain.types.people import Person, name_of
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.errors import Damaged, RequestClosed
@@ -31,7 +31,7 @@ def request_and_schema(
 
 
 def settle(
-    tx: Tx, scope: Scope, request_id: str, settlement: Settlement, decision: Decision | None
+    tx: Tx, scope: Scope, request_id: str, settlement: Settlement, decision: CheckedDecision | None
 ) -> Request:
     """Store a settlement. One that is slow to check comes with its `decision` already made."""
     root, row = lock(tx, scope, request_id)
@@ -63,7 +63,7 @@ def settle(
 
 
 def rehearse(
-    tx: Tx, scope: Scope, request_id: str, settlement: Settlement, decision: Decision
+    tx: Tx, scope: Scope, request_id: str, settlement: Settlement, decision: CheckedDecision
 ) -> None:
     """Raise what is wrong with a settlement, and store nothing."""
     row = rows.request(tx, scope, request_id)

@@ -10,7 +10,7 @@ from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.fold import Draft, Tree
 from purra_interaction.domain.journal.history import Earlier
-from purra_interaction.domain.rules.control import refuse_busy
+from purra_interaction.domain.rules.turns import refuse_busy
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.budgets import Budgets, to_stored
 from purra_interaction.domain.types.requests import Grant
