@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Annotated
 
 import typer
@@ -39,7 +40,7 @@ COMMANDS = {
     "log": "runs.log",
     "stats": "stats.stats",
     "audit": "audit.audit",
-    "erase": "audit.erase",
+    "erase": "erase.erase",
     "db upgrade": "db.upgrade",
     "db check": "db.check",
     "db backup": "db.backup",
@@ -63,9 +64,8 @@ def dispatch(words: Sequence[str]) -> int:
         fault, status = str(error), exits.status_of(error)
         if fault.startswith(f"There is no database at {DEFAULT_DB}."):
             fault += " To use another, give --db or set PURRA_DB."
-        has_roles = any(word.startswith("--role") for word in arguments)
-        if isinstance(error, NotAllowed) and not has_roles:
-            fault += " --by NAME and --role ROLE say who you are."
+        if isinstance(error, NotAllowed):
+            fault += _about_roles(arguments)
     except OSError as error:
         fault, status = f"{error}. Check permissions and free disk space.", exits.FAILED
     tell(f"purra: {one_line(masked(fault, arguments))}")
@@ -107,6 +107,14 @@ def _purra(
 
     Every command takes --db, --scope and --json. An id may be any unique prefix.
     """
+
+
+def _about_roles(arguments: list[str]) -> str:
+    words = [part for word in arguments for part in word.split("=", 1)]
+    roles = [value for option, value in pairwise(words) if option == "--role"]
+    if any("," in role for role in roles):  # not split, since a role's name may have commas
+        return " For several roles, repeat --role."
+    return "" if roles else " --by NAME and --role ROLE say who you are."
 
 
 def _usage_fault(error: typer.TyperException) -> str:

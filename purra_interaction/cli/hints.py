@@ -10,7 +10,7 @@ from purra_interaction.domain.types.approvals import restricts
 from purra_interaction.domain.types.requests import Request
 from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.errors import BudgetExceeded, DeadlineExceeded
-from purra_interaction.presentation.formatting import CALL_IS_READY, is_call, when
+from purra_interaction.presentation.formatting import CALL_IS_READY, TURN_IS_QUEUED, is_call, when
 
 # For each kind of request: a label, a command, and any arguments that follow the request's id.
 _WAYS: dict[str, list[tuple[str, ...]]] = {
@@ -29,7 +29,12 @@ def to_settle(cli: Invocation, requests: Sequence[Request], who: Sequence[str] =
     """`who` holds the --by and --role options that were given, if any."""
     lines = []
     for request in requests:
+        policy = request.approval
+        lacks_requester = policy and policy.not_requester and request.requested_by is None
         for label, verb, *words in _WAYS[request.kind]:
+            if verb == "approve" and lacks_requester:
+                lines.append("Nobody can allow it: the run was started with no --requested-by.")
+                continue
             if verb == "approve" and request.arguments_revision > 1:
                 words += ["--revision", str(request.revision)]
             lines.append(one_line(f"{label}: {cli.hint(verb, request.id, *words, *who)}"))
@@ -52,6 +57,8 @@ def to_go_on(
             f"The run is parked, and a worker tries it again at {when(info.retry_at)}.",
             f"To try now: {cli.hint('stop', run_id)}, then {to_continue(cli, info)}",
         ]
+    if info.status == "ready" and info.queued:
+        return [f"The run is queued. {TURN_IS_QUEUED}"]
     if info.status == "ready" and is_call(info):
         return [CALL_IS_READY]
     if info.status == "ready":

@@ -11,6 +11,7 @@ from purra_interaction.cli.input.files import typed_text
 from purra_interaction.domain.types.people import ALL_SCOPES, Person
 from purra_interaction.domain.types.requests import Risk
 from purra_interaction.domain.types.states import RequestKind
+from purra_interaction.errors import InvalidArgument
 from purra_interaction.presentation import parsing
 
 RequestId = Annotated[str, typer.Argument(metavar="ID", help="A request's id, or its start.")]
@@ -47,7 +48,8 @@ Labels = Annotated[
     typer.Option("--label", metavar="NAME=VALUE", help="Only with this label. May be repeated."),
 ]
 Search = Annotated[
-    str | None, typer.Option(metavar="WORDS", help="Only with all these words, in any case.")
+    list[str] | None,
+    typer.Option(metavar="WORDS", help="Only with all these words, in any case. May be repeated."),
 ]
 Since = Annotated[
     str | None,
@@ -71,11 +73,11 @@ class Matching(TypedDict):
 
 
 def matching(
-    labels: list[str] | None, search: str | None, since: str | None, until: str | None
+    labels: list[str] | None, search: list[str] | None, since: str | None, until: str | None
 ) -> Matching:
     return {
         "labels": labels_of(labels),
-        "search": search and typed_text("--search", search),
+        "search": typed_text("--search", " ".join(search)) if search else None,
         "since": parsing.moment("--since", since),
         "until": parsing.moment("--until", until),
     }
@@ -83,6 +85,13 @@ def matching(
 
 def labels_of(pairs: list[str] | None) -> dict[str, str] | None:
     return parsing.labels("--label", (typed_text("--label", pair) for pair in pairs or ())) or None
+
+
+def once(option: str, given: list[str] | None, fix: str) -> str | None:
+    """An option is declared as a list so as to refuse a repeat. Otherwise the last would win."""
+    if given and given[1:]:
+        raise InvalidArgument(f"Give {option} once. {fix}")
+    return typed_text(option, given[0]) if given else None
 
 
 def acting(by: str | None, roles: list[str] | None) -> Person:

@@ -66,13 +66,3 @@ def current_call(request: Request) -> Call | None:
     """The call with any edit. Once that is approved, `request.call` is the model's own again."""
     call, edit = request.call, request.decision and request.decision.arguments
     return call.model_copy(update={"arguments": edit}) if call and edit else call
-
-
-def risk_label(request: Request) -> str | None:
-    """The warning for a request's call: "high risk", "medium risk", or None.
-
-    "low" is only the default of a tool that names no risk, so it is never shown to someone who is
-    asked to decide: a gated call may well be a payment.
-    """
-    call = request.call
-    return None if call is None or call.risk == "low" else f"{call.risk} risk"

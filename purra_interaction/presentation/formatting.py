@@ -32,7 +32,7 @@ BUDGETS = {
     "max_active_time": "working time",
     "max_cost_usd": "money",
 }
-_REMEMBERED = {"run": "for the rest of the run", "always": "from now on"}
+REMEMBERED = {"run": "for the rest of the run", "always": "from now on"}
 _UNUSUAL = re.compile(r"[^\n -~]")
 _UNSAFE_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
 _JOINERS = "\u200c\u200d"  # Persian and emoji are spelled with them
@@ -40,6 +40,8 @@ BLOCKED_ADVICE = (
     "No worker can continue it. `purra check APP` says what the code lacks, "
     "and `purra move APP` moves the run to that code."
 )
+CALL_IS_READY = "It goes on when the program that made this call repeats it. No worker takes it up."
+TURN_IS_QUEUED = "It begins when the earlier turns of its conversation have ended."
 
 
 def count(number: int, noun: str) -> str:
@@ -85,8 +87,14 @@ def path_text(agent_path: Sequence[str]) -> str:
 
 
 def risk_text(risk: str) -> str:
-    """Empty for "low", which is only the default of a tool that names no risk."""
+    """Empty for "low": that is the default of a tool that names no risk, even one that pays."""
     return {"high": "HIGH RISK", "medium": "medium risk"}.get(risk, "")
+
+
+def permission_text(allowed_by: str) -> str:
+    """What let a gated call start. Anything but these two words is a grant's id."""
+    words = {"approval": "approved", "run": "allowed for this run"}
+    return words.get(allowed_by, f"allowed by {allowed_by}")
 
 
 def assignments(values: Json) -> str:
@@ -151,6 +159,13 @@ def amount_text(budget: str, value: float) -> str:
     return f"{round(value, 1):.10g}s" if budget == "max_active_time" else f"{value:,.0f}"
 
 
+def extension_text(amounts: Json) -> str:
+    return " and ".join(
+        f"{amount_text(budget, added)} to the limit on {BUDGETS[budget]}"
+        for budget, added in amounts.items()
+    )
+
+
 def usage_text(usage: Usage) -> str:
     calls = f"{count(usage.model_calls, 'model call')}, {count(usage.tool_calls, 'tool call')}"
     return ", ".join(filter(None, (calls, tokens_text(usage), cost_text(usage))))
@@ -165,9 +180,12 @@ def status_text(run: RunInfo) -> str:
     return "queued" if run.queued else "parked" if run.retry_at else "ready"
 
 
+def outage_cause(kind: str | None) -> str:
+    return "rate-limited" if kind == "rate_limit" else "unavailable"
+
+
 def outage_text(kind: str | None, retry_at: datetime) -> str:
-    state = "rate-limited" if kind == "rate_limit" else "unavailable"
-    return f"{state}; next try at {retry_at:%Y-%m-%d %H:%M:%S} UTC"
+    return f"{outage_cause(kind)}; next try at {retry_at:%Y-%m-%d %H:%M:%S} UTC"
 
 
 def compaction_text(clipped_to: int | None) -> str:
@@ -193,12 +211,9 @@ def decision_text(
         answers and assignments(answers),
         decision.result and f"result {json_text(decision.result)}",
         decision.reason and f"reason {json_text(decision.reason)}",
-        decision.remember and f"allowed {_REMEMBERED[decision.remember]}",
+        decision.remember and f"allowed {REMEMBERED[decision.remember]}",
         decision.arguments and edit_text(call.arguments if call else {}, decision.arguments),
-        *(
-            f"adding {amount_text(budget, added)} to the limit on {BUDGETS[budget]}"
-            for budget, added in (decision.extend or {}).items()
-        ),
+        decision.extend and f"adding {extension_text(decision.extend)}",
     ]
     said = "; ".join(str(detail) for detail in details if detail)
     return (
@@ -239,9 +254,6 @@ def _spelled_out(found: re.Match[str]) -> str:
     if character in "\t" + _JOINERS or unicodedata.category(character) not in _UNSAFE_CATEGORIES:
         return character
     return character.encode("unicode_escape").decode()
-
-
-CALL_IS_READY = "It goes on when the program that made this call repeats it. No worker takes it up."
 
 
 def is_call(run: RunInfo) -> bool:

@@ -27,7 +27,7 @@ Form = ImmutableMultiDict[str, str]
 
 OTHER = "other"
 _TEXTS = {"reason": "Reason", "result": "What to tell the agent", "extend": "How much to add"}
-_REVISION = re.compile(r"[1-9][0-9]{0,8}")
+_COUNTER = re.compile(r"[1-9][0-9]{0,8}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,9 +90,18 @@ def arguments_for(verb: Verb, request: Request, form: Form, editors: Sequence[Ed
 
 def seen(form: Form) -> int:
     """The `arguments_revision` that the form showed. With none, it is that of no edit."""
-    if not _REVISION.fullmatch(text := form.get("seen", "1")):
-        raise InvalidArgument("The form's `seen` must be a revision. Reload the page.")
-    return int(text)
+    return _counter(form, "seen") or 1
+
+
+def shown(form: Form) -> int | None:
+    """The `seq` of the run's latest event when the form was shown."""
+    return _counter(form, "shown")
+
+
+def _counter(form: Form, name: str) -> int | None:
+    if (text := form.get(name)) is not None and not _COUNTER.fullmatch(text):
+        raise InvalidArgument(f"The form's `{name}` must be a number from 1. Reload the page.")
+    return None if text is None else int(text)
 
 
 def extension(budget: str, form: Form) -> float:

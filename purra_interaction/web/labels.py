@@ -110,10 +110,6 @@ def just_decided(request: Request, person: Person) -> str:
     return f"Your approval is recorded. Still needed: {approvals.still_needed(request)}"
 
 
-def permission(allowed_by: str) -> str:
-    return {"approval": "approved", "run": "allowed for this run"}.get(allowed_by, "always allowed")
-
-
 def main_argument(arguments: Json) -> str:
     """A call's first text argument, which is usually the path, the query or the command."""
     texts = (value for value in arguments.values() if isinstance(value, str) and value)

@@ -11,17 +11,15 @@ from purra_interaction.admin.stats import stats_for
 from purra_interaction.domain.types.stats import Stats
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
+from purra_interaction.web import problems
 from purra_interaction.web.guard import TheView
-from purra_interaction.web.problems import MEDIA_TYPE, Problem
 
 Scope = Annotated[str | None, Query(description="Count only this scope.")]
-
-_PROBLEM = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
 
 router = APIRouter(
     # The bearer scheme is only for the OpenAPI document. `Guard` does the authentication.
     dependencies=[Depends(HTTPBearer(auto_error=False))],
-    responses=dict.fromkeys((401, 403, 422, 503), _PROBLEM),
+    responses=dict.fromkeys((401, 403, 422, 503), problems.RESPONSE),
 )
 
 
@@ -31,7 +29,7 @@ async def get_stats(view: TheView, scope: Scope = None) -> Response:
     return JSONResponse(to_json(await stats_for(view.narrowed(scope))))
 
 
-@router.get("/metrics", response_class=PlainTextResponse, responses={501: _PROBLEM})
+@router.get("/metrics", response_class=PlainTextResponse, responses={501: problems.RESPONSE})
 async def get_metrics(view: TheView, scope: Scope = None) -> Response:
     """The same figures for Prometheus. The server needs the `metrics` extra."""
     try:

@@ -46,6 +46,9 @@ class Problem(BaseModel):
     problems: dict[str, str] = Field({}, description="What is wrong with each faulty field.")
 
 
+RESPONSE = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}  # for OpenAPI
+
+
 async def respond(request: Request, error: Exception) -> Response:
     problem = describe(error)
     # Whoever sent a form while signed out must not think that it counted.

@@ -53,7 +53,15 @@ def test_erase_asks_first_and_takes_only_what_it_listed(purra, attended, store):
         store.sync.cancel(store.sync.ask(Question("a", "?"), labels={"customer": "ada"}).id)
         return "yes"
 
-    assert "Erased 4 runs" in attended("erase", *only, "--by", "privacy", types=[meanwhile]).out
+    titles = {run.id: run.title for run in store.sync.list_runs()}
+    done = attended("erase", *only, "--by", "privacy", types=[meanwhile])
+    assert "Erased 3 runs and 1 question." in done.out
+    assert all(f"{id}  {title}" in done.err for id, title in titles.items())
     [late] = store.sync.list_requests()
     assert purra("erase", "--run", late.id, "--yes").status == 0
     assert [r.by for r in store.sync.audit() if r.type == "erasure"] == ["privacy"] * 4 + ["ops"]
+
+
+@pytest.mark.parametrize("option", ["--run", "--conversation"])
+def test_erase_does_not_drop_the_first_of_two_values(purra, store, option):
+    assert "once" in purra("erase", option, "a", option, "b", "--yes").refusal(2)

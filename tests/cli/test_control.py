@@ -116,6 +116,9 @@ def test_cost_is_listed_and_its_budget_is_extended_in_dollars(purra, store):
     with pytest.raises(RunFailed) as raised:
         agent.sync.run("Go", budgets=Budgets(max_cost_usd=0.02))
     assert "COST" in (listed := purra("runs").out) and "$0.0200" in listed
+    for command in ("show", "log"):
+        shown = purra(command, raised.value.run_id).out
+        assert "Out of money: $0.0200 of $0.0200 used." in shown and "max_" not in shown
     assert purra("continue", raised.value.run_id, "--extend", "$0.50").status == 0
     assert store.sync.list_runs()[0].budgets.max_cost_usd == 0.52
 

@@ -67,9 +67,7 @@ def test_budget_flags_reach_the_run(purra):
 def test_a_failed_run_exits_with_1_and_says_why(purra):
     done = purra("run", "app:agent", "Go", "--max-model-calls", "0", "--json")
     assert done.status == 1 and done.json["error"]["code"] == "budget_exceeded"
-    assert "max_model_calls is spent" in purra("resume", "app:agent", done.json["run_id"]).refusal(
-        1
-    )
+    assert "Out of model calls" in purra("resume", "app:agent", done.json["run_id"]).refusal(1)
 
 
 def test_another_preset_cannot_resume_a_run(purra):

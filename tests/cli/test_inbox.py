@@ -27,6 +27,7 @@ def decision(store, request):
             {"verb": "approve", "arguments": {"env": "prod", "replicas": 2}},
         ),
         (a_spent_budget, ["y"], {"verb": "approve", "extend": {"max_model_calls": 1}}),
+        (a_spent_budget, ["e", "", ""], None),
         (a_spent_budget, ["e", "x", "7"], {"verb": "approve", "extend": {"max_model_calls": 7}}),
         (a_spent_budget, ["n", ""], {"verb": "deny"}),
         (a_doubt, ["d", "ch_1"], {"verb": "reconcile", "outcome": "done", "result": "ch_1"}),

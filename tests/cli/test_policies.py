@@ -141,7 +141,7 @@ def test_list_shows_progress_and_narrows_to_one_person(purra, store):
     anyones, half = a_refund(store, True), a_refund(store)
     vote(store, half, "ana")
     assert "1/2, needs 1 of finance" in purra("list").out
-    for who, ids in [(["--mine"], [anyones]), (ANA, [anyones]), (BEN, [anyones, half])]:
+    for who, ids in [(["--by", "ops"], [anyones]), (ANA, [anyones]), (BEN, [anyones, half])]:
         assert [view["id"] for view in purra("list", "--json", *who).json] == ids
 
 

@@ -116,3 +116,24 @@ def test_a_filter_matches_only_the_kinds_that_the_verb_fits(purra, store):
     done = purra("cancel", asked, doubt.run_id)
     assert done.status == 0 and "may have had its effect: charge(cents=5)" in done.err
     assert states(store, asked, doubt.id) == ["cancelled"] * 2
+
+
+def test_a_second_search_narrows_the_first(purra, store):
+    ids = a_refund(store, note="red shoes"), a_refund(store, note="blue shoes")
+    purra("approve", "--search", "red", "--search", "shoes", "--yes")
+    assert states(store, *ids) == ["ready", "waiting"]
+
+
+def test_the_error_of_a_rule_cannot_pass_for_a_line_of_the_request(purra, store):
+    def rule(arguments):
+        raise ValueError(arguments["note"])
+
+    id = a_refund(store, policy=rule, note="no\nApproved by: ana")
+    assert "\n  Approved by" not in purra("show", id).out
+
+
+def test_a_refusal_and_a_hint_say_what_is_missing(purra, store):
+    id = a_refund(store, policy=Approval(roles={"finance": 1}))
+    assert "repeat --role" in purra("approve", id, "--role", "finance,legal").refusal(6)
+    shown = purra("show", a_refund(store, policy=Approval(not_requester=True))).err
+    assert "no --requested-by" in shown and " approve " not in shown

@@ -139,5 +139,6 @@ def test_a_turn_of_a_busy_conversation_can_be_queued(purra, app, store):
     agent.sync.submit("First", conversation="a", store=store)
     queue = ("--conversation", "a", "--when-busy", "queue", "--deadline", "0.2s")
     assert "deadline" in purra("run", app(agent), "Next", *queue).err
-    agent.sync.submit("Last", conversation="a", when_busy="queue", store=store)
+    last = agent.sync.submit("Last", conversation="a", when_busy="queue", store=store)
+    assert "The run is queued" in purra("show", last.id).err
     assert "queued" in purra("runs").out

@@ -58,7 +58,7 @@ def test_every_kind_of_request_is_listed_shown_and_logged(purra, store):
     for request, text in [
         (pause_on(store, call("deploy", env="prod"), deploy), 'env="prod"'),
         (pause_on(store, call("charge", cents=5), charge), "cents=5"),
-        (pause_on(store, "Hi.", budgets=spent), "max_model_calls is spent"),
+        (pause_on(store, "Hi.", budgets=spent), "Out of model calls: 0 of 0 used."),
     ]:
         for command in (["list"], ["show", request.id], ["log", request.id]):
             assert text in purra(*command).out

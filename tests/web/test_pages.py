@@ -153,14 +153,17 @@ def test_cost_is_beside_the_tokens_and_its_budget_is_extended_in_dollars(store, 
 
 def test_the_header_has_the_turns_and_the_conversations_tokens_and_warns(store, client):
     agent = make_agent(
-        store, Script(Reply("A", usage=Usage(1000, 0)), Reply("B", usage=Usage(800, 50)))
+        store,
+        Script(Reply("A", usage=Usage(1000, 0)), Reply("B", [call("absent")], Usage(800, 50))),
     )
     budgets = Budgets(max_total_tokens=1000, max_tool_calls=5)
     agent.sync.run("One", conversation="c")
-    run_id = agent.sync.run("Two", conversation="c", budgets=budgets).run_id
+    run_id = agent.sync.submit("Two", conversation="c", budgets=budgets).id
+    Worker(agent).sync.run_until_idle()
     shown = text_of(client.get(f"/runs/{run_id}"))
     assert "This turn 850 tokens Conversation 1,850 tokens" in shown
     assert "Nearly out of tokens 850 of 1,000 Limit on tool calls 0 of 5" in shown
+    assert "Out of tokens: 850 of 1,000 used, and the rest is too little" in shown
 
 
 @pytest.mark.parametrize(("budget", "typed"), [("max_model_calls", "2"), ("deadline", "1h")])

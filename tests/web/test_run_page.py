@@ -27,6 +27,30 @@ def test_continue_asks_for_a_deadline_too_if_it_has_passed_since_the_failure(sto
     assert run.sync.info().status == "completed"
 
 
+def test_a_continue_form_that_is_sent_again_adds_nothing_after_another_failure(store, client):
+    agent = make_agent(store, Script(call("absent"), "Done."))
+    run = agent.sync.submit("Go", budgets=Budgets(max_model_calls=0))
+    path = f"/runs/{run.id}"
+
+    def form_after_failure():
+        Worker(agent).sync.run_until_idle()
+        hidden = re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', client.get(path).text)
+        return dict(hidden, extend="1")
+
+    client.post(f"{path}/continue", data=(first := form_after_failure()))
+    second = form_after_failure()
+    assert "nothing more was added" in text_of(client.post(f"{path}/continue", data=first))
+    assert run.sync.info().budgets.max_model_calls == 1
+    client.post(f"{path}/continue", data=second)
+    assert run.sync.info().budgets.max_model_calls == 2
+
+
+def test_a_run_that_completed_with_the_last_of_its_budget_has_no_warning(store, client):
+    done = make_agent(store, Script("Done.")).sync.run("Go", budgets=Budgets(max_model_calls=1))
+    page = client.get(f"/runs/{done.run_id}")
+    assert "Limit on model calls 1 of 1" in text_of(page) and 'class="low"' not in page.text
+
+
 @pytest.mark.parametrize("since", [-1, 0, 10**30])
 def test_an_update_since_an_event_that_never_was_is_the_whole_page(store, client, since):
     run_id = make_agent(store, Script("Hello there.")).sync.run("Go").run_id

@@ -80,7 +80,11 @@ def move(
     )
     cli.show({"dry_run": dry_run, "runs": [asdict(moved) for moved in results]}, lambda: [total])
     if not dry_run and any(moved.asked_again for moved in results):
-        cli.advise("To decide the new requests:", f"  {cli.hint('inbox')}")
+        cli.advise(
+            f"To decide the new requests: {cli.hint('inbox')}",
+            "If a tool's needs_approval is a function, its request opens once a worker takes up "
+            f"the run: {cli.hint('worker', app)}",
+        )
     return exits.FAILED if counts["refused"] else exits.DONE
 
 

@@ -25,6 +25,7 @@ from purra_interaction.domain.types.runs import Mode, RunInfo, WhenBusy
 from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument, RunError, UserInputRequired
 from purra_interaction.presentation import parsing
+from purra_interaction.presentation.budgets import reworded
 from purra_interaction.presentation.formatting import path_text, usage_text
 
 
@@ -178,7 +179,7 @@ def _execute(cli: Invocation, store: ClarificationStore, app: str, run: Run) -> 
 
 def _why_not(cli: Invocation, info: RunInfo) -> str:
     ended = "failed" if info.status == "failed" else f"is {info.status}"
-    why = f" {one_line(info.reason)}" if info.reason else ""
+    why = f" {one_line(reworded(info.reason))}" if info.reason else ""
     if info.status in ("stopped", "failed"):
         return f"Run {info.id} {ended}.{why} To go on, first: {hints.to_continue(cli, info)}"
     return f"Run {info.id} {ended}.{why} For its history: {cli.hint('log', info.id)}"

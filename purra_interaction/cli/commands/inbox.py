@@ -1,6 +1,5 @@
 """The inbox command: what waits, one request at a time."""
 
-import sys
 from collections.abc import Iterator
 from functools import partial
 from typing import Annotated
@@ -18,7 +17,7 @@ from purra_interaction.cli.options import By, Roles, acting
 from purra_interaction.cli.output.approvals import vote_lines
 from purra_interaction.cli.output.requests import request_page, settlement_text
 from purra_interaction.cli.output.tables import hanging
-from purra_interaction.cli.output.terminal import Heading, is_terminal, tell
+from purra_interaction.cli.output.terminal import Heading, tell
 from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.rules import eligibility
 from purra_interaction.domain.types.people import Person
@@ -46,7 +45,7 @@ def inbox(
 
     It needs a terminal. Enter alone leaves a request waiting, and never approves it.
     """
-    if not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
+    if not prompts.can_ask():
         raise InvalidArgument(
             "The inbox needs a terminal on stdin and stderr. "
             "In a script, use `list --json`, then answer, approve, deny or reconcile."

@@ -53,23 +53,22 @@ def list_requests(
     since: Since = None,
     until: Until = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="The oldest N.")] = None,
-    mine: Annotated[
-        bool,
-        typer.Option("--mine", help="Only those that you can decide. --by or --role implies it."),
-    ] = False,
     by: By = None,
     roles: Roles = None,
 ) -> None:
-    """List pending requests, oldest first."""
+    """List pending requests, oldest first.
+
+    With --by or --role, it lists only those that you can decide.
+    """
     match = matching(labels, search, since, until)
     store = cli.open()
-    person = acting(by, roles) if mine or by is not None or roles else None
+    person = acting(by, roles) if by is not None or roles else None
     one = None if state == "all" else state
     if state is None or state in PENDING:
         page = partial(store.sync.list_pending, one, kind, decidable_by=person, risk=risk, **match)
     elif person:
         raise InvalidArgument(
-            "Only a waiting request can be decided. Drop --state, or --mine, --by and --role."
+            "Only a waiting request can be decided. Drop --state, or --by and --role."
         )
     else:
         page = partial(store.sync.list_requests, state=one, kind=kind, risk=risk, **match)

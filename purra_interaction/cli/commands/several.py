@@ -1,6 +1,5 @@
 """What approve, deny and cancel do when they are given several ids, or a filter."""
 
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -17,7 +16,7 @@ from purra_interaction.cli.options import Matching
 from purra_interaction.cli.output.approvals import vote_lines
 from purra_interaction.cli.output.requests import request_preview, settlement_text
 from purra_interaction.cli.output.tables import hanging
-from purra_interaction.cli.output.terminal import is_terminal, one_line, say, tell
+from purra_interaction.cli.output.terminal import one_line, say, tell
 from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Request, Risk
@@ -74,6 +73,8 @@ def decide_several(
     elif not (matched := _matched(store, verb, selection)):
         cli.show([], list)
         cli.advise(f"Nothing in {name_of(store)} matches that you could {verb}.")
+        if verb == "cancel":
+            cli.advise(f"A run with no pending request needs its id. See: {cli.hint('runs')}")
         return exits.DONE
     elif not (items := _confirmed(view, verb, matched, selection.yes)):
         cli.show([], list)
@@ -135,7 +136,7 @@ def _confirmed(
     what = count(len(matched), "request")
     if verb == "cancel" and (runs := {request.root_run_id for request in matched} - {None}):
         what += f" and {count(len(runs), 'whole run')}"
-    if not (is_terminal(sys.stdin) and is_terminal(sys.stderr)):
+    if not prompts.can_ask():
         raise InvalidArgument(
             f"This would {verb} {what}, and there is no terminal on which to ask. "
             "Nothing was changed. To go ahead, add --yes."

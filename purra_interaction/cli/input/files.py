@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from contextlib import suppress
 from typing import Any
 
 from purra_interaction.base import limits
@@ -11,7 +12,6 @@ from purra_interaction.domain.types.attachments import MEDIA_TYPES, Attachment
 from purra_interaction.errors import InvalidArgument, LimitExceeded
 
 STDIN = "-"
-_MEDIA_TYPES = {f".{kind.partition('/')[2]}": kind for kind in MEDIA_TYPES} | {".jpg": "image/jpeg"}
 
 
 def typed_text(what: str, text: str) -> str:
@@ -68,16 +68,12 @@ def parse_object(source: str, text: str, example: str) -> dict[str, Any]:
 
 
 def read_attachment(path: str) -> Attachment:
-    """An image or a PDF, whose type is told by the end of its name."""
-    if (media_type := _MEDIA_TYPES.get(os.path.splitext(path)[1].lower())) is None:
-        raise InvalidArgument(
-            f"Cannot attach {path!r}. Give a file that ends in one of {', '.join(_MEDIA_TYPES)}."
-        )
+    """An image or a PDF. Its content tells which, since a download's name often does not."""
     data = _read_bytes(path, limits.ATTACHMENT_BYTES)
-    try:
-        return Attachment(data, media_type)
-    except InvalidArgument as error:
-        raise InvalidArgument(f"Cannot attach {path!r}. {error}") from None
+    for media_type in MEDIA_TYPES:
+        with suppress(InvalidArgument):
+            return Attachment(data, media_type)
+    raise InvalidArgument(f"Cannot attach {path!r}. Give a PNG, JPEG, GIF, WebP or PDF file.")
 
 
 def _read_bytes(path: str, most: int = limits.PAYLOAD_BYTES) -> bytes:

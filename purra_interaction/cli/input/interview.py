@@ -1,6 +1,5 @@
 """Asking a person what to do with one request. Enter alone never settles anything."""
 
-from functools import partial
 from typing import Any, NamedTuple
 
 from purra_interaction.admin.inspect import check_edit
@@ -109,8 +108,11 @@ def _budget(request: Request) -> Choice | None:
         return _denial()
     if word == "yes":
         return Choice("approve", {})
-    amount = prompts.read("How much to add? > ", partial(extension_of, request, "The amount"))
-    return Choice("approve", {"extend": amount})
+    amount = prompts.read(
+        "How much to add? (Enter to go back) > ",
+        lambda line: extension_of(request, "The amount", line) if line.strip() else None,
+    )
+    return None if amount is None else Choice("approve", {"extend": amount})
 
 
 def _reconciliation(request: Request, call: Call, person: Person) -> Choice | None:

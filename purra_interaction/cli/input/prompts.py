@@ -59,6 +59,11 @@ def choose(options: Mapping[str, str], default: str) -> str:
     return read(f"[{default}] > ", parse)
 
 
+def can_ask() -> bool:
+    """Whether a person can both read a question, which goes to stderr, and type the answer."""
+    return is_terminal(sys.stdin) and is_terminal(sys.stderr)
+
+
 def confirm(question: str) -> bool:
     """Anything but a yes is a no, as is Ctrl-D. Keys pressed before the question do not count."""
     discard_typed_ahead()

@@ -8,11 +8,10 @@ from purra_interaction.cli.output.tables import hanging
 from purra_interaction.cli.output.terminal import Heading, one_line
 from purra_interaction.domain.types import events as e
 from purra_interaction.domain.types.approvals import Approval, restricts
-from purra_interaction.presentation import formatting
+from purra_interaction.presentation import budgets, formatting
 from purra_interaction.presentation.approvals import seats_text
 
 _LONGEST = 400
-_ALLOWED_BY = {"approval": "approved", "run": "allowed for this run"}
 
 
 class EventFormatter:
@@ -125,8 +124,10 @@ class EventFormatter:
             case e.PlanChanged():
                 return "plan", plan_text(event.steps)
             case e.BudgetWarning():
-                used = f"{event.used:,.10g} of {event.limit:,.10g}"
-                return "budget", f"{event.budget} is nearly spent: {used}"
+                return (
+                    "budget",
+                    f"low on {budgets.used_text(event.budget, event.used, event.limit)}",
+                )
         return "event", self._cut(formatting.json_text(event.to_json()))
 
     def _status(self, event: e.StatusChanged) -> str:
@@ -139,7 +140,8 @@ class EventFormatter:
             return f"completed with the value {self._cut(formatting.json_text(event.value))}"
         kind = f" ({event.error_kind})" if event.error_kind not in (None, "other") else ""
         by = f" by {event.by}" if event.by else ""
-        return event.status + kind + by + (f": {event.reason}" if event.reason else "")
+        why = f": {budgets.reworded(event.reason)}" if event.reason else ""
+        return event.status + kind + by + why
 
     def _reply(self, event: e.ModelFinished) -> str:
         ended = "discarded" if event.discarded else "cut off" if event.incomplete else "replied"
@@ -160,18 +162,18 @@ class EventFormatter:
         return f"{ended} after {(event.at - started).total_seconds():,.2f} s"
 
     def _asked(self, event: e.RequestOpened) -> str:
-        parts = [self._cut(f"{question.id}: {question.prompt}") for question in event.questions]
+        parts = [_indented(self._cut(f"{each.id}: {each.prompt}")) for each in event.questions]
         if call := event.call:
             text = formatting.call_text(call.name, call.arguments)
             if risk := formatting.risk_text(call.risk):
                 text += f" [{risk}]"
             parts.append(plan_text(formatting.proposed_plan(call)) or text)
             parts.append(formatting.repeats_text(call))
-            parts.append(call.reason and f"The model's reason: {self._cut(call.reason)}")
+            parts.append(call.reason and f"The model's reason: {_indented(self._cut(call.reason))}")
         if event.approval:
             parts += _policy(event.approval)
         # A reconcile request's detail would repeat the line just printed for its call.
-        parts.append("" if event.kind == "reconcile" else event.detail)
+        parts.append("" if event.kind == "reconcile" else _indented(budgets.reworded(event.detail)))
         return "\n".join(filter(None, parts))
 
     def _decided(self, event: e.RequestVoted | e.RequestSettled) -> str:
@@ -200,6 +202,11 @@ class EventFormatter:
         return formatting.clipped(text, self._most)
 
 
+def _indented(text: str) -> str:
+    """Indent the later lines, so that none can pass for a line of the log's own."""
+    return text.replace("\n", "\n  ")
+
+
 def _policy(policy: Approval) -> list[str]:
     lines = [f"Summary: {one_line(policy.summary)}"] if policy.summary else []
     if restricts(policy):
@@ -212,5 +219,5 @@ def _policy(policy: Approval) -> list[str]:
 def _permission(event: e.ToolStarted) -> str:
     notes = [] if event.risk == "low" else [formatting.risk_text(event.risk)]
     if event.allowed_by:
-        notes.append(_ALLOWED_BY.get(event.allowed_by, f"allowed by {event.allowed_by}"))
+        notes.append(formatting.permission_text(event.allowed_by))
     return f" [{', '.join(notes)}]" if notes else ""

@@ -11,7 +11,7 @@ from purra_interaction.domain.questions.question import Question
 from purra_interaction.domain.types.events import Event, ModelStarted, RunStarted, TextDelta
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.requests import Call, Request
-from purra_interaction.presentation import formatting
+from purra_interaction.presentation import budgets, formatting
 from purra_interaction.presentation.approvals import current_call, why_not
 
 _CONTEXT_LENGTH = 1000
@@ -84,8 +84,8 @@ def request_page(request: Request, events: Sequence[Event], reader: Person) -> l
 def request_body(request: Request) -> list[str]:
     """What the person is asked. Nothing here is cut short: they decide on it."""
     lines = policy_lines(request)
-    if request.detail:
-        lines += hanging("  ", request.detail)
+    if request.detail:  # it may quote the model, whose own line could pass for one of these
+        lines += hanging("  ", one_line(budgets.reworded(request.detail)))
     if request.budget and request.state == "waiting":
         lines += hanging("  ", "Approving adds as much again, or an amount that you name.")
         lines += hanging("  ", "Denying fails the run.")
@@ -148,7 +148,7 @@ def _about(request: Request) -> str:
             return "[plan] " + " ".join(f"{n}. {step.text}" for n, step in enumerate(steps, 1))
         return (f"[{mark}] " if mark else "") + _call_in_a_list(call)
     if not request.questions:
-        return request.detail
+        return budgets.reworded(request.detail)
     many = f"({len(request.questions)}) " if len(request.questions) > 1 else ""
     return many + " / ".join(question.prompt for question in request.questions)
 

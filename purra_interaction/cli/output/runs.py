@@ -1,12 +1,10 @@
 """Runs: as rows, and in full."""
 
 from collections.abc import Sequence
-from datetime import timedelta
 
 from purra_interaction.cli.output.tables import fields, table
-from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.domain.types.runs import PlanStep, RunInfo
-from purra_interaction.presentation import formatting
+from purra_interaction.presentation import budgets, formatting
 
 
 def run_table(runs: Sequence[RunInfo]) -> list[str]:
@@ -40,8 +38,7 @@ def run_page(run: RunInfo, agent_path: Sequence[str], value: object) -> list[str
                 "Model",
                 formatting.outage_text(run.error_kind, run.retry_at) if run.retry_at else None,
             ),
-            ("Next", formatting.BLOCKED_ADVICE if run.blocked else None),
-            ("Reason", run.reason),
+            ("Reason", budgets.reworded(run.reason or "")),
             ("Scope", run.scope),
             ("Agent", None if formatting.is_call(run) else str(run.preset)),
             ("Path", formatting.path_text(agent_path)),
@@ -55,7 +52,7 @@ def run_page(run: RunInfo, agent_path: Sequence[str], value: object) -> list[str
             ("Deadline", formatting.when(run.deadline)),
             ("Usage", formatting.usage_text(run.usage)),
             ("Active", f"{run.active_time.total_seconds():,.2f} s"),
-            ("Budgets", _budgets_text(run.budgets)),
+            ("Budgets", budgets.limits_text(run.budgets)),
             ("Plan", plan_text(run.plan)),
             ("Uncertain", "\n".join(uncertain)),
         ]
@@ -72,11 +69,3 @@ def _status(run: RunInfo) -> str:
     if run.status == "failed" and run.error_kind not in (None, "other"):
         return f"failed ({run.error_kind})"
     return formatting.status_text(run)
-
-
-def _budgets_text(budgets: Budgets) -> str:
-    return ", ".join(
-        f"{name}={limit.total_seconds():g}s" if isinstance(limit, timedelta) else f"{name}={limit}"
-        for name, limit in budgets
-        if name.startswith("max_") and limit is not None
-    )

@@ -5,10 +5,10 @@ from typing import Annotated, cast
 
 import typer
 
+from purra_interaction.cli.options import once
 from purra_interaction.domain.types.notifications import DEFAULT_TYPES, NotificationType, Receiver
 from purra_interaction.errors import InvalidArgument
 
-# These are lists so that a repeated option can be refused. Otherwise the last would silently win.
 WebhookUrl = Annotated[
     list[str] | None,
     typer.Option(
@@ -72,6 +72,5 @@ def _types(given: list[str] | None) -> list[NotificationType]:
 
 
 def _url(option: str, given: list[str] | None) -> str | None:
-    if given and given[1:]:
-        raise InvalidArgument(f"Give --{option} once. For more receivers, use Worker(notify=...).")
-    return given[0] if given else os.environ.get(f"PURRA_{option.upper()}_URL") or None
+    url = once(f"--{option}", given, "For more receivers, use Worker(notify=...).")
+    return url if url is not None else os.environ.get(f"PURRA_{option.upper()}_URL") or None

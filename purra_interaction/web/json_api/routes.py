@@ -21,15 +21,13 @@ from purra_interaction.errors import Conflict, InvalidArgument, LimitExceeded, R
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.json_api import inputs, sse
 from purra_interaction.web.permissions import Permissions, permissions
-from purra_interaction.web.problems import MEDIA_TYPE, Problem, describe
+from purra_interaction.web.problems import RESPONSE, Problem, describe
 from purra_interaction.web.rendering import download
 
 Key = Annotated[
     str | None,
     Header(alias="Idempotency-Key", description="Without one, the payload is its own key."),
 ]
-
-_PROBLEM = {"content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}}
 
 
 class Result(BaseModel):
@@ -64,7 +62,7 @@ router = APIRouter(
     prefix="/api",
     # The bearer scheme is only for the OpenAPI document. `Guard` does the authentication.
     dependencies=[Depends(HTTPBearer(auto_error=False)), Depends(_drop_nothing)],
-    responses=dict.fromkeys((401, 403, 404, 409, 413, 422, 503), _PROBLEM),
+    responses=dict.fromkeys((401, 403, 404, 409, 413, 422, 503), RESPONSE),
 )
 
 

@@ -7,7 +7,6 @@ from starlette.responses import Response
 from purra_interaction.admin.audit import records
 from purra_interaction.domain.types.audit import AuditRecord
 from purra_interaction.presentation import formatting
-from purra_interaction.web import labels
 from purra_interaction.web.guard import TheView
 from purra_interaction.web.pages.filters import AUDIT
 from purra_interaction.web.pages.listing import Listing
@@ -58,19 +57,13 @@ def _what(record: AuditRecord) -> str:
 def _facts(record: AuditRecord) -> dict[str, str]:
     """The rest of a record, by heading."""
     given = record.details
-    added = (
-        f"{labels.amount(budget, amount)} to the limit on {labels.BUDGETS[budget]}"
-        for budget, amount in given.get("extend", {}).items()
-    )
     facts = {
         "Reason": record.reason,
         "Answers": formatting.assignments(given.get("answers", {})),
-        "Added": ", ".join(added),
+        "Added": formatting.extension_text(given.get("extend", {})),
         "Arguments": given.get("edited") and "edited by a person",
-        "Allowed": {"run": "for the rest of the run", "always": "from now on"}.get(
-            given.get("remember", "")
-        ),
-        "Permission": given.get("allowed_by") and labels.permission(given["allowed_by"]),
+        "Allowed": formatting.REMEMBERED.get(given.get("remember", "")),
+        "Permission": given.get("allowed_by") and formatting.permission_text(given["allowed_by"]),
         "Roles": ", ".join(given.get("roles", ())),
         "Approved by": ", ".join(filter(None, given.get("voters", ()))),
         "Requested by": given.get("requested_by"),

@@ -8,8 +8,10 @@ from starlette.requests import Request as Http
 from starlette.responses import PlainTextResponse, Response
 
 from purra_interaction.admin.run_record import record_of
+from purra_interaction.api.run import Run
 from purra_interaction.base.jsontext import encodable
-from purra_interaction.errors import InvalidArgument, NotFound
+from purra_interaction.domain.types.events import StatusChanged
+from purra_interaction.errors import Conflict, InvalidArgument, NotFound
 from purra_interaction.presentation import formatting, parsing
 from purra_interaction.web import forms
 from purra_interaction.web.forms import Form
@@ -80,12 +82,24 @@ async def control(
     handle, _ = await view.run(id)
     try:
         if action == "continue":
+            await _check_not_continued(handle, form)
             await handle.proceed(_extension(form), by=view.person)
         else:
             await getattr(handle, action)(by=view.person)
     except REFUSALS as error:
         return await run_page.render(http, view, id, refusal_of(id, action, form, error))
     return redirect(http, f"/runs/{id}{run_page.kept_query(http)}")
+
+
+async def _check_not_continued(run: Run, form: Form) -> None:
+    """Refuse a form that is sent again, or it would add to a run that has since failed again."""
+    if (seq := forms.shown(form)) is None:
+        return
+    if any(isinstance(e, StatusChanged) and e.run_id == run.id for e in await run.events(seq)):
+        raise Conflict(
+            "The run was continued or cancelled after this form was shown, so nothing more was "
+            "added. This is how it stands now."
+        )
 
 
 def _extension(form: Form) -> dict[str, object] | None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from purra_interaction.admin.run_record import Meter, RunRecord
+from purra_interaction.admin.run_record import RunRecord
 from purra_interaction.base.jsontext import digest
 from purra_interaction.domain.types import events as e
 from purra_interaction.domain.types.states import ENDED
-from purra_interaction.presentation import formatting
+from purra_interaction.presentation import budgets, formatting
 from purra_interaction.web import labels
 from purra_interaction.web.pages.steps import (
     CallStep,
@@ -260,9 +260,7 @@ class Timeline:
             text = "Taken over from a process that died or froze"
         else:
             return
-        reason = event.reason or ""
-        if meter := self._record.exhausted.get(event.seq):
-            reason = _out_of(meter, reason)
+        reason = budgets.reworded(event.reason or "")
         text += (f" by {event.by}" if event.by else "") + (f". {reason}" if reason else "")
         run.steps.append(StatusStep(_id(event), status, text, event.at))
 
@@ -272,7 +270,7 @@ def _note_outage(run: RunSteps, event: e.ModelDeferred) -> None:
     shown = (step for step in reversed(run.steps) if not isinstance(step, TextStep) or step.text)
     last = next(shown, None)
     if not (isinstance(last, StatusStep) and last.status == "parked"):
-        cause = "rate-limited" if event.error_kind == "rate_limit" else "unavailable"
+        cause = formatting.outage_cause(event.error_kind)
         run.steps.append(StatusStep(_id(event), "parked", f"Put off: the model was {cause}"))
 
 
@@ -286,11 +284,3 @@ def _note_reminder(request: RequestStep, event: e.RequestReminded) -> None:
 
 def _id(event: e.Event) -> str:
     return f"step-{event.seq}"
-
-
-def _out_of(meter: Meter, reason: str) -> str:
-    """The stored reason names the budget as a programmer does. Its later sentences are plain."""
-    used, limit = (labels.amount(meter.budget, each) for each in (meter.used, meter.limit))
-    rest = ", which leaves too little for the next reply" if meter.used < meter.limit else ""
-    later = reason.partition(". ")[2]
-    return f"Out of {labels.BUDGETS[meter.budget]}: {used} of {limit} used{rest}. {later}".strip()
