@@ -13,6 +13,7 @@ from purra_interaction.domain.types.views import to_json
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.web import problems
 from purra_interaction.web.guard import TheView
+from purra_interaction.web.json_api.inputs import Listing
 
 Scope = Annotated[str | None, Query(description="Count only this scope.")]
 
@@ -24,9 +25,9 @@ router = APIRouter(
 
 
 @router.get("/api/stats", response_model=Stats)
-async def get_stats(view: TheView, scope: Scope = None) -> Response:
+async def get_stats(view: TheView, query: Annotated[Listing, Query()]) -> Response:
     """Counts of requests and runs, and how long the oldest have waited."""
-    return JSONResponse(to_json(await stats_for(view.narrowed(scope))))
+    return JSONResponse(to_json(await stats_for(view.narrowed(query.scope))))
 
 
 @router.get("/metrics", response_class=PlainTextResponse, responses={501: problems.RESPONSE})

@@ -95,6 +95,8 @@ def _faults(error: RequestValidationError) -> dict[str, str]:
         place, *inside = fault["loc"]
         if fault["type"] == "json_invalid" or (place == "body" and not inside):
             faults["body"] = "send a JSON object, with Content-Type: application/json"
+        elif any(isinstance(step, int) for step in inside):  # say which item of the list it is
+            faults[str(inside[0])] = f"at {'.'.join(map(str, inside))}: {fault['msg']}"
         else:
             faults[str(inside[0])] = fault["msg"]
     return faults

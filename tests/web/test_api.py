@@ -187,3 +187,9 @@ def test_a_stream_ends_when_the_person_loses_access(store, monkeypatch):
         assert len(list(islice((line for line in lines if line == ": ping"), 2))) == 2
         people.append(Person("support", ["another"]))
         assert list(events_in(lines)) == []
+
+
+def test_a_fault_names_its_item_and_a_mistyped_scope_is_not_ignored(client):
+    body = {"verb": "deny", "items": [{"id": "a"}, {"id": "b", "revision": "1"}]}
+    assert "items.1.revision" in client.post("/api/decisions", json=body).json()["detail"]
+    assert problem(client.get("/api/stats?scop=acme"), 422) == "invalid_argument"
