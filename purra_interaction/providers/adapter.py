@@ -64,6 +64,7 @@ class Adapter(ABC):
 
     @property
     def name(self) -> str:
+        """The provider and the model, joined by a colon."""
         return f"{self._prefix}:{self._model}"
 
     def __repr__(self) -> str:

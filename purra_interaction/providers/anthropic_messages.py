@@ -61,6 +61,7 @@ class AnthropicMessages(Adapter):
     _sdk_error = anthropic.AnthropicError
 
     async def reply(self, request: ModelRequest) -> Reply:
+        """Make one model call, and stream its text to `request.on_text`."""
         history = _history(request.messages)
         body = self._body(
             [

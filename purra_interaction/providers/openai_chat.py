@@ -53,6 +53,7 @@ class OpenAIChat(OpenAIAdapter):
     _reserved = ("messages", "n")
 
     async def reply(self, request: ModelRequest) -> Reply:
+        """Make one model call, and stream its text to `request.on_text`."""
         system = [{"role": "system", "content": request.instructions}]
         history = _history(request.messages, self._is_mistral)
         host = self._host

@@ -23,6 +23,7 @@ class OpenAIResponses(OpenAIAdapter):
     _reserved = ("input", "instructions", "previous_response_id", "conversation")
 
     async def reply(self, request: ModelRequest) -> Reply:
+        """Make one model call, and stream its text to `request.on_text`."""
         body = self._body(
             [_tool(acceptable_tool(tool)) for tool in request.tools],
             input=list(_input(request.messages)),

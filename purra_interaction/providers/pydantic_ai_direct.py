@@ -79,6 +79,7 @@ class PydanticAI:
         return f"<PydanticAI {self.name}>"
 
     async def reply(self, request: ModelRequest) -> Reply:
+        """Make one model call, and stream its text to `request.on_text`."""
         tools = [
             ToolDefinition(
                 name=tool.name,

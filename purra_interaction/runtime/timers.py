@@ -53,6 +53,7 @@ class DueTimers:
         self, scope: Scope, operation: Operation[T], only: str | None, after_that: str | None
     ) -> T:
         due: list[Due] = []
+        stored: set[Due] = set()
 
         def attempt(tx: Tx) -> list[T]:
             find_due = partial(timers.due, tx, scope, self._unreadable, only)
@@ -61,8 +62,10 @@ class DueTimers:
             return [] if due else [operation(tx)]
 
         while not (found := await finished(self._database.read(attempt))):
-            if not await self._store(due):
+            # A frequent reminder may be due again each time that it has been stored.
+            if stored.issuperset(due) or not await self._store(due):
                 return await finished(self._database.read(operation))
+            stored.update(due)
             only = after_that
         return found[0]
 

@@ -31,7 +31,7 @@ from purra_interaction.admin.inspect import settle_as_seen
 from purra_interaction.admin.upkeep import check
 from purra_interaction.domain.types.people import SharedIdentity
 from tests.support import Script, call, make_agent, paused, resumed
-from tests.support.workers import work_off
+from tests.support.workers import PATIENCE, work_off
 
 pytestmark = pytest.mark.anyio
 
@@ -361,6 +361,14 @@ async def test_with_no_roles_an_escalation_asks_nobody_to_vote_again(store, cloc
     assert await store.list_pending(decidable_by=BOSS) == []
 
 
+async def test_a_read_ends_though_a_reminder_is_due_whenever_it_looks(store, reopen, clock):
+    id = await Refund(store, Approval(remind_every=1)).open()
+    hurried = reopen(clock=lambda: clock.advance(2) or clock())
+    with anyio.fail_after(PATIENCE):
+        assert (await hurried.get(id)).state == "waiting"
+        assert [request.id for request in await hurried.list_pending()] == [id]
+
+
 async def test_missed_reminders_are_sent_as_one_and_only_to_those_who_ask(store, clock):
     policy = Approval({"finance": 1}, remind_every=HOUR, escalate=[Escalation(2 * HOUR, "manager")])
     case, told, plain = Refund(store, policy), [], []
@@ -446,6 +454,7 @@ async def test_a_rule_gets_the_context_and_runs_off_the_event_loop(store):
         (lambda args: Approval(count=0), []),
         (lambda args: Approval, []),
         (lambda args: [TWO], []),
+        (lambda args: Escalation(HOUR, "manager"), []),
     ],
 )
 async def test_a_rule_that_raises_gates_the_call_and_cannot_be_got_round(store, rule, paid):

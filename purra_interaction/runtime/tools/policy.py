@@ -10,7 +10,7 @@ from typing import get_args
 from purra_interaction.base.jsontext import Json
 from purra_interaction.base.times import Duration, span
 from purra_interaction.domain.rules.review import Review
-from purra_interaction.domain.types.approvals import Approval, FaultyPolicy, restricts
+from purra_interaction.domain.types.approvals import Approval, Escalation, FaultyPolicy, restricts
 from purra_interaction.domain.types.requests import Remember, Risk
 from purra_interaction.errors import InvalidArgument
 from purra_interaction.runtime.tools.context import ToolContext
@@ -81,7 +81,8 @@ class Policy:
 def with_verdict(review: Review, verdict: object) -> Review:
     """A rule that returns None may have forgotten a case, so that needs approval too."""
     several = isinstance(verdict, list | tuple) and any(isinstance(v, Approval) for v in verdict)
-    if several or verdict is Approval:  # as a mere true, these would let anyone approve
+    # Taken as a mere true, any of these would let anyone approve.
+    if several or verdict is Approval or isinstance(verdict, Escalation):
         raise FaultyPolicy(f"A rule must return a bool or one Approval(...), not {verdict!r}.")
     approval = verdict if isinstance(verdict, Approval) else None
     return replace(
