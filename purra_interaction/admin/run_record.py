@@ -42,7 +42,6 @@ class RunRecord:
     superseded_by: str | None  # a later turn that has begun, so that this one cannot proceed
     events: list[Event] = field(default_factory=list)
     written: dict[str, ToolCall] = field(default_factory=dict)  # by id, as the model wrote them
-    exhausted: dict[int, Meter] = field(default_factory=dict)  # by the `seq` of the failure
 
 
 async def record_of(run: Run) -> RunRecord:
@@ -69,7 +68,3 @@ def _add(record: RunRecord, entry: e.Entry, at: int) -> None:
     record.events.append(fold_event(tree, entry, at))
     if isinstance(entry, e.Replied | e.RunBegun):
         record.written.update((call.id, call.message) for call in tree.runs[entry.run].calls)
-    elif isinstance(entry, e.StatusMoved) and entry.error:
-        budget = entry.error.get("budget", "")
-        if budget in spending.USED:
-            record.exhausted[tree.seq] = Meter.of(tree, budget)

@@ -113,12 +113,12 @@ def test_a_request_says_that_it_repeats_an_earlier_call(purra, client, store):
 
 def test_continue_takes_every_failed_run_of_one_kind(purra, store):
     first, other, second = (failed_on(store, kind) for kind in ("auth", "quota", "auth"))
-    done = purra("continue", "--kind", "auth")
+    done = purra("continue", "--error-kind", "auth")
     assert (done.status, done.out) == (0, f"{first} is ready\n{second} is ready\n")
     assert [run.id for run in store.sync.list_runs("failed")] == [other]
-    assert purra("continue", "--kind", "auth", "--json").json == []
+    assert purra("continue", "--error-kind", "auth", "--json").json == []
     assert "either" in purra("continue").refusal(2)
-    assert "either" in purra("continue", other, "--kind", "quota").refusal(2)
+    assert "either" in purra("continue", other, "--error-kind", "quota").refusal(2)
 
 
 def test_continue_goes_on_past_a_refusal(purra, store):

@@ -41,7 +41,7 @@ def stop(cli: Invocation, id: AnyId, by: By = None) -> None:
 def proceed(
     cli: Invocation,
     ids: AnyIds = None,
-    kind: Annotated[
+    error_kind: Annotated[
         ErrorKind | None,
         typer.Option(help="Instead of ids: every run that failed on this kind of model error."),
     ] = None,
@@ -59,8 +59,8 @@ def proceed(
     It executes nothing: `resume` or a worker does that. Of several runs, one that is refused does
     not hold up the others, and the exit status is that of the first refusal.
     """
-    if bool(ids) == bool(kind):
-        raise InvalidArgument("Say which runs to continue: give either their ids or --kind.")
+    if bool(ids) == bool(error_kind):
+        raise InvalidArgument("Say which runs to continue: give either their ids or --error-kind.")
     store, name = cli.open(), person(by)
     if ids and len(ids) == 1:
         before = lookups.root_of(store, ids[0])
@@ -72,9 +72,9 @@ def proceed(
         return exits.DONE
     if not ids:
         failed, _ = lookups.collect(partial(store.sync.list_runs, "failed"), None)
-        ids = [run.id for run in failed if run.error_kind == kind]
+        ids = [run.id for run in failed if run.error_kind == error_kind]
     if not ids:
-        cli.advise(f"No run has failed on an error of the kind {kind}.")
+        cli.advise(f"No run has failed on an error of the kind {error_kind}.")
     return _proceed_each(cli, store, ids, extend, name)
 
 

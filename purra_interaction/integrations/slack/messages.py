@@ -9,6 +9,7 @@ from purra_interaction.domain.types.runs import RunInfo
 from purra_interaction.integrations.slack import forms, text
 from purra_interaction.integrations.slack.payloads import Action, Shown
 from purra_interaction.presentation import approvals, formatting
+from purra_interaction.presentation.budgets import reworded
 
 _KINDS = {
     "question": "A question",
@@ -144,7 +145,7 @@ def _request_details(request: Request) -> list[str]:
     asked = [
         line for q in request.questions for line in (q.prompt, *formatting.described_choices(q))
     ]
-    details = [_summary(request), request.detail, "\n".join(asked)]
+    details = [_summary(request), reworded(request.detail), "\n".join(asked)]
     if request.call:
         details += [_call(request), formatting.repeats_text(request.call)]
     details += _progress(request)
@@ -183,4 +184,4 @@ def _run_headline(notification: Notification, run: RunInfo) -> str:
 
 def _run_details(notification: Notification, run: RunInfo) -> list[str]:
     fix = formatting.BLOCKED_ADVICE if run.blocked else ""
-    return [run.title, run.reason or "", fix, notification.output or ""]
+    return [run.title, reworded(run.reason or ""), fix, notification.output or ""]
