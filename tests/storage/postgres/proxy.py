@@ -64,6 +64,13 @@ def lose_the_reply(client, server, message):
     assert b"COMMIT" in deliver(server, message)
 
 
+def reply_with_a_fatal_error(client, server, message):
+    """As a pooler does when it loses the server, whether or not that has committed."""
+    lose_the_reply(client, server, message)
+    fields = b"SFATAL\0C08P01\0Mserver connection lost\0\0"
+    client.sendall(b"E" + (4 + len(fields)).to_bytes(4) + fields)
+
+
 def deliver(server, message):
     """Send it, and return the server's reply."""
     server.sendall(message)

@@ -69,7 +69,8 @@ def test_a_lease_lapses_by_the_server(db, askew):
             assert run.sync.info().status == status
 
 
-def test_a_write_after_this_machine_was_suspended_goes_by_the_server(db, store):
+def test_a_write_after_this_machine_was_suspended_goes_by_the_server(db, reopen):
+    store = reopen(clock=None)
     store.sync.list_pending()
     store._backend.database.server._offset -= 3600 * 10**6  # the monotonic clock stood still
     before = server_time(db)

@@ -10,7 +10,12 @@ from purra_interaction.runtime.worker import skipping
 from purra_interaction.storage.engine.postgres import server, transaction
 from purra_interaction.storage.engine.query import Query, param
 from tests.storage.postgres.helpers import backends, sql, until_blocked
-from tests.storage.postgres.proxy import deliver, lose_the_commit, lose_the_reply
+from tests.storage.postgres.proxy import (
+    deliver,
+    lose_the_commit,
+    lose_the_reply,
+    reply_with_a_fatal_error,
+)
 from tests.storage.sqlite.helpers import asker, refused
 from tests.support.processes import PATIENCE, until
 
@@ -24,7 +29,7 @@ def stored_runs(db):
     return [id for [id] in sql(db, "SELECT id FROM purra_runs")]
 
 
-@pytest.mark.parametrize("cut", [lose_the_commit, lose_the_reply])
+@pytest.mark.parametrize("cut", [lose_the_commit, lose_the_reply, reply_with_a_fatal_error])
 def test_a_write_cut_off_at_its_commit_is_applied_once(db, store, proxy, cut):
     proxy.at_commit = cut
     request = store.sync.ask([{"id": "env", "prompt": "Where?"}], key=None)

@@ -6,6 +6,7 @@ from types import NoneType
 import pytest
 
 from purra_interaction import NotFound, PostgresClarification, RunCancelled, UserInputRequired, tool
+from purra_interaction.errors import NewerData
 from purra_interaction.runtime.watcher import Watcher
 from purra_interaction.storage.engine.postgres import session
 from purra_interaction.storage.records import rows
@@ -64,7 +65,7 @@ def test_only_a_lone_statement_makes_a_write_larger_than_libpq_holds_back(
         round_trip(self, statements)
 
     monkeypatch.setattr(session.Session, "_round_trip", noting)
-    cycle(20_000)
+    cycle(8_200)
 
     assert {count for count, size in sizes if size > 8192} == {1}
 
@@ -158,3 +159,16 @@ def test_a_write_that_waits_for_a_lock_holds_up_no_other_of_its_group(db, queue_
 
     assert locking.result(PATIENCE).id == run.id
     assert sql(db, "TABLE notes ORDER BY 1") == [("a",), ("c",)]
+
+
+def test_a_write_that_is_sent_whole_stores_nothing_in_a_newer_schema(db, store):
+    def write():
+        return store._backend.database.write(lambda tx: tx.run("INSERT INTO notes VALUES ('')", ()))
+
+    store.sync.list_runs()
+    sql(db, "CREATE TABLE notes (note text)")
+    write().result(PATIENCE)
+    sql(db, "UPDATE purra_alembic_version SET version_num = 'next', oldest_revision = 'next'")
+
+    assert isinstance(write().exception(PATIENCE), NewerData)
+    assert sql(db, "SELECT count(*) FROM notes") == [(1,)]
