@@ -10,6 +10,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from copy import copy
+from threading import Lock
 from typing import Any
 
 from purra_interaction.base.jsontext import Json, digest, dumps
@@ -41,6 +42,7 @@ __all__ = ["Gate"]
 
 # What the stand-ins return in this run, by the agent's name and the call's id.
 _results: ContextVar[Mapping[tuple[str, str], str]] = ContextVar("results")
+_attaching = Lock()  # so that threads which share an agent replace its tools only once
 
 
 class Gate(BaseGate):
@@ -56,14 +58,20 @@ class Gate(BaseGate):
         """
         agents = list(_reachable(agent, set()))
         self._check_names({tool.name for one in agents for tool in _function_tools(one)})
-        for one in agents:
-            tools = [
-                _gated(own) if isinstance(own, FunctionTool) and own.name in self._policies else own
-                for own in one.tools
-            ]
-            if all(tool.name != ask_user.name for tool in tools):
-                tools.append(_gated(_asking_tool()))
-            one.tools = tools
+        with _attaching:
+            for one in agents:
+                self._gate_tools(one)
+
+    def _gate_tools(self, agent: Agent[Any]) -> None:
+        tools = [
+            _gated(own) if isinstance(own, FunctionTool) and own.name in self._policies else own
+            for own in agent.tools
+        ]
+        if all(tool.name != ask_user.name for tool in tools):
+            tools.append(_gated(_asking_tool()))
+        # Any assignment, even of the same tools, makes the SDK fail the agent's concurrent runs.
+        if [*map(id, tools)] != [*map(id, agent.tools)]:
+            agent.tools = tools
 
     async def run(
         self,

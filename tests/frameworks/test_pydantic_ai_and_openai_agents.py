@@ -355,6 +355,18 @@ async def test_a_tool_that_runs_outside_the_agent_cannot_be_gated(store):
 # openai-agents
 
 
+async def test_one_agent_serves_several_conversations_at_once(store):
+    app, said = OpenAI(store).build({"refund": False}), []
+
+    async def converse(conversation):
+        said.append((await app.gate.run(app.agent, "Go", conversation=conversation)).final_output)
+
+    async with anyio.create_task_group() as group:
+        for conversation in ("t-1", "t-2", "t-3"):
+            group.start_soon(converse, conversation)
+    assert said == ["paid A7"] * 3 and len(app.paid) == 3
+
+
 async def test_an_agent_cannot_be_gated_as_a_tool(store):
     app = OpenAI(store).build({"refund": True, "billing": False})
     model = ScriptedModel(
