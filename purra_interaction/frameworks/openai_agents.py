@@ -8,6 +8,7 @@ returns that result. The SDK never holds the real tool, so its own approval cann
 
 import json
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from contextvars import ContextVar
 from copy import copy
 from threading import Lock
@@ -40,8 +41,8 @@ with needing("openai-agents", "The gate for openai-agents"):
 
 __all__ = ["Gate"]
 
-# What the stand-ins return in this run, by the agent's name and the call's id.
-_results: ContextVar[Mapping[tuple[str, str], str]] = ContextVar("results")
+# What the stand-ins return in this run, by the agent's name and the call's id and arguments.
+_results: ContextVar[Mapping[tuple[str, str | None, str | None], str]] = ContextVar("results")
 _attaching = Lock()  # so that threads which share an agent replace its tools only once
 
 
@@ -96,16 +97,22 @@ class Gate(BaseGate):
         self.attach(agent)
         result = await Runner.run(agent, input, **options)
         while result.interruptions:
-            state, contents = result.to_state(), dict[tuple[str, str], str]()
+            state, config = result.to_state(), options.get("run_config")
+            made: list[tuple[ToolApprovalItem, str | None]] = []
             for item in result.interruptions:
-                try:
+                content = None
+                with suppress(UserInputRequired):
                     content = await self._make_call(
-                        item, result, conversation, requested_by, options.get("run_config")
+                        item, result, conversation, requested_by, config
                     )
-                except UserInputRequired:
-                    continue
-                if content is not None:
-                    contents[item.agent.name, item.call_id or ""] = content
+                made.append((item, content))
+            # The SDK resumes an agent tool only once all its calls are approved. One approved
+            # sooner would leave `interruptions`, and later reach its stand-in with no result.
+            held = any(content is None and _is_inner(item, result) for item, content in made)
+            contents = {}
+            for item, content in made:
+                if content is not None and not (held and _is_inner(item, result)):
+                    contents[item.agent.name, item.call_id, item.arguments] = content
                     state.approve(item)
             if not contents:
                 break
@@ -172,6 +179,8 @@ class Gate(BaseGate):
 
         spec = ToolSpec(tool.name, tool.description, tool.params_json_schema)
         call_id = f"{item.agent.name}/{raw.call_id}"
+        if _is_inner(item, paused):  # parallel runs of one agent tool may use the same ids
+            call_id += f"/{digest(given)}"
         call = FrameworkCall(conversation, _reply(paused), call_id, spec, given, requested_by)
         return (await self._call(call, run)).content
 
@@ -183,7 +192,7 @@ class _StandIn:
         self.tool = tool
 
     async def __call__(self, context: ToolContext[Any], arguments: str) -> str:
-        key = context.agent.name if context.agent else "", context.tool_call_id
+        key = context.agent.name if context.agent else "", context.tool_call_id, arguments
         if key not in _results.get({}):
             raise UserError(
                 f"{self.tool.name} was not run: RunState.approve cannot approve a gated call. "
@@ -243,6 +252,11 @@ def _real_tool(item: ToolApprovalItem) -> FunctionTool | None:
         if tool.qualified_name == name and isinstance(tool.on_invoke_tool, _StandIn):
             return tool.on_invoke_tool.tool
     return None
+
+
+def _is_inner(item: ToolApprovalItem, paused: RunResult) -> bool:
+    """Whether the call was made inside an agent tool."""
+    return item.agent is not paused.last_agent
 
 
 def _reply(paused: RunResult) -> str:

@@ -16,6 +16,7 @@ from purra_interaction.frameworks.openai_agents import Gate as OpenAIGate
 from purra_interaction.frameworks.pydantic_ai import Gate as PydanticGate
 from tests.frameworks.stage import Call
 from tests.support.openai_agents import ScriptedModel
+from tests.support.processes import PATIENCE
 from tests.support.pydantic_ai import scripted_model
 
 pytestmark = [pytest.mark.anyio, pytest.mark.on("sqlite")]
@@ -442,3 +443,19 @@ async def test_the_tools_of_an_agent_that_it_reaches_are_gated(store, way):
     assert (await app.start(), await app.resume(), app.paid) == (PAUSED, PAUSED, [])
     await app.approve()
     assert (await app.resume(), app.paid) == ("paid A7", [("A7", 250)])
+
+
+@pytest.mark.parametrize("runs", [[[A7, B8]], [A7, B8._replace(id=A7.id)]], ids=["one", "parallel"])
+async def test_the_calls_inside_an_agent_tool_can_be_approved_one_by_one(store, runs):
+    app, moves = OpenAI(store).build(), iter(runs)
+    app.agent.model = ScriptedModel(lambda results: " | ".join(results) or next(moves))
+    first = [Call(f"t{n}", "billing", {"input": f"Part {n}"}) for n in range(len(runs))]
+    model = ScriptedModel(lambda results: " | ".join(results) or first)
+    app.agent = agents.Agent("triage", model=model, tools=[app.agent.as_tool("billing", "Refunds")])
+    said = await app.start()
+    for count, request in enumerate(await app.waiting()):
+        assert (said, len(app.paid)) == (PAUSED, count)
+        await store.approve(request.id)
+        with anyio.fail_after(PATIENCE):
+            said = await app.resume()
+    assert sorted(said.split(" | ")) == ["paid A7", "paid B8"] and len(app.paid) == 2
