@@ -9,10 +9,11 @@ from purra_interaction.base.times import Duration, span
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.runs import CallResult
-from purra_interaction.errors import InvalidArgument, RunCancelled
+from purra_interaction.errors import InvalidArgument, LimitExceeded, RunCancelled
 from purra_interaction.integrations.schema_tool import SchemaTool
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.context import ToolContext
+from purra_interaction.runtime.tools.given_arguments import as_json
 from purra_interaction.runtime.tools.policy import NeedsApproval, Policy
 from purra_interaction.runtime.tools.tool import Tool
 
@@ -84,6 +85,10 @@ class BaseGate:
 
     async def _call(self, call: FrameworkCall, handler: Handler) -> CallResult:
         """Raises `UserInputRequired` while a person is needed."""
+        try:
+            as_json(call.arguments)
+        except (InvalidArgument, LimitExceeded) as error:  # raising would fail every resume too
+            return CallResult("error", f"Not run: {error}", None, call.arguments, "")
         tool: Tool = ask_user
         if call.tool.name in self._policies:
             tool = _FrameworkTool(call.tool, self._policies[call.tool.name], handler)

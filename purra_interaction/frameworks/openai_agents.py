@@ -180,7 +180,7 @@ class Gate(BaseGate):
         spec = ToolSpec(tool.name, tool.description, tool.params_json_schema)
         call_id = f"{item.agent.name}/{raw.call_id}"
         if _is_inner(item, paused):  # parallel runs of one agent tool may use the same ids
-            call_id += f"/{digest(given)}"
+            call_id += f"/{digest(raw.arguments)}"
         call = FrameworkCall(conversation, _reply(paused), call_id, spec, given, requested_by)
         return (await self._call(call, run)).content
 

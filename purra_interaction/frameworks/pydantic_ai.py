@@ -201,7 +201,10 @@ def _arguments_shown(
     for part in reply.tool_calls:
         if part.tool_call_id == ctx.tool_call_id and gives_the_values(part.args_as_dict()):
             return part.args_as_dict()
-    return as_json(values)  # a hook has changed them, and people must see what will run
+    try:
+        return as_json(values)  # a hook has changed them, and people must see what will run
+    except (InvalidArgument, LimitExceeded) as error:  # such as a NaN from the model
+        raise ToolFailed(f"Not run: {error}") from None
 
 
 async def _validated(edited: Json, ctx: RunContext[Any]) -> dict[str, Any]:

@@ -185,6 +185,15 @@ async def test_the_model_is_told_whether_a_cancelled_call_had_started(app, start
     assert ("may have had its effect" if started else "did not run") in await app.resume()
 
 
+async def test_arguments_that_cannot_be_stored_get_an_error_result(app):
+    async def refund(order: str, euros: float) -> None:
+        app.paid.append(order)
+
+    app.make(refund, {"refund": False}, {})
+    app.calls = [A7._replace(arguments={"order": "A7", "euros": float("inf")})]
+    assert "Not run" in await app.start() and app.paid == []
+
+
 async def test_another_error_reaches_the_model(app):
     async def fail():
         raise ValueError("card closed")
