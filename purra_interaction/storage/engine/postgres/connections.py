@@ -201,7 +201,7 @@ class Writer(_Transacting):
         """Whether the last write was stored. If it was not, it never will be."""
         tx = self.begin(session, guessing=False)  # waits, if that write's transaction is still open
         [(serial,)] = tx.rows(_RAISE_RECEIPT, (int(tx.is_new), self.name))
-        commit(session)
+        session.execute("COMMIT")  # of the receipt alone
         return bool(serial == self.serial)
 
     def close(self) -> None:
@@ -218,5 +218,5 @@ class Writer(_Transacting):
 
 
 def commit(session: Session) -> None:
-    """The one place where writes become durable."""
+    """The one place where operations become durable."""
     session.execute("COMMIT")
