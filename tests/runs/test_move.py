@@ -200,3 +200,22 @@ async def test_only_a_run_at_rest_moves_and_only_within_its_preset_id(store):
         go.set()
     with pytest.raises(Conflict, match="ended for good"):
         await other.move_to(new)
+
+
+async def test_a_failed_turn_moves_until_a_later_turn_begins(store, clock):
+    old, new = make_agent(store, Script()), make_agent(store, Script("Done"), preset=SECOND)
+    first = await old.submit("One", conversation="chat")
+    late = await old.submit(
+        "Two", conversation="chat", when_busy="queue", budgets=Budgets(deadline=60)
+    )
+    last = await old.submit("Three", conversation="chat", when_busy="queue")
+    clock.advance(61)
+    assert (await late.info()).status == "failed"
+
+    await moved(store, late.id, new)  # it may yet proceed, since the turn after it is only queued
+    assert (await late.info()).preset == SECOND
+
+    await first.cancel()
+    assert not (await last.info()).queued
+    with pytest.raises(Conflict, match="ended for good"):
+        await late.move_to(old)

@@ -14,10 +14,10 @@ _SET_END = Query[None](update(tables.runs, "id", "ended_at"))
 
 
 def is_final(tx: Tx, root: Root) -> bool:
-    """Whether the tree can never go on. A failed one can, until its conversation has moved on."""
+    """Whether the tree can never go on. A failed one can, until a later turn has begun."""
     if root.status == "failed" and root.conversation:
-        last = runs.last_turn(tx, root.scope, root.conversation)
-        return last is not None and last.id != root.id
+        current = runs.current_turn(tx, root.scope, root.conversation)
+        return current is not None and (current.turn or 0) > (root.turn or 0)
     return root.status in ("completed", "cancelled")
 
 
