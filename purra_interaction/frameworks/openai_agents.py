@@ -41,8 +41,8 @@ with needing("openai-agents", "The gate for openai-agents"):
 
 __all__ = ["Gate"]
 
-# What the stand-ins return in this run, by the agent's name and the call's id and arguments.
-_results: ContextVar[Mapping[tuple[str, str | None, str | None], str]] = ContextVar("results")
+# What the stand-ins return in this run, by the agent's name and the call's tool, id and arguments.
+_results: ContextVar[Mapping[tuple[str | None, ...], str]] = ContextVar("results")
 _attaching = Lock()  # so that threads which share an agent replace its tools only once
 
 
@@ -97,6 +97,7 @@ class Gate(BaseGate):
         self.attach(agent)
         result = await Runner.run(agent, input, **options)
         while result.interruptions:
+            _check_distinct(result.interruptions)
             state, config = result.to_state(), options.get("run_config")
             made: list[tuple[ToolApprovalItem, str | None]] = []
             for item in result.interruptions:
@@ -108,11 +109,13 @@ class Gate(BaseGate):
                 made.append((item, content))
             # The SDK resumes an agent tool only once all its calls are approved. One approved
             # sooner would leave `interruptions`, and later reach its stand-in with no result.
-            held = any(content is None and _is_inner(item, result) for item, content in made)
-            contents = {}
+            # Outer calls wait too, or an id that one shares would make the state unloadable.
+            if any(content is None and _is_inner(item, result) for item, content in made):
+                break
+            contents: dict[tuple[str | None, ...], str] = {}
             for item, content in made:
-                if content is not None and not (held and _is_inner(item, result)):
-                    contents[item.agent.name, item.call_id, item.arguments] = content
+                if content is not None:
+                    contents[item.agent.name, item.name, item.call_id, item.arguments] = content
                     state.approve(item)
             if not contents:
                 break
@@ -180,7 +183,7 @@ class Gate(BaseGate):
         spec = ToolSpec(tool.name, tool.description, tool.params_json_schema)
         call_id = f"{item.agent.name}/{raw.call_id}"
         if _is_inner(item, paused):  # parallel runs of one agent tool may use the same ids
-            call_id += f"/{digest(raw.arguments)}"
+            call_id += f"/{digest([tool.name, raw.arguments])}"
         call = FrameworkCall(conversation, _reply(paused), call_id, spec, given, requested_by)
         return (await self._call(call, run)).content
 
@@ -192,7 +195,8 @@ class _StandIn:
         self.tool = tool
 
     async def __call__(self, context: ToolContext[Any], arguments: str) -> str:
-        key = context.agent.name if context.agent else "", context.tool_call_id, arguments
+        agent = context.agent.name if context.agent else ""
+        key = agent, self.tool.name, context.tool_call_id, arguments
         if key not in _results.get({}):
             raise UserError(
                 f"{self.tool.name} was not run: RunState.approve cannot approve a gated call. "
@@ -252,6 +256,18 @@ def _real_tool(item: ToolApprovalItem) -> FunctionTool | None:
         if tool.qualified_name == name and isinstance(tool.on_invoke_tool, _StandIn):
             return tool.on_invoke_tool.tool
     return None
+
+
+def _check_distinct(items: list[ToolApprovalItem]) -> None:
+    """The SDK cannot approve either of two equal calls, so their effect could never be reported."""
+    calls = [(item.name, item.call_id, item.arguments) for item in items if _real_tool(item)]
+    for call in calls:
+        if calls.count(call) > 1:
+            raise UserError(
+                f"{call[0]} was not run: two runs made the same call with the id {call[1]!r}, "
+                "and the SDK cannot tell them apart. Use a model that gives each call its own id, "
+                "or set parallel_tool_calls=False."
+            )
 
 
 def _is_inner(item: ToolApprovalItem, paused: RunResult) -> bool:

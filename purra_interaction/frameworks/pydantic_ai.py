@@ -165,6 +165,11 @@ def _framework_call(
     name: str, values: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
 ) -> FrameworkCall:
     """The key comes from the reply alone, so it is the same in a fork of the conversation."""
+    if not _open_calls(ctx.messages):  # an earlier reply would give the call its key
+        raise InvalidArgument(
+            f"{name} was not run: run_stream took the reply that calls it for the final output, "
+            "so the run cannot pause. Stream with agent.run(event_stream_handler=...)."
+        )
     reply = next(one for one in reversed(ctx.messages) if isinstance(one, m.ModelResponse))
     if not reply.conversation_id:
         raise InvalidArgument(

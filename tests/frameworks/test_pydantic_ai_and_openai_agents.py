@@ -10,6 +10,7 @@ import pydantic_ai
 import pytest
 from pydantic import AfterValidator, BaseModel, SecretStr
 from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 from purra_interaction import IdempotencyConflict, InvalidArgument
 from purra_interaction.frameworks.openai_agents import Gate as OpenAIGate
@@ -362,6 +363,20 @@ async def test_a_tool_that_runs_outside_the_agent_cannot_be_gated(store):
         await app.start()
 
 
+@pytest.mark.parametrize("earlier", [0, 1])
+async def test_a_call_after_streamed_text_is_not_taken_for_an_earlier_one(store, earlier):
+    async def stream(messages, info):
+        if len(messages) > 2 * earlier:
+            yield "I will refund it."
+        yield {1: DeltaToolCall(A7.name, json.dumps(A7.arguments), tool_call_id=A7.id)}
+
+    app = Pydantic(store).build({"refund": False})
+    with pytest.raises(InvalidArgument, match="refund was not run: run_stream"):
+        async with app.agent.run_stream("Go", model=FunctionModel(stream_function=stream)) as run:
+            await run.get_output()
+    assert len(app.paid) == earlier
+
+
 # openai-agents
 
 
@@ -468,3 +483,42 @@ async def test_the_calls_inside_an_agent_tool_can_be_approved_one_by_one(store, 
         with anyio.fail_after(PATIENCE):
             said = await app.resume()
     assert sorted(said.split(" | ")) == ["paid A7", "paid B8"] and len(app.paid) == 2
+
+
+def delegating(app, inner, outer=()):
+    """An agent that makes the `outer` calls, and runs an agent tool for each of the `inner`."""
+    moves = iter(inner)
+    app.agent.model = ScriptedModel(lambda results: " | ".join(results) or next(moves))
+    first = [Call(f"t{n}", "billing", {"input": f"Part {n}"}) for n in range(len(inner))]
+    model = ScriptedModel(lambda results: " | ".join(results) or [*first, *outer])
+    tools = [app.agent.as_tool("billing", "Refunds"), *app.agent.tools]
+    return agents.Agent("triage", model=model, tools=tools)
+
+
+async def test_equal_calls_of_two_runs_are_refused_before_either_pays(store):
+    app = OpenAI(store).build({"refund": False})
+    app.agent = delegating(app, [A7, A7])
+    with pytest.raises(agents.UserError, match="refund was not run"):
+        await app.start()
+    assert app.paid == []
+
+
+async def test_inner_calls_that_differ_only_in_their_tool_are_two_calls(store):
+    def charge(order: str, euros: int) -> str:
+        return f"charged {order}"
+
+    app = OpenAI(store).build({"refund": False, "charge": False})
+    app.agent.tools.append(agents.function_tool(charge))
+    app.agent = delegating(app, [A7, A7._replace(name="charge")])
+    assert sorted((await app.start()).split(" | ")) == ["charged A7", "paid A7"]
+
+
+async def test_an_outer_call_may_be_approved_before_an_inner_one_with_its_id(store):
+    app = OpenAI(store).build()
+    app.agent = delegating(app, [A7], [B8._replace(id=A7.id)])
+    await app.start()
+    requests = {request.call.arguments["order"]: request.id for request in await app.waiting()}
+    await store.approve(requests["B8"])
+    assert (await app.resume(), app.paid) == (PAUSED, [("B8", 30)])
+    await store.approve(requests["A7"])
+    assert (await app.resume(), len(app.paid)) == ("paid A7 | paid B8", 2)
