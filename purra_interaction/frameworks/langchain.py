@@ -211,10 +211,11 @@ _held: ContextVar[list[Exception]] = ContextVar("purra_held_errors")
 
 
 class _GatedNode(ToolNode):
-    """Holds back the gate's pauses and errors until every call of the reply has ended.
+    """Holds back pauses and errors until every call of the reply has ended.
 
     Otherwise one call's pause would abandon another in the middle of its effect, and
     `handle_tool_errors` would tell the model that a call had failed when only the store had.
+    Ungated tools are included, because one may run an agent that has gated tools.
     """
 
     def __init__(
@@ -232,18 +233,16 @@ class _GatedNode(ToolNode):
             return await super().ainvoke(input, config, **kwargs)
 
     def _wrap(self, gate: Gate, request: ToolCallRequest, execute: _Execute) -> Output:
-        if not gate._takes(request):
-            return execute(request)
+        gated = gate._takes(request)
         try:
-            return _SyncGate(gate).run(request, execute)
+            return _SyncGate(gate).run(request, execute) if gated else execute(request)
         except Exception as error:
             return self._hold(error)
 
     async def _awrap(self, gate: Gate, request: ToolCallRequest, execute: _AsyncExecute) -> Output:
-        if not gate._takes(request):
-            return await execute(request)
+        gated = gate._takes(request)
         try:
-            return await gate._run(request, execute)
+            return await (gate._run(request, execute) if gated else execute(request))
         except Exception as error:
             return self._hold(error)
 

@@ -188,6 +188,33 @@ def test_a_subgraph_pauses_and_resumes_through_its_parent(app):
     assert (last_words(app.settle("approve")), len(app.paid)) == ("Done", 2)
 
 
+def test_an_agent_tool_that_pauses_does_not_abandon_another_call(store):
+    app, paused = App(store, "graph", is_async=True), asyncio.Event()
+    inner = App(store, "agent", is_async=True).build([A7], saver=lambda: None)
+
+    @tool
+    async def billing() -> str:
+        """Run the inner agent."""
+        try:
+            return last_words(await inner.graph.ainvoke({"messages": [("user", "Refund")]}))
+        finally:
+            paused.set()
+
+    @tool
+    async def email() -> str:
+        """End only after the other call has paused."""
+        await paused.wait()
+        await store.list_pending()
+        app.paid.append("email")
+        return "sent"
+
+    calls, needs = [("b", "billing", {}), ("e", "email", {})], {"email": False}
+    app.build(calls, needs=needs, tools=[billing, email]).send()
+    assert [request.kind for request in app.waiting()] == ["approval"]
+    assert [result.text for result in results(app.settle("approve"))] == ["Done", "sent"]
+    assert (inner.paid, app.paid) == ([("A7", 250)], ["email"])
+
+
 def test_replaying_a_reply_runs_nothing_again(app):
     app.build([A7]).send()
     paused = app.graph.get_state(app.config).config
