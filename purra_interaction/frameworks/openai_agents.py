@@ -147,8 +147,14 @@ class Gate(BaseGate):
                 f"not a {type(state).__name__}."
             )
         self.attach(agent)
-        if isinstance(state, str):
-            context = options.get("context")
+        context = options.get("context")
+        if isinstance(state, RunState):
+            # A run uses up the state of its agent tools, so resume a copy, with the same context.
+            if context is None and state._context:
+                context = state._context.context
+            saved = state.to_json(context_serializer=lambda _: {}, include_tracing_api_key=True)
+            state = await RunState.from_json(agent, saved, context_override=context)
+        else:
             state = await RunState.from_string(agent, state, context_override=context)
         return await self.run(
             agent, state, conversation=conversation, requested_by=requested_by, **options

@@ -522,3 +522,14 @@ async def test_an_outer_call_may_be_approved_before_an_inner_one_with_its_id(sto
     assert (await app.resume(), app.paid) == (PAUSED, [("B8", 30)])
     await store.approve(requests["A7"])
     assert (await app.resume(), len(app.paid)) == ("paid A7 | paid B8", 2)
+
+
+async def test_a_state_kept_in_memory_can_be_resumed_twice_with_an_agent_tool(store):
+    app, context = OpenAI(store).build(), object()
+    agent = delegating(app, [A7])
+    state = (await app.gate.run(agent, "Go", conversation="t-9", context=context)).to_state()
+    await app.approve()
+    for _ in range(2):
+        result = await app.gate.resume(agent, state, conversation="t-9")
+        assert (result.final_output, result.context_wrapper.context) == ("paid A7", context)
+    assert len(app.paid) == 1
