@@ -153,9 +153,9 @@ class Gate(BaseGate):
             if context is None and state._context:
                 context = state._context.context
             saved = state.to_json(context_serializer=lambda _: {}, include_tracing_api_key=True)
-            state = await RunState.from_json(agent, saved, context_override=context)
-        else:
-            state = await RunState.from_string(agent, state, context_override=context)
+            # The SDK leaves a dict context in `saved`, and loads only JSON. `context` replaces it.
+            state = json.dumps(saved, default=str, skipkeys=True)
+        state = await RunState.from_string(agent, state, context_override=context)
         return await self.run(
             agent, state, conversation=conversation, requested_by=requested_by, **options
         )

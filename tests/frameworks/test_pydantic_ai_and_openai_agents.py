@@ -524,8 +524,9 @@ async def test_an_outer_call_may_be_approved_before_an_inner_one_with_its_id(sto
     assert (await app.resume(), len(app.paid)) == ("paid A7 | paid B8", 2)
 
 
-async def test_a_state_kept_in_memory_can_be_resumed_twice_with_an_agent_tool(store):
-    app, context = OpenAI(store).build(), object()
+@pytest.mark.parametrize("context", [object(), {"db": object(), (1, 2): 3}], ids=["object", "dict"])
+async def test_a_state_kept_in_memory_can_be_resumed_twice_with_an_agent_tool(store, context):
+    app = OpenAI(store).build()
     agent = delegating(app, [A7])
     state = (await app.gate.run(agent, "Go", conversation="t-9", context=context)).to_state()
     await app.approve()
