@@ -139,7 +139,8 @@ class Gate(BaseGate):
 
         Args:
             state: The paused result's `to_state()`, or its `to_string()`.
-            options: For `Runner.run`. A `context` replaces the stored one.
+            options: For `Runner.run`. A `context` replaces the stored one. A string restores only
+                a dict, so pass any other context again.
         """
         if not isinstance(state, RunState | str):
             raise InvalidArgument(
@@ -155,7 +156,19 @@ class Gate(BaseGate):
             saved = state.to_json(context_serializer=lambda _: {}, include_tracing_api_key=True)
             # The SDK leaves a dict context in `saved`, and loads only JSON. `context` replaces it.
             state = json.dumps(saved, default=str, skipkeys=True)
-        state = await RunState.from_string(agent, state, context_override=context)
+        try:
+            # Unless strict, the SDK gives tools a dict in place of a context of another type.
+            # An approved call would fail on it, and that failure would be its result for good.
+            state = await RunState.from_string(
+                agent, state, context_override=context, strict_context=context is None
+            )
+        except UserError as error:
+            if "context_override" not in str(error):
+                raise
+            raise InvalidArgument(
+                "The run's context was not a dict, so the saved state cannot restore it. "
+                "Nothing was run. Pass it again, with gate.resume(..., context=...)."
+            ) from None
         return await self.run(
             agent, state, conversation=conversation, requested_by=requested_by, **options
         )

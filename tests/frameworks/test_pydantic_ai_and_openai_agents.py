@@ -534,3 +534,20 @@ async def test_a_state_kept_in_memory_can_be_resumed_twice_with_an_agent_tool(st
         result = await app.gate.resume(agent, state, conversation="t-9")
         assert (result.final_output, result.context_wrapper.context) == ("paid A7", context)
     assert len(app.paid) == 1
+
+
+async def test_a_context_that_text_cannot_restore_is_asked_for_before_the_call_runs(store):
+    class Customer(BaseModel):
+        name: str
+
+    def refund(run: agents.RunContextWrapper[Customer], order: str, euros: int) -> str:
+        return f"paid {run.context.name}"
+
+    app, customer = OpenAI(store), Customer(name="Ann")
+    app.make(refund, {"refund": True}, {})
+    app.keep(await app.gate.run(app.agent, "Go", context=customer, **app.options))
+    await app.approve()
+    with pytest.raises(InvalidArgument, match="context="):
+        await app.resume()
+    app.options["context"] = customer
+    assert await app.resume() == "paid Ann"
