@@ -23,7 +23,7 @@ from purra_interaction.storage.records import queue
 from purra_interaction.storage.records.rows import Root
 
 _PAGE = 12  # runs
-_PAUSE = 4.0  # seconds before each page, so that an idle worker stays under a hundredth of a core
+_PAUSE = 4.0  # seconds before each page, so that an idle worker stays near 1% of a core
 
 
 class StaleRuns:
