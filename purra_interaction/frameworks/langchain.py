@@ -11,6 +11,8 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, NoReturn
 
+from pydantic import AliasChoices, BaseModel
+
 from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.concurrency import tasks
 from purra_interaction.concurrency.sync import Blocking, blocking
@@ -149,6 +151,7 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
 
         reply, call_id = _identify(request)
         schema = convert_to_openai_function(tool)["parameters"]
+        _check_aliases(tool, schema)
         spec = ToolSpec(tool.name, tool.description, schema)
         asker = settings.get("requested_by")
         call = FrameworkCall(thread, reply, call_id, spec, made["args"], asker)
@@ -157,6 +160,26 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
 
 class _SyncGate(Blocking):
     run = blocking(Gate._run, shared=True)
+
+
+def _check_aliases(tool: BaseTool, schema: Json) -> None:
+    """LangChain offers a field under its name, but reads it by its alias.
+
+    It would drop the value that was approved, and run the tool with the field's default.
+    """
+    model = tool.args_schema
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        return
+    if model.model_config.get("validate_by_name") or model.model_config.get("populate_by_name"):
+        return
+    for name, field in model.model_fields.items():
+        alias = field.validation_alias
+        accepted = alias.choices if isinstance(alias, AliasChoices) else [alias or name]
+        if name in schema.get("properties", {}) and name not in accepted:
+            raise InvalidArgument(
+                f"LangChain would not pass {tool.name} its argument {name!r}, which has an alias. "
+                f"Remove the alias, or set populate_by_name=True on {model.__name__}."
+            )
 
 
 def _pause(pauses: Sequence[UserInputRequired]) -> NoReturn:

@@ -15,7 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
-from pydantic import TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter
 
 from purra_interaction import (
     Approval,
@@ -278,3 +278,27 @@ def test_a_missing_extra_is_named():
     code = f"import sys; sys.modules['langchain'] = None; import {Gate.__module__}"
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "needs the 'langchain' extra" in done.stderr
+
+
+def test_a_tool_that_would_not_get_an_aliased_argument_is_refused_before_anyone_is_asked(app):
+    def build(by_name):
+        class Payment(BaseModel, populate_by_name=by_name):
+            euros: int = Field(100, alias="amountEuros")
+
+        @tool(args_schema=Payment)
+        def pay(euros=100):
+            """Pay."""
+            app.paid.append(euros)
+
+        app.build([("c", "pay", {"euros": 2})], "Done", needs={"pay": True}, tools=[pay])
+
+    build(by_name=False)
+    with pytest.raises(InvalidArgument, match="populate_by_name=True on Payment"):
+        app.send()
+    assert app.waiting() == []
+
+    build(by_name=True)
+    app.send()
+    app.store.sync.approve(app.waiting()[0].id)
+    app.resume()
+    assert app.paid == [2]
