@@ -17,6 +17,7 @@ from tests.browser.forms import paused, work
 from tests.cli.helpers import charge
 from tests.support import Script, call
 from tests.support.prerequisites import require
+from tests.support.workers import PATIENCE
 from tests.web.helpers import TOKEN
 
 PREFERENCES = {
@@ -64,7 +65,12 @@ class Firefox:
         found.click()
 
     def shows(self, style, text):
-        return self.find(f"//*[contains(@class, '{style}')][contains(., '{text}')]").is_displayed()
+        """If the page replaces the element between finding it and looking at it, find it again."""
+        from marionette_driver import Wait, errors
+
+        xpath = f"//*[contains(@class, '{style}')][contains(., '{text}')]"
+        wait = Wait(self.driver, PATIENCE, ignored_exceptions=errors.StaleElementException)
+        return wait.until(lambda _: self.find(xpath).is_displayed())
 
 
 @pytest.fixture(scope="module")
