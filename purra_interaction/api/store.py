@@ -340,7 +340,7 @@ class ClarificationStore:
         scope, waits = self._one_scope(), seconds("wait", wait) or 0
         spec = direct_call.spec_for(tool, deps, span("expires_in", expires_in))
         begun = direct_call.begin(spec, arguments)
-        key = limits.check_name("key", key)  # which an agent's run may lack, and a call may not
+        key = limits.check_name("key", key)  # `submission` would accept None, but a call needs one
         new = submission(
             spec, scope, begun, key=key, context=context, requested_by=requested_by, labels=labels
         )

@@ -7,7 +7,7 @@ from purra_interaction.domain.types.budgets import Budgets
 from purra_interaction.presentation.formatting import BUDGETS, amount_text
 
 _NUMBER = r"(\d+(?:,\d{3})*(?:\.\d+)?(?:e[+-]\d+)?)"
-# What `domain.journal.wording.spent` stores, with the name that a program would raise.
+# Matches the sentence that `domain.journal.wording.spent` stores.
 _SPENT = re.compile(rf"\AThe budget ({'|'.join(BUDGETS)}) is spent: {_NUMBER} used of {_NUMBER}")
 
 

@@ -117,7 +117,7 @@ def no_whole_reply(attempts: int, cut_off: int, last_error: str) -> str:
 
 
 def spent(name: str, used: float, limit: float) -> str:
-    """For programmers, so it has the field of `Budgets` to raise. Released programs look for it."""
+    """Names the `Budgets` field to increase. Keep the wording: programs and `reworded` parse it."""
     rest = ", and the rest is too little for the next model call" if used < limit else ""
     return f"The budget {name} is spent: {round(used, 6):,} used of {limit:,}{rest}."
 

@@ -59,7 +59,7 @@ class ModelActivity(Activity):
         agents = execution.agents
         self._parks = agents.retry(run) is not None
         shown = window(run, agents.earlier_turns(run), self._model.name)
-        # Looking through the messages for them would make each round cost more than the last.
+        # Searching every message for attachments would make each round cost more than the last.
         self._has_attachments = any(turn.has_attachments for turn, _, _ in shown.turns)
         if summary := run.summarising:
             text = compaction.transcript(shown, summary["start"], summary["most"])

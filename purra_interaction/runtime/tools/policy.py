@@ -81,7 +81,7 @@ class Policy:
 def with_verdict(review: Review, verdict: object) -> Review:
     """A rule that returns None may have forgotten a case, so that needs approval too."""
     several = isinstance(verdict, list | tuple) and any(isinstance(v, Approval) for v in verdict)
-    # Taken as a mere true, any of these would let anyone approve.
+    # These are truthy, so without this check they would open a request that anyone may approve.
     if several or verdict is Approval or isinstance(verdict, Escalation):
         raise FaultyPolicy(f"A rule must return a bool or one Approval(...), not {verdict!r}.")
     approval = verdict if isinstance(verdict, Approval) else None

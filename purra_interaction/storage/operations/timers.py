@@ -24,7 +24,8 @@ _PAGE = 100
 Due = tuple[str | None, str]  # the id of a run or request that is due, after that of its root
 
 _asked, _runs = tables.requests.c, tables.runs.c
-# Nearly every read asks what is due, and nearly always nothing is. This says so at less cost.
+# Nearly every read asks what is due, and nearly always nothing is.
+# This finds that out more cheaply than the query that lists what is due.
 _ANY_DUE = Query[tuple[bool | None, bool | None]](
     sa.select(
         *(

@@ -201,7 +201,7 @@ class Writer(_Transacting):
         """Whether the last write was stored. If it was not, it never will be."""
         tx = self.begin(session, guessing=False)  # waits, if that write's transaction is still open
         [(serial,)] = tx.rows(_RAISE_RECEIPT, (int(tx.is_new), self.name))
-        session.execute("COMMIT")  # of the receipt alone
+        session.execute("COMMIT")  # stores only the receipt, and no operation
         return bool(serial == self.serial)
 
     def close(self) -> None:
