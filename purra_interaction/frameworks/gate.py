@@ -127,5 +127,5 @@ class _FrameworkTool(SchemaTool):
         super().__init__(spec.name, spec.description, spec.parameters)
         self.policy, self._handler = policy, handler
 
-    async def act(self, arguments: Json, context: ToolContext) -> object:
+    async def act(self, arguments: Json, context: ToolContext, *, gated: bool) -> object:
         return await self._handler(self.values(arguments))

@@ -242,6 +242,17 @@ def test_an_approval_that_a_rule_asked_for_outlasts_an_unavailable_server(shop, 
     assert not run.result().is_error and shop.effects == ["paid 5"]
 
 
+def test_an_approval_outlasts_an_unavailable_server_when_its_rule_no_longer_asks(shop, one_call):
+    verdicts = [True]
+    run = one_call(shop.tools(options={"pay": {"needs_approval": lambda _: verdicts[-1]}}), PAY)
+    run.approve()
+    verdicts.append(False)
+    shop.set(status=429)
+    assert "Try again?" in run.answer(go_on=True)
+    shop.reset()
+    assert not run.result().is_error and shop.effects == ["paid 5"]
+
+
 def test_a_call_that_its_rule_allows_gets_an_error_from_an_unavailable_server(shop, one_call):
     run = one_call(shop.ungated("pay", needs_approval=lambda arguments, ctx: False), PAY)
     shop.set(status=429)

@@ -11,7 +11,6 @@ from mcp.shared.exceptions import MCPError
 
 from purra_interaction.base.jsontext import Json, digest, dumps
 from purra_interaction.base.times import seconds
-from purra_interaction.concurrency import tasks
 from purra_interaction.domain.questions.question import Ask, Question
 from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.attachments import Attachment
@@ -22,11 +21,10 @@ from purra_interaction.integrations.mcp.connection import McpUnavailable, connec
 from purra_interaction.integrations.mcp.forms import Form
 from purra_interaction.integrations.mcp.progress import Progress, Unanswered
 from purra_interaction.integrations.schema_tool import SchemaTool
-from purra_interaction.runtime.executor import rule_call
 from purra_interaction.runtime.tools import schemas
 from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.lenient import read_leniently
-from purra_interaction.runtime.tools.policy import Policy, with_verdict
+from purra_interaction.runtime.tools.policy import Policy
 
 _PAUSES = (0.5, 2.0)  # seconds between tries to reach a server, which may only be restarting
 _GO_ON = "go_on"  # the id of the one question that is ours and not the server's
@@ -59,7 +57,7 @@ class McpTool(SchemaTool):
         return super()._review(read_leniently(arguments, self.spec.parameters))
 
     async def act(
-        self, arguments: Json, context: ToolContext
+        self, arguments: Json, context: ToolContext, *, gated: bool
     ) -> str | list[str | Attachment] | Ask:
         progress = Progress.model_validate(context.state or {})
         try:
@@ -70,8 +68,7 @@ class McpTool(SchemaTool):
             except Unanswered as unanswered:
                 return self._ask(progress, unanswered.form)
         except McpUnavailable as error:
-            worth_keeping = bool(progress.answers) or await self._is_gated(arguments, context)
-            return self._hold(progress, error, worth_keeping)
+            return self._hold(progress, error, worth_keeping=gated or bool(progress.answers))
         except MCPError as error:
             raise RuntimeError(f"The MCP server refused the call: {error}") from None
         except (InvalidArgument, LimitExceeded) as error:
@@ -122,17 +119,6 @@ class McpTool(SchemaTool):
             questions.append(Question(_own_id(form), prompt, type="boolean"))
         progress.asking = form
         return Ask(questions, progress.model_dump(mode="json"))
-
-    async def _is_gated(self, arguments: Json, context: ToolContext) -> bool:
-        """A tool is not told whether its call was approved, so a rule has to be run again."""
-        review, rule = self._review(arguments), self.policy.needs_approval
-        if not callable(rule):
-            return review.gated
-        given = [context] if self.policy.rule_takes_context else []
-        with suppress(Exception), anyio.fail_after(rule_call.TIMEOUT):
-            verdict = await tasks.call(rule, self.values(arguments), *given)
-            return with_verdict(review, verdict).gated
-        return True  # as for any rule that raises
 
     def _hold(self, progress: Progress, error: McpUnavailable, worth_keeping: bool) -> Ask:
         """Ask whether to try again, since an error would lose the call's approval and answers."""

@@ -19,7 +19,7 @@ from purra_interaction.runtime.executor.activity import ExecutionContext
 from purra_interaction.runtime.tools.policy import with_verdict
 from purra_interaction.runtime.tools.tool import ActingTool
 
-TIMEOUT = 60.0  # seconds, after which a rule counts as having raised
+_TIMEOUT = 60.0  # seconds, after which a rule counts as having raised
 
 
 async def run_rule(
@@ -29,7 +29,7 @@ async def run_rule(
     assert isinstance(tool, ActingTool) and callable(tool.policy.needs_approval)
     takes_context = tool.policy.rule_takes_context
     try:
-        with anyio.fail_after(TIMEOUT):
+        with anyio.fail_after(_TIMEOUT):
             context = [await execution.tool_context(call)] if takes_context else []
             rule, values = tool.policy.needs_approval, tool.values(review.arguments)
             ruled = with_verdict(review, await tasks.call(rule, values, *context))

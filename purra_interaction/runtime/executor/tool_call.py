@@ -37,8 +37,9 @@ class ToolActivity(Activity):
     def __init__(self, execution: ExecutionContext, tree: Tree, call: CallNode) -> None:
         super().__init__(execution, call.start_seq)
         tool = execution.agents.tool(call)
-        assert isinstance(tool, ActingTool)
+        assert isinstance(tool, ActingTool) and call.started
         self._tool, self._tree, self._call = tool, tree, call
+        self._gated, self._idempotent = bool(call.started.allowed_by), call.started.idempotent
         self._outcome: e.Entry = self._interrupted("unstarted")
         self._attachments: tuple[Attachment, ...] = ()
 
@@ -84,7 +85,7 @@ class ToolActivity(Activity):
 
     async def _act(self, context: ToolContext) -> None:
         try:
-            value = await self._tool.act(self._call.arguments or {}, context)
+            value = await self._tool.act(self._call.arguments or {}, context, gated=self._gated)
         except BaseException as error:
             await pass_on_interruption(error)
             self._outcome = self._raised(error)
@@ -128,15 +129,11 @@ class ToolActivity(Activity):
             if isinstance(leaf, TimeoutError):
                 return self._interrupted("timeout", message=_describe(leaf)[:500])
         described = "; ".join(map(_describe, errors))
-        if self._is_gated_and_not_idempotent() and request_may_have_arrived(error):
+        if self._gated and not self._idempotent and request_may_have_arrived(error):
             return self._interrupted("unknown", message=described[:500])
         if any(isinstance(leaf, UserInputRequired) for leaf in errors):
             return self._error(_NESTED_PAUSE)
         return self._error(described)
-
-    def _is_gated_and_not_idempotent(self) -> bool:
-        started = self._call.started
-        return bool(started and started.allowed_by and not started.idempotent)
 
     def _error(self, message: str) -> e.Entry:
         return decide.result(self._call, message[:_ERROR_LENGTH], is_error=True)

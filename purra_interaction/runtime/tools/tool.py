@@ -66,8 +66,8 @@ class ActingTool(Tool):
         return deepcopy(arguments)
 
     @abstractmethod
-    async def act(self, arguments: Json, context: ToolContext) -> object:
-        """Run one attempt, and return its result or an `Ask`."""
+    async def act(self, arguments: Json, context: ToolContext, *, gated: bool) -> object:
+        """Run one attempt, and return its result or an `Ask`. A `gated` call needed permission."""
 
 
 class FunctionTool(ActingTool, Generic[P, R]):
@@ -94,7 +94,7 @@ class FunctionTool(ActingTool, Generic[P, R]):
     def values(self, arguments: Json) -> Json:
         return self._signature.arguments.values(arguments)
 
-    async def act(self, arguments: Json, context: ToolContext) -> object:
+    async def act(self, arguments: Json, context: ToolContext, *, gated: bool) -> object:
         values = self.values(arguments)
         if self._signature.context:
             values[self._signature.context] = context
