@@ -50,7 +50,7 @@ async def record_of(run: Run) -> RunRecord:
         info = rows.run_view(tx, rows.run(tx, run._scope, root.id))
         abandoned = root.status == "running" and runs.is_free(tx, root)
         turn = runs.current_turn(tx, root.scope, root.conversation) if root.conversation else None
-        later = turn.id if turn and (turn.turn or 0) > (root.turn or 0) else None
+        later = turn.id if turn and turn.comes_after(root) else None
         record = RunRecord(info, Tree(root.id), moment(tx.now), abandoned, later)
         return record, journal.read(tx, root, 0), tx.now
 

@@ -76,7 +76,7 @@ class Run:
             return await conclude(self._backend, snapshot, self.id, None, self._spec)
         # Read only once: an answer between two reads would make the run ready after the timeout.
         snapshot = await self._backend.read_after_timers(self._scope, self._snapshot, self.id)
-        run = snapshot.tree.runs.get(self.id, snapshot.tree.root)
+        run = snapshot.tree.run(self.id)
         if snapshot.root.status in EXECUTABLE and run.status not in ENDED:
             why = _why_not_done(await self.info())
             raise WaitTimeout(f"Run {self.id} is not done after {allowed} s. {why}")

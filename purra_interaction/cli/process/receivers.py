@@ -72,5 +72,5 @@ def _types(given: list[str] | None) -> list[NotificationType]:
 
 
 def _url(option: str, given: list[str] | None) -> str | None:
-    url = once(f"--{option}", given, "For more receivers, use Worker(notify=...).")
+    url = once(f"--{option}", given, "Add other receivers with --receiver.")
     return url if url is not None else os.environ.get(f"PURRA_{option.upper()}_URL") or None

@@ -78,6 +78,10 @@ class Tree:
     def uncertain_calls(self) -> list[CallNode]:
         return [call for call in self.calls.values() if call.uncertain]
 
+    def run(self, run_id: str) -> RunNode:
+        """One of its runs, by id. `runs` keeps the root under an empty key, as entries name it."""
+        return self.runs.get(run_id, self.root)
+
     def apply(self, entry: e.Entry, at: int) -> None:
         self.seq, self.entry_at = self.seq + 1, at
         # Time counts as active only up to an entry that shows an executor at work. Anyone may

@@ -70,7 +70,7 @@ def stop(draft: Draft, by: str | None) -> None:
 
 def cancel(draft: Draft, run_id: str, by: Person | None) -> None:
     tree = draft.tree
-    target = tree.runs.get(run_id, tree.root)
+    target = tree.run(run_id)
     # A settled request counts until its call has acted on it, or anyone could undo the decision.
     for call in tree.calls.values():
         request = call.request

@@ -39,7 +39,7 @@ async def conclude(
 ) -> RunResult:
     """The result of a run at rest, or the error that says why it has none."""
     check_completed(snapshot, run_id, cause)
-    run = run_in(snapshot.tree, run_id)
+    run = snapshot.tree.run(run_id)
     earlier = Earlier() if run.parent else snapshot.earlier
     value = _value(snapshot.tree, run, spec)
     total = sum((turn.usage for turn in earlier.turns), run.usage)
@@ -69,7 +69,7 @@ async def _past(backend: Backend, root: Root, until: str) -> Past:
 def check_completed(snapshot: Snapshot, run_id: str, cause: BaseException | None) -> None:
     """Raise the error that says why a run at rest has no result, if it has none."""
     tree = snapshot.tree
-    run = run_in(tree, run_id)
+    run = tree.run(run_id)
     moved = next((r for r in reversed(run.lineage) if r.status in ENDED), tree.root).moved
     if moved.status == "completed":
         return
@@ -106,7 +106,3 @@ def _value(tree: Tree, run: RunNode, spec: AgentSpec | None) -> Any:
             f"The result of run {run.id} does not fit this agent's output_type ({error}). "
             "Get the run without an agent to read it as JSON."
         ) from None
-
-
-def run_in(tree: Tree, run_id: str) -> RunNode:
-    return tree.runs.get(run_id) or tree.root

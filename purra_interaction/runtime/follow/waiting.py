@@ -12,7 +12,6 @@ from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.executor import takeover
 from purra_interaction.runtime.executor.first_runner import FirstRunner
 from purra_interaction.runtime.executor.runner import Runner
-from purra_interaction.runtime.follow.outcome import run_in
 from purra_interaction.runtime.tracing import Tracer
 from purra_interaction.runtime.watcher import LOOK_EVERY, TICK, Watch
 from purra_interaction.storage.engine.query import Tx
@@ -41,7 +40,7 @@ async def wait_for_rest(
             scope, partial(leases.snapshot, scope=scope, run_id=run_id), run_id
         )
         root = snapshot.root
-        if root.status not in EXECUTABLE or run_in(snapshot.tree, run_id).status in ENDED:
+        if root.status not in EXECUTABLE or snapshot.tree.run(run_id).status in ENDED:
             return snapshot, None
         if spec and snapshot.free:
             agents = TreeAgents(spec)

@@ -96,7 +96,7 @@ def proceed(tx: Tx, scope: Scope, run_id: str, extend: Extension | None, by: str
             f"Only its root, {root.id}, can proceed."
         )
     current = turns.lock_current(tx, root.scope, root.conversation) if root.conversation else None
-    if current and (current.turn or 0) > (root.turn or 0):
+    if current and current.comes_after(root):
         raise Conflict(
             f"Run {root.id} cannot proceed: its conversation has moved on to {current.id}."
         )

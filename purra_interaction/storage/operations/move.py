@@ -17,7 +17,7 @@ def is_final(tx: Tx, root: Root) -> bool:
     """Whether the tree can never go on. A failed one can, until a later turn has begun."""
     if root.status == "failed" and root.conversation:
         current = runs.current_turn(tx, root.scope, root.conversation)
-        return current is not None and (current.turn or 0) > (root.turn or 0)
+        return current is not None and current.comes_after(root)
     return root.status in ("completed", "cancelled")
 
 

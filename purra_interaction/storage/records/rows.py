@@ -60,6 +60,10 @@ class Root(NamedTuple):
         """Whether it has an owner whose process is known to have exited."""
         return self.owner is not None and tx.is_dead(self.owner)
 
+    def comes_after(self, other: "Root") -> bool:
+        """Whether it is a later turn than `other`, which is of the same conversation."""
+        return (self.turn or 0) > (other.turn or 0)
+
 
 class RunRow(NamedTuple):
     num: int
