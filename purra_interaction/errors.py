@@ -158,11 +158,10 @@ ErrorKind = Literal["rate_limit", "unavailable", "context", "auth", "quota", "re
 class ModelError(RunFailed):
     """The model raised. A model of your own raises this to say what kind of failure it was.
 
-    Attributes:
-        kind: `"rate_limit"`, `"unavailable"`, `"context"` (the history is too long), `"auth"`,
-            `"quota"`, `"request"` (the provider refuses it as it is) or `"other"`.
-        retry_after: How many seconds the provider asked to be left alone, if it did.
-        retryable: The reply broke off, so the call is made again, up to twice.
+    `kind` is `"rate_limit"`, `"unavailable"`, `"context"` (the history is too long), `"auth"`,
+    `"quota"`, `"request"` (the provider refuses it as it is) or `"other"`. `retry_after` is how
+    many seconds the provider asked to be left alone, if it did. `retryable` says that the reply
+    broke off, so the call is made again, up to twice.
     """
 
     code = "model_error"

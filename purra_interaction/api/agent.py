@@ -34,7 +34,7 @@ class Agent:
     Args:
         model: A `Model`, or `"openai:…"`, `"openai-chat:…"`, `"anthropic:…"` or `"pydantic-ai:…"`.
         preset: Names this definition. Raise its revision when paused runs must not resume on it.
-        instructions: The system prompt. A run keeps the one that it began with.
+        instructions: The system prompt. A run keeps the one that it began with, unless it is moved.
         tools: What the model may call. Add `ask_user` to let it ask questions.
         store: Where its runs are kept. A child agent needs none.
         deps: What tools get as `ctx.deps`: a value, or a function of the run's scope and context.

@@ -51,7 +51,7 @@ _CONTAINER = "container"
 
 
 class AnthropicMessages(Adapter):
-    """An Anthropic model, named `"anthropic:<model>"`. `Adapter` describes the arguments."""
+    """An Anthropic model, named `"anthropic:<model>"`."""
 
     _prefix = "anthropic"
     _path = "/v1/messages"

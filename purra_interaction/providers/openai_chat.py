@@ -45,7 +45,7 @@ _UNSTATED = "unstated"
 class OpenAIChat(OpenAIAdapter):
     """A model on any compatible server, named `"openai-chat:<model>"`.
 
-    `Adapter` describes the arguments. A server other than OpenAI's may be used with no key.
+    A server other than OpenAI's may be used with no key.
     """
 
     _prefix = "openai-chat"

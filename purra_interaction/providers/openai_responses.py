@@ -16,7 +16,7 @@ _FEWEST_TOKENS = 16
 
 
 class OpenAIResponses(OpenAIAdapter):
-    """An OpenAI model, named `"openai:<model>"`. `Adapter` describes the arguments."""
+    """An OpenAI model, named `"openai:<model>"`."""
 
     _prefix = "openai"
     _path = "/responses"

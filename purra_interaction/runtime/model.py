@@ -28,7 +28,8 @@ class ModelRequest:
 
 
 class Model(Protocol):
-    """Anything that can reply. Whatever `reply` raises fails the run with a `ModelError`.
+    """Anything that can reply. `reply` may raise a `ModelError`, whose `kind` says what the run
+    does next. Any other exception fails the run.
 
     It may have `media_types`, the types of attachment that it takes. Without that, it gets all.
     """

@@ -27,7 +27,8 @@ from purra_interaction.errors import (
 def stop(cli: Invocation, id: AnyId, by: By = None) -> None:
     """Interrupt a run and its children, until `continue`.
 
-    The model's text so far is kept. A call that is cut short waits for `reconcile`.
+    The model's text so far is kept. A call that is cut short waits for `reconcile`, unless it is
+    idempotent.
     """
     store = cli.open()
     run = store.sync.get_run(lookups.root_of(store, id).id)

@@ -129,7 +129,7 @@ def run(
 def resume(cli: Invocation, app: App, id: AnyId) -> int:
     """Go on with a run, until it ends or waits again.
 
-    The database and scope are chosen as for `run`. A completed run prints its stored output.
+    The database is chosen as for `run`. A completed run prints its stored output.
     """
     agent = load_agent(app)
     store = cli.open(like=agent.store)

@@ -22,7 +22,7 @@ WhenBusy = Literal["raise", "queue"]
 
 @dataclass(frozen=True, slots=True)
 class Preset:
-    """Names an agent's definition. A run resumes only under the preset that it began with."""
+    """Names an agent's definition. A run resumes only under its own, unless it is moved."""
 
     id: str
     revision: str
