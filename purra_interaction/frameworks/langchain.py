@@ -11,8 +11,6 @@ from contextvars import ContextVar
 from functools import partial
 from typing import Any, NoReturn
 
-from pydantic import AliasChoices, BaseModel
-
 from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.concurrency import tasks
 from purra_interaction.concurrency.sync import Blocking, blocking
@@ -20,6 +18,7 @@ from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.errors import InvalidArgument, NotFound, UserInputRequired
 from purra_interaction.extras import needing
 from purra_interaction.frameworks.gate import BaseGate, FrameworkCall
+from purra_interaction.frameworks.langchain_arguments import check_passed
 from purra_interaction.frameworks.langchain_errors import ToolRaised, Unhandled
 from purra_interaction.frameworks.langchain_results import Output, for_model, to_store
 from purra_interaction.runtime.tools.builtin import ask_user
@@ -133,8 +132,11 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         thread = _thread(config, settings.get(CONFIG_KEY_CHECKPOINTER))
         serde, tool = settings[CONFIG_KEY_CHECKPOINTER].serde, request.tool
         assert tool  # `_takes` has checked the names
+        schema = convert_to_openai_function(tool)["parameters"]
+        check_passed(tool, schema, made["args"])
 
         async def handler(arguments: Json) -> object:
+            check_passed(tool, schema, arguments)  # an edit may have added one
             approved = request.override(
                 tool_call={**made, "id": made["id"] or "", "args": arguments},
                 tool=Unhandled.of(tool),
@@ -150,8 +152,6 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
             raise error  # outside the handlers, which would replace the error's own context
 
         reply, call_id = _identify(request)
-        schema = convert_to_openai_function(tool)["parameters"]
-        _check_aliases(tool, schema)
         spec = ToolSpec(tool.name, tool.description, schema)
         asker = settings.get("requested_by")
         call = FrameworkCall(thread, reply, call_id, spec, made["args"], asker)
@@ -160,26 +160,6 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
 
 class _SyncGate(Blocking):
     run = blocking(Gate._run, shared=True)
-
-
-def _check_aliases(tool: BaseTool, schema: Json) -> None:
-    """LangChain offers a field under its name, but reads it by its alias.
-
-    It would drop the value that was approved, and run the tool with the field's default.
-    """
-    model = tool.args_schema
-    if not (isinstance(model, type) and issubclass(model, BaseModel)):
-        return
-    if model.model_config.get("validate_by_name") or model.model_config.get("populate_by_name"):
-        return
-    for name, field in model.model_fields.items():
-        alias = field.validation_alias
-        accepted = alias.choices if isinstance(alias, AliasChoices) else [alias or name]
-        if name in schema.get("properties", {}) and name not in accepted:
-            raise InvalidArgument(
-                f"LangChain would not pass {tool.name} its argument {name!r}, which has an alias. "
-                f"Remove the alias, or set populate_by_name=True on {model.__name__}."
-            )
 
 
 def _pause(pauses: Sequence[UserInputRequired]) -> NoReturn:

@@ -15,7 +15,7 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
-from pydantic import BaseModel, Field, TypeAdapter
+from pydantic import AliasChoices, AliasPath, Field, TypeAdapter, create_model
 
 from purra_interaction import (
     Approval,
@@ -280,25 +280,68 @@ def test_a_missing_extra_is_named():
     assert "needs the 'langchain' extra" in done.stderr
 
 
-def test_a_tool_that_would_not_get_an_aliased_argument_is_refused_before_anyone_is_asked(app):
-    def build(by_name):
-        class Payment(BaseModel, populate_by_name=by_name):
-            euros: int = Field(100, alias="amountEuros")
+def paying(store, field, name="euros", **config):
+    """An app whose tool has one optional argument, which the model gives as 2."""
 
-        @tool(args_schema=Payment)
-        def pay(euros=100):
-            """Pay."""
-            app.paid.append(euros)
+    @tool(args_schema=create_model("Payment", __config__=config, **{name: (int, field)}))
+    def pay(**arguments):
+        """Pay."""
+        app.paid.append(arguments)
 
-        app.build([("c", "pay", {"euros": 2})], "Done", needs={"pay": True}, tools=[pay])
+    app = App(store, "agent", is_async=False)
+    return app.build([("c", "pay", {name: 2})], needs={"pay": True}, tools=[pay])
 
-    build(by_name=False)
-    with pytest.raises(InvalidArgument, match="populate_by_name=True on Payment"):
+
+ALIASED = Field(100, alias="amount")
+
+
+@pytest.mark.parametrize(
+    ("field", "options", "fix"),
+    [
+        (ALIASED, {}, "populate_by_name=True on Payment"),
+        (ALIASED, {"populate_by_name": True, "validate_by_name": False}, "validate_by_name=True"),
+        (ALIASED, {"populate_by_name": True, "serialize_by_alias": True}, "serialize_by_alias"),
+        (Field(100, exclude=True), {}, "exclude"),
+        (Field(100, exclude_if=bool), {}, "exclude"),
+        (100, {"name": "config"}, "Rename"),
+        (100, {"name": "run_manager"}, "Rename"),
+    ],
+)
+def test_an_argument_that_langchain_would_drop_is_refused_before_anyone_is_asked(
+    store, field, options, fix
+):
+    app = paying(store, field, **options)
+    with pytest.raises(InvalidArgument, match=fix):
         app.send()
-    assert app.waiting() == []
+    assert (app.waiting(), app.paid) == ([], [])
 
-    build(by_name=True)
+
+@pytest.mark.parametrize(
+    ("field", "options"),
+    [
+        (ALIASED, {"populate_by_name": True}),
+        (ALIASED, {"validate_by_name": True}),
+        (ALIASED, {"validate_by_alias": False}),
+        (Field(100, validation_alias=AliasChoices("amount", "euros")), {}),
+        (Field(100, validation_alias=AliasPath("euros")), {}),
+        (Field(100, serialization_alias="amount"), {}),
+    ],
+)
+def test_an_aliased_argument_that_langchain_passes_on_is_allowed(store, field, options):
+    app = paying(store, field, **options)
     app.send()
-    app.store.sync.approve(app.waiting()[0].id)
-    app.resume()
-    assert app.paid == [2]
+    app.settle("approve")
+    assert app.paid == [{"euros": 2}]
+
+
+def test_an_argument_that_langchain_would_drop_stops_only_the_call_that_is_given_it(app):
+    @tool
+    def deploy(config: str = "test"):
+        """Deploy."""
+        app.paid.append(config)
+
+    call = ("c", "deploy", {})
+    app.build([call], [call], needs={"deploy": True}, tools=[deploy]).send()
+    app.settle("approve")
+    _, edited = results(app.settle("approve", arguments={"config": "live"}))
+    assert "would not pass" in edited.text and app.paid == ["test"]
