@@ -5,14 +5,15 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from pydantic import BaseModel
+
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.runs import CallResult
 from purra_interaction.errors import InvalidArgument, LimitExceeded, UserInputRequired
 from purra_interaction.extras import needing
-from purra_interaction.frameworks.gate import BaseGate, FrameworkCall
-from purra_interaction.runtime.tools import schemas
+from purra_interaction.frameworks.gate import BaseGate, FrameworkCall, argument_faults
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.given_arguments import as_json
 
@@ -120,7 +121,10 @@ class _GatedToolset(WrapperToolset[Any]):
         call = _framework_call(name, tool_args, ctx, tool)
 
         async def run(arguments: Json) -> object:
-            values = tool_args if arguments == call.arguments else await _validated(arguments, ctx)
+            values = tool_args
+            if arguments != call.arguments:
+                values = await _validated(arguments, ctx)
+                _keep_unset(tool_args, values)
             allowed = replace(ctx, tool_call_approved=True)
             try:
                 return _to_store(await self.wrapped.call_tool(name, values, allowed, tool))
@@ -200,7 +204,7 @@ def _arguments_shown(
 
     with suppress(InvalidArgument):  # JSON would lose a value, such as a secret
         written = as_json(values)
-        fits = not schemas.faults(written, tool.tool_def.parameters_json_schema)
+        fits = not argument_faults(written, tool.tool_def.parameters_json_schema)
         if fits and gives_the_values(written):
             return written
     for part in reply.tool_calls:
@@ -221,6 +225,29 @@ async def _validated(edited: Json, ctx: RunContext[Any]) -> dict[str, Any]:
     )
     assert checked.validated_args is not None
     return checked.validated_args
+
+
+def _keep_unset(before: object, after: object) -> None:
+    """Mark as unset again the fields that the model left out and that the edit did not change.
+
+    An edit starts from JSON that has every default. A tool that updates a record with
+    `model_dump(exclude_unset=True)` would otherwise overwrite those fields with their defaults.
+    """
+    if isinstance(before, BaseModel) and isinstance(after, type(before)):
+        old, new = dict(before), dict(after)
+        for name in old.keys() - before.model_fields_set:
+            if old[name] == new.get(name):
+                after.model_fields_set.discard(name)
+        _keep_unset(old, new)
+    elif isinstance(before, dict) and isinstance(after, dict):
+        for name in before.keys() & after.keys():
+            _keep_unset(before[name], after[name])
+    elif isinstance(before, list | tuple) and isinstance(after, list | tuple):
+        for place, item in enumerate(after):
+            if len(before) == len(after):
+                _keep_unset(before[place], item)
+            elif item in before:
+                _keep_unset(before[before.index(item)], item)
 
 
 def _to_store(value: object) -> object:

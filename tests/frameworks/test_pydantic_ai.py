@@ -112,8 +112,10 @@ async def test_a_tool_that_is_hidden_for_a_step_is_not_taken_for_a_wrong_name(st
     def first_step_only(ctx, tool):
         return tool if ctx.run_step == 1 else None
 
-    app = Pydantic(store).build({"refund": False}, prepare=first_step_only)
-    assert await app.start() == "paid A7"
+    app, moves = Pydantic(store), iter([A7, "Done"])
+    app.reply = lambda results: next(moves)
+    app.build({"refund": False}, prepare=first_step_only)
+    assert (await app.start(), app.paid) == ("Done", [("A7", 250)])
 
 
 async def test_a_file_that_cannot_be_stored_does_not_make_the_call_a_failure(store):
@@ -151,3 +153,32 @@ async def test_a_call_after_streamed_text_is_not_taken_for_an_earlier_one(store,
         async with app.agent.run_stream("Go", model=FunctionModel(stream_function=stream)) as run:
             await run.get_output()
     assert len(app.paid) == earlier
+
+
+@pytest.mark.parametrize(
+    ("edit", "changes"),
+    [
+        ({"reason": "Moved"}, [{"name": "Ann"}, {"email": None}]),
+        (
+            {"patches": [{"name": "Anna", "email": None}, {"name": "Bob", "email": None}]},
+            [{"name": "Anna"}, {"name": "Bob", "email": None}],
+        ),
+        ({"patches": [{"name": None, "email": None}]}, [{"email": None}]),
+    ],
+    ids=["another argument", "fields", "an item removed"],
+)
+async def test_an_edit_does_not_set_the_fields_that_the_model_left_out(store, edit, changes):
+    class Patch(BaseModel):
+        name: str | None = None
+        email: str | None = None
+
+    def update(reason: str, patches: list[Patch]):
+        app.paid.extend(patch.model_dump(exclude_unset=True) for patch in patches)
+
+    app = Pydantic(store)
+    app.make(update, {"update": True}, {})
+    app.calls = [Call("c", "update", {"reason": "", "patches": [{"name": "Ann"}, {"email": None}]})]
+    await app.start()
+    await app.approve(arguments=edit)
+    await app.resume()
+    assert app.paid == changes

@@ -1,11 +1,13 @@
 """What a gate does when the application saves the pause, as in pydantic-ai and openai-agents."""
 
 import json
+from datetime import datetime, time
 
 import agents
 import anyio
 import httpx
 import pytest
+from pydantic import NaiveDatetime
 
 from purra_interaction import IdempotencyConflict, InvalidArgument
 from purra_interaction.frameworks.pydantic_ai import Gate as PydanticGate
@@ -149,3 +151,15 @@ async def test_a_pause_that_was_read_as_plain_json_is_refused(app):
 async def test_a_gate_takes_the_names_of_the_agents_own_tools(store, tools, idempotent, fault):
     with pytest.raises(InvalidArgument, match=fault):
         PydanticGate(store, tools, idempotent=idempotent)
+
+
+async def test_a_time_needs_no_zone(app):
+    def refund(order: str, day: NaiveDatetime, hour: time) -> None:
+        app.paid.append((order, day, hour))
+
+    app.make(refund, {"refund": True}, {})
+    app.calls = [Call("c", "refund", {"order": "A7", "day": "2027-01-02T10:00", "hour": "09:30"})]
+    assert await app.start() is PAUSED
+    await app.approve(arguments={"order": "B8"})
+    await app.resume()
+    assert app.paid == [("B8", datetime(2027, 1, 2, 10), time(9, 30))]
