@@ -219,3 +219,15 @@ async def test_a_failed_turn_moves_until_a_later_turn_begins(store, clock):
     assert not (await last.info()).queued
     with pytest.raises(Conflict, match="ended for good"):
         await late.move_to(old)
+
+
+async def test_a_turn_that_fails_as_it_is_moved_lets_the_queued_one_begin(store, clock):
+    old = make_agent(store, Script(pay()), payer([]))
+    first = await paused(old.run("Pay", conversation="c", budgets=Budgets(deadline=60)))
+    run = await store.get_run(first.run_id)
+    queued = await old.submit("Hello", conversation="c", when_busy="queue")
+    clock.advance(61)
+
+    await run.move_to(make_agent(store, Script(), payer([]), preset=SECOND))
+
+    assert ((await run.info()).status, (await queued.info()).queued) == ("failed", False)

@@ -37,7 +37,7 @@ def move(draft: Draft, moves: Sequence[RunMove], by: str | None) -> None:
 def _move_run(draft: Draft, to: RunMove, by: str | None) -> None:
     tree, key = draft.tree, to.run.key
     again = [call.id for call, review in to.changed.items() if isinstance(review, Review)]
-    # Before the requests close, since it takes each call's edit from its request.
+    # This entry comes first: folding it copies a person's edit from each request that closes below.
     draft.add(e.PresetMoved(to.preset, to.definition, again or None, by, run=key))
     for request in list(tree.pending.values()):
         if request.call in to.changed:

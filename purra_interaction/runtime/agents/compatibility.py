@@ -180,7 +180,8 @@ def _keeps_its_values(call: CallNode) -> bool:
     """Whether a move must not change the call's values unseen: it was shown, or it has run."""
     if call.request or call.attempts:
         return True
-    # Its request closed when its run failed. After an earlier move, it is to be asked anyway.
+    # A call that never started has lost its request, either when its run failed or in an earlier
+    # move. After a move a person will be asked anyway, and will see the new values.
     return not (call.started or call.needs_new_approval)
 
 

@@ -7,6 +7,7 @@ from purra_interaction.domain.journal.fold import Draft
 from purra_interaction.errors import Conflict
 from purra_interaction.storage import tables
 from purra_interaction.storage.engine.query import Query, Tx, update
+from purra_interaction.storage.operations import turns
 from purra_interaction.storage.records import journal, rows, runs
 from purra_interaction.storage.records.rows import Root
 
@@ -37,7 +38,9 @@ def commit(tx: Tx, seen: Root, draft: Draft, definitions: Iterable[Definition]) 
     for definition in sorted(definitions, key=lambda definition: definition.id):
         runs.define(tx, definition)
     ended_at = rows.run(tx, None, root.id).ended_at
-    journal.append(tx, root, draft.entries, draft.now, draft.tree, deaths=root.deaths_on_takeover)
+    deaths = root.deaths_on_takeover
+    root = journal.append(tx, root, draft.entries, draft.now, draft.tree, deaths=deaths)
     if ended_at is not None:  # a failed run keeps the time of its failure
         _SET_END.run(tx, which=root.id, ended_at=ended_at)
+    turns.start_next(tx, root)  # the draft may have failed it, as for a deadline that had passed
     return True
