@@ -283,6 +283,30 @@ async def test_a_stranger_cannot_cancel_an_approved_call_that_has_yet_to_start(s
     assert await case.finish() == [150]
 
 
+@pytest.mark.parametrize("voters", [[], [ANA, BEN]])
+@pytest.mark.parametrize("closed_by", ["move", "deadline"])
+async def test_a_stranger_cannot_cancel_while_a_closed_request_has_no_successor(
+    store, clock, closed_by, voters
+):
+    @tool(needs_approval=lambda arguments: TWO)
+    def refund(euros: int, currency: str = "USD"): ...
+
+    case = Refund(store, TWO)
+    id = await case.open(budgets=Budgets(deadline=HOUR))
+    for by in voters:
+        await store.approve(id, by=by)
+    if closed_by == "move":
+        await case.run.move_to(make_agent(store, case.model, refund))
+    else:
+        clock.advance(HOUR)
+    assert await store.list_pending() == []
+
+    with pytest.raises(NotAllowed, match="2 of finance"):
+        await case.run.cancel(by=LAWYER)
+    for by in (ANA, LAWYER):  # once it is cancelled, a repeat by anyone changes nothing
+        assert (await case.run.cancel(by=by)).status == "cancelled"
+
+
 async def test_grants_and_remember_never_satisfy_a_policy(store):
     await store.approve(await Refund(store, True).open(), remember="always")
     id = await Refund(store, TWO).open()

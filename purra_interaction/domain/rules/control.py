@@ -2,8 +2,8 @@
 
 from purra_interaction.base.jsontext import Json
 from purra_interaction.domain.journal import entries as e
-from purra_interaction.domain.journal.fold import Draft
-from purra_interaction.domain.journal.state import RunNode
+from purra_interaction.domain.journal.fold import Draft, Tree
+from purra_interaction.domain.journal.state import CallNode, RequestNode, RunNode
 from purra_interaction.domain.journal.to_requests import pending_view
 from purra_interaction.domain.rules import eligibility, spending
 from purra_interaction.domain.rules.opening import open_reconciles
@@ -71,15 +71,8 @@ def stop(draft: Draft, by: str | None) -> None:
 def cancel(draft: Draft, run_id: str, by: Person | None) -> None:
     tree = draft.tree
     target = tree.run(run_id)
-    # A settled request counts until its call has acted on it, or anyone could undo the decision.
     for call in tree.calls.values():
-        request = call.request
-        if (
-            request
-            and "approval" in request.opened.body
-            and request.opened.request in tree.pending
-            and target in call.run.lineage
-        ):
+        if target in call.run.lineage and (request := _request_in_force(tree, call)):
             eligibility.check(pending_view(request, "", tree.id), by, "cancel")
     # A run that has not ended shows its root's status. When a child is cancelled the root goes on,
     # so each run under that child needs an end of its own.
@@ -88,6 +81,21 @@ def cancel(draft: Draft, run_id: str, by: Person | None) -> None:
         if tree.root.status not in ("completed", "cancelled") and run.live:
             end(draft, run, "cancelled", by=name_of(by))
             wake(draft)
+
+
+def _request_in_force(tree: Tree, call: CallNode) -> RequestNode | None:
+    """The request whose policy says who may cancel the call, if any has one.
+
+    It stays in force until the call acts on it, or anyone could undo a decision by cancelling.
+    That includes an approval's request that a move or a failure has closed.
+    """
+    request = call.request
+    if request and request.opened.request in tree.pending:
+        return request if "approval" in request.opened.body else None
+    may_yet_start = call.run.live and tree.root.status != "cancelled" and not call.ruled_out
+    if call.policy and call.approval_request and may_yet_start and not call.attempts:
+        return request or RequestNode(call.approval_request, tree.at, call)
+    return None
 
 
 def proceed(draft: Draft, extend: Extension | None, by: str | None) -> None:
