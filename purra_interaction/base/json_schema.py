@@ -38,6 +38,16 @@ _DECIMAL = "x-purra-decimal"  # our keyword for the limits of a `Decimal`, in ei
 _NEED_EVERY_REFERENCE = {"anyOf", "oneOf", "not", "contains"}
 _NEED_EVERY_REFERENCE |= {"maxContains", "unevaluatedItems", "unevaluatedProperties"}
 
+# These formats are checked as a tool's pydantic type would read them. The standard's own rules
+# would refuse a time with no zone, a fraction of a second in a duration, or "é" in an address.
+_FORMATS: dict[str, Callable[[str], bool]] = {
+    "date-time": SchemaValidator(core_schema.datetime_schema()).isinstance_python,
+    "time": SchemaValidator(core_schema.time_schema()).isinstance_python,
+    "duration": SchemaValidator(core_schema.timedelta_schema()).isinstance_python,
+    "uri": SchemaValidator(core_schema.url_schema()).isinstance_python,
+    "email": lambda text: "@" in text,
+}
+
 
 def schema_flaw(schema: Json) -> str | None:
     """Why this is not a JSON Schema of the draft that it declares, if it is not."""
@@ -95,6 +105,7 @@ def _compile(schema: Json, keywords: dict[str, Any] | None = None) -> Any:
         offline=True,  # a schema must never cause a download
         pattern_options=jsonschema_rs.RegexOptions(),  # the engine that does not backtrack
         validate_formats=True,
+        formats=_FORMATS,
     )
 
 

@@ -18,10 +18,10 @@ _TYPES = {
 }
 _FORMATS = {
     "date": "a date such as 2026-12-25",
-    "date-time": "a date and time with its zone, such as 2026-12-25T18:00:00Z",
+    "date-time": "a date and time such as 2026-12-25T18:00:00Z",
     "duration": "a duration such as PT1H30M",
     "email": "an email address",
-    "time": "a time with its zone, such as 18:00:00Z",
+    "time": "a time such as 18:00:00Z",
     "uri": "a full URL",
     "uuid": "a UUID",
 }

@@ -1,19 +1,16 @@
 """What every adapter shares: one call of a framework's tool, made through `store.call`."""
 
-import json
 from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from purra_interaction.api.store import ClarificationStore, checked_store
 from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.base.times import Duration, span
-from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.runs import CallResult
 from purra_interaction.errors import InvalidArgument, LimitExceeded, RunCancelled
 from purra_interaction.integrations.schema_tool import SchemaTool
-from purra_interaction.runtime.tools import schemas
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.given_arguments import as_json
@@ -122,22 +119,6 @@ def _are_names(given: object) -> bool:
     return all(isinstance(name, str) for name in given)
 
 
-def argument_faults(arguments: Json, schema: Json) -> str:
-    """What is wrong with the arguments. Times are left to the tool to check.
-
-    JSON Schema's formats for them require a zone, but pydantic gives the same formats to a time
-    that has none, and to one that must have none.
-    """
-
-    def without_time_format(part: Json) -> Json:
-        if part.get("type") == "string" and part.get("format") in ("date-time", "time"):
-            del part["format"]
-        return part
-
-    lenient = json.loads(json.dumps(schema), object_hook=without_time_format)
-    return schemas.faults(arguments, lenient)
-
-
 class _FrameworkTool(SchemaTool):
     uses_context = False
     uses_thread = True  # the framework may run the tool in a thread, which cannot be interrupted
@@ -145,11 +126,6 @@ class _FrameworkTool(SchemaTool):
     def __init__(self, spec: ToolSpec, policy: Policy, handler: Handler) -> None:
         super().__init__(spec.name, spec.description, spec.parameters)
         self.policy, self._handler = policy, handler
-
-    def _review(self, arguments: Json) -> Review:
-        if faults := argument_faults(arguments, self.spec.parameters):
-            raise ValueError(faults)
-        return self.policy.review(arguments)
 
     async def act(self, arguments: Json, context: ToolContext, *, gated: bool) -> object:
         return await self._handler(self.values(arguments))

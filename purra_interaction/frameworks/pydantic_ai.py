@@ -13,7 +13,8 @@ from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.runs import CallResult
 from purra_interaction.errors import InvalidArgument, LimitExceeded, UserInputRequired
 from purra_interaction.extras import needing
-from purra_interaction.frameworks.gate import BaseGate, FrameworkCall, argument_faults
+from purra_interaction.frameworks.gate import BaseGate, FrameworkCall
+from purra_interaction.runtime.tools import schemas
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.given_arguments import as_json
 
@@ -204,7 +205,7 @@ def _arguments_shown(
 
     with suppress(InvalidArgument):  # JSON would lose a value, such as a secret
         written = as_json(values)
-        fits = not argument_faults(written, tool.tool_def.parameters_json_schema)
+        fits = not schemas.faults(written, tool.tool_def.parameters_json_schema)
         if fits and gives_the_values(written):
             return written
     for part in reply.tool_calls:
