@@ -2,20 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import anyio
 import httpx2
 from pydantic_core import PydanticSerializationError, to_json
 
-from purra_interaction.base.jsontext import Json, encodable
+from purra_interaction.base.jsontext import Json, encodable, loads
 from purra_interaction.base.limits import check_json
 from purra_interaction.domain.types.attachments import MEDIA_TYPES
 from purra_interaction.errors import InvalidArgument, ModelError
 from purra_interaction.providers import failures
 from purra_interaction.providers.attachments import checked_types
 from purra_interaction.providers.connections import http_client
-from purra_interaction.providers.stream_reader import Reader
+from purra_interaction.providers.stream_reader import Reader, is_error
 
 # Servers refuse a limit above the model's own, and a run's budget is often far above it.
 DEFAULT_REPLY_TOKENS = 8192
@@ -148,7 +149,9 @@ def _share_platform(client: object) -> None:
 async def _read(response: httpx2.Response, reader: Reader) -> None:
     if response.headers.get("content-type", "").startswith("application/json"):
         # A gateway may send its error with the status 200. Any other body is refused below.
-        reader.take((await response.aread()).decode(errors="replace"))
+        with suppress(ValueError):
+            body = loads((await response.aread()).decode(errors="replace"))
+            reader.error = next(filter(is_error, body if isinstance(body, list) else [body]), None)
         if reader.error is not None:
             return
     # The SDKs' own iterators abandon generators at "[DONE]" and at an error, and trio warns of it.

@@ -27,7 +27,7 @@ class Reader(ABC):
             event = None
         if not isinstance(event, dict):
             self.error = {"message": "the server sent an event that is not a JSON object"}
-        elif event.get("error") or event.get("type") == "error":
+        elif is_error(event):
             self.error = event
         else:
             try:
@@ -52,6 +52,10 @@ class Reader(ABC):
         if not self.text.strip():
             self.say(explanation or REFUSAL)
         return Reply(self.text, usage=self.usage)
+
+
+def is_error(event: object) -> bool:
+    return isinstance(event, dict) and bool(event.get("error") or event.get("type") == "error")
 
 
 def usage_of(

@@ -58,17 +58,29 @@ async def test_an_error_with_the_status_200_keeps_its_cause(server, api):
     assert error.kind == "quota" and "too low" in str(error)
 
 
-async def test_a_url_that_answers_with_a_page_is_not_taken_for_an_outage(server, api, monkeypatch):
+@pytest.mark.parametrize(
+    ("media_type", "body", "kind", "said"),
+    [
+        ("text/html", b"", "other", "base URL"),
+        ("application/json", b"", "other", "base URL"),
+        ("application/json", b"[]", "other", "base URL"),
+        ("application/json", b'[{"error": {"code": 401, "message": "Who?"}}]', "auth", "Who?"),
+    ],
+)
+async def test_a_reply_that_is_no_stream_is_not_taken_for_an_outage(
+    server, api, monkeypatch, media_type, body, kind, said
+):
     def page(handler, *_):
         handler.send_response(200)
-        handler.send_header("Content-Type", "text/html")
-        handler.send_header("Content-Length", "0")
+        handler.send_header("Content-Type", media_type)
+        handler.send_header("Content-Length", str(len(body)))
         handler.end_headers()
+        handler.wfile.write(body)
 
     monkeypatch.setattr("tests.providers.strict_server._Handler._stream", page)
     server.script = [Events([])]
     error = await failure_of(server.model(api))
-    assert (error.kind, error.retryable) == ("other", False) and "base URL" in str(error)
+    assert (error.kind, error.retryable) == (kind, False) and said in str(error)
 
 
 @pytest.mark.parametrize("anyio_backend", ["asyncio"])
