@@ -386,6 +386,21 @@ def picked(*numbers):
     return {"selected_options": options} if options[1:] else {"selected_option": options[0]}
 
 
+def test_a_default_that_is_not_a_choice_yields_to_a_pick_and_keeps_its_entries(office, slack):
+    office.ask(
+        Question("env", "Where?", choices=["staging"], allow_other=True, default="production"),
+        Question("cc", "Who?", type="multi", choices=["a"], allow_other=True, default=["b", "c"]),
+    )
+    office.click("UANA", "answer")
+    untouched = {
+        block["block_id"]: {"value": block["element"]["initial_value"]}
+        for block in slack.forms[0]["blocks"]
+        if block.get("block_id", "").endswith("-other")
+    }
+    office.post(**signed(slack.submission("UANA", **untouched, q0=picked(0))))
+    assert office.request.answers == {"env": "staging", "cc": ["b", "c"]}
+
+
 def test_a_form_takes_every_type_of_question_and_shows_what_is_wrong(office, slack):
     long = "a choice that is too long for an option " * 3
     office.ask(

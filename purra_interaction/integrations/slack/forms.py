@@ -84,8 +84,10 @@ def _blocks(name: str, question: Question) -> list[Json]:
     if legend := _legend(question):
         blocks.append(text.section(legend))
     if question.allow_other:
-        own = ", ".join(each for each in _defaults(question) if each not in question.choices)
-        blocks.append(_input(f"{name}-other", "Or in your own words", _text_input(own), True))
+        several = question.type == "multi"
+        label = "Or in your own words" + (", one on each line" if several else "")
+        element = _text_input(_own_default(question)) | {"multiline": several}
+        blocks.append(_input(f"{name}-other", label, element, True))
     return blocks
 
 
@@ -136,6 +138,11 @@ def _defaults(question: Question) -> list[str]:
     )
 
 
+def _own_default(question: Question) -> str:
+    """What of the default is not among the choices."""
+    return "\n".join(each for each in _defaults(question) if each not in question.choices)
+
+
 def _answer(name: str, question: Question, controls: Mapping[str, Control]) -> object:
     control = controls.get(name, Control())
     if not (choices := _choices(question)):
@@ -145,6 +152,8 @@ def _answer(name: str, question: Question, controls: Mapping[str, Control]) -> o
     picked = [choice for number, choice in enumerate(choices) if str(number) in sent]
     own = (controls.get(f"{name}-other", Control()).value or "").strip()
     if question.type == "multi":
-        return [*picked, own]
-    # A select with a default cannot be cleared, so the person's own words come first.
-    return own or next(iter(picked), None)
+        return [*picked, *own.splitlines()]
+    if picked and own in ("", _own_default(question).strip()):
+        return picked[0]
+    # A select with a default cannot be cleared, so words that the person has typed come first.
+    return own or None
