@@ -29,6 +29,12 @@ def test_edited_arguments_are_the_ones_that_run(purra, store):
     assert model.results[0].content.endswith("deployed to test")
 
 
+def test_a_second_edit_is_refused_rather_than_put_in_place_of_the_first(purra, store):
+    request, edits = an_approval(store), ["--arguments", '{"env": "test"}', "--arguments", "{}"]
+    assert "one object" in purra("approve", request.id, *edits).refusal(2)
+    assert store.sync.get(request.id).state == "waiting"
+
+
 @pytest.mark.parametrize(
     ("name", "flags", "added"),
     [

@@ -175,6 +175,11 @@ async def test_a_budget_that_makes_no_sense_is_refused(fields):
         Budgets(**fields)
 
 
+async def test_a_budget_whose_name_is_not_unicode_is_refused():
+    with pytest.raises(InvalidArgument, match="unreadable name"):
+        Budgets(**{"\ud800": 1})
+
+
 async def test_no_extension_makes_a_run_unreadable(store):
     vast = Budgets(max_active_time=timedelta(days=365 * 150), max_tool_calls=sys.maxsize)
     run = await make_agent(store, Script("Done")).submit("Go", budgets=vast)

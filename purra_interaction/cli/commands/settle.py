@@ -35,6 +35,7 @@ from purra_interaction.cli.options import (
     Yes,
     acting,
     matching,
+    once,
 )
 from purra_interaction.cli.output.approvals import deciders, vote_lines
 from purra_interaction.cli.output.requests import context, settlement_text
@@ -94,7 +95,7 @@ def approve(
         typer.Option(help="Also allow this tool's later calls: in this run, or always."),
     ] = None,
     arguments: Annotated[
-        str | None,
+        list[str] | None,
         typer.Option(metavar="JSON", help="An object of those to change. The rest stay as shown."),
     ] = None,
     extend: Annotated[
@@ -121,11 +122,12 @@ def approve(
     """
     selection = Selection(ids or (), matching(labels, search, since, until), kind, risk, yes)
     person = acting(by, roles)
+    edit = once("--arguments", arguments, "Put all the changes in one object.")
     if (id := selection.only_id) is None:
         refuse_for_several(
             {
                 "--remember": remember,
-                "--arguments": arguments,
+                "--arguments": edit,
                 "--extend": extend,
                 "--revision": revision,
             }
@@ -135,7 +137,7 @@ def approve(
     request = lookups.request_of(store, id)
     payload: Json = {
         "remember": remember,
-        "arguments": None if arguments is None else edit_of(request, "--arguments", arguments),
+        "arguments": None if edit is None else edit_of(request, "--arguments", edit),
         "extend": None if extend is None else extension_of(request, "--extend", extend),
     }
     if revision is None:

@@ -69,7 +69,8 @@ class Budgets(BaseModel):
             except ValidationError as error:
                 fault = error.errors()[-1]
                 cause = fault["msg"].removeprefix("Value error, ")
-                raise InvalidArgument(f"The budget {fault['loc'][0]}: {cause}.") from None
+                name = next(iter(fault["loc"]), "has an unreadable name")
+                raise InvalidArgument(f"The budget {name}: {cause}.") from None
             to_stored(self, now=0)
 
 
