@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime, time
+from decimal import Decimal
 
 import agents
 import anyio
@@ -9,7 +10,7 @@ import httpx
 import pytest
 from pydantic import NaiveDatetime
 
-from purra_interaction import IdempotencyConflict, InvalidArgument
+from purra_interaction import Approval, IdempotencyConflict, InvalidArgument
 from purra_interaction.frameworks.pydantic_ai import Gate as PydanticGate
 from tests.frameworks.apps import A7, B8, PAUSED, OpenAI, Pydantic
 from tests.frameworks.stage import Call
@@ -58,6 +59,22 @@ async def test_a_settled_call_runs_while_another_still_waits(app):
 async def test_a_call_that_its_rule_allows_runs_with_no_pause(app):
     app.build({"refund": lambda arguments: arguments["euros"] > 100}).calls = [B8]
     assert (await app.start(), await app.waiting()) == ("paid B8", [])
+
+
+async def test_a_rule_gets_json_and_one_with_ctx_that_fails_on_it_runs_nothing(app):
+    def refund(euros: Decimal) -> str:
+        app.paid.append(euros)
+        return "paid"
+
+    def rule(arguments, ctx):
+        return Approval(roles={"finance": 2}) if arguments["euros"] > 100 else False
+
+    app.make(refund, {"refund": rule}, {})
+    app.calls = [Call("call_0", "refund", {"euros": "5000.00"})]
+    await app.start()
+    assert "TypeError" in (await app.waiting())[0].detail
+    await app.approve()
+    assert await app.resume() is not PAUSED and app.paid == []
 
 
 async def test_the_same_call_and_id_in_a_later_turn_is_a_new_call(app):
