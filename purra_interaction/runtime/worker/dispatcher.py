@@ -27,7 +27,7 @@ from purra_interaction.base.log import log
 from purra_interaction.base.times import moment
 from purra_interaction.concurrency.tasks import background
 from purra_interaction.domain.types.runs import Preset
-from purra_interaction.errors import NotFound, StorageError
+from purra_interaction.errors import AgentMismatch, NotFound, StorageError
 from purra_interaction.runtime.agents.compatibility import check_can_continue
 from purra_interaction.runtime.agents.outages import Outages
 from purra_interaction.runtime.agents.spec import AgentSpec
@@ -199,6 +199,9 @@ class Dispatcher:
                 released = await self.run_tree(snapshot, lease)
         except NotFound:  # pruned since the claim, or else its row leads to no root
             await self.skip(run_id, skipping.DAMAGED_ROW)
+        except AgentMismatch as error:
+            skipping.report(run_id, error)
+            await self.skip(run_id, skipping.reason(error), seen=snapshot.root.seq)
         except Exception as error:
             await self.set_aside(run_id, error)
         finally:
@@ -247,6 +250,6 @@ class Dispatcher:
             self.broken[run_id] = reason
         await self.skip(run_id, reason)
 
-    async def skip(self, run_id: str, reason: str) -> None:
-        with suppress(StorageError):
-            await self.backend.write(lambda tx: claims.skip(tx, self.me, run_id, reason))
+    async def skip(self, run_id: str, reason: str, seen: int | None = None) -> None:
+        with suppress(StorageError, NotFound):
+            await self.backend.write(lambda tx: claims.skip(tx, self.me, run_id, reason, seen))

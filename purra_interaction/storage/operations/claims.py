@@ -16,7 +16,7 @@ from purra_interaction.base.ids import could_be_id
 from purra_interaction.domain.types.runs import Preset
 from purra_interaction.storage.engine.query import Query, Tx, among, param, select, spread, update
 from purra_interaction.storage.operations.leases import Lapsed, Lease, lapsed
-from purra_interaction.storage.records import outbox, queue
+from purra_interaction.storage.records import outbox, queue, rows
 from purra_interaction.storage.records.rows import Root, Scope
 from purra_interaction.storage.tables import NEVER_SQL, runs
 
@@ -106,11 +106,14 @@ def release_all(tx: Tx, owner: str) -> None:
     _RELEASE_ALL.run(tx, holder=owner, now=tx.now)
 
 
-def skip(tx: Tx, claimant: Claimant, root_id: str, reason: str) -> None:
-    """Keep this worker off the tree until its status next changes, and say why.
+def skip(tx: Tx, claimant: Claimant, root_id: str, reason: str, seen: int | None) -> None:
+    """Keep this worker off the tree until it is moved, settled or changes status, and say why.
 
-    Receivers are told only by the first worker to skip it.
+    Receivers are told only by the first worker to skip it. With `seen`, the length of the journal
+    that the reason is about, nothing is done if it has grown: the cause may be gone.
     """
+    if seen is not None and rows.root(tx, None, root_id, lock=True).seq != seen:
+        return
     for root, damaged in _UNBLOCKED.checked(tx, id=root_id):
         if not damaged:
             outbox.tell_of_run(tx, "run.blocked", root, tx.now, root.seq)

@@ -44,16 +44,15 @@ _unchanged = (
     sa.func.coalesce(_r.owner, "") == param("last_owner"),
 )
 _UPDATE = {
-    (has_summary, moved): Query[None](
-        update(runs_table, "id", *_STEP[: 3 if has_summary else 2], *_MOVE * moved).where(
-            *_unchanged
-        )
+    (has_summary, more): Query[None](
+        update(runs_table, "id", *_STEP[: 3 if has_summary else 2], *more).where(*_unchanged)
     )
     for has_summary in (False, True)
-    for moved in (False, True)
+    for more in ((), _SKIP, _MOVE)
 }
 _PROGRESS = (e.Replied, e.Finished, e.Summarised)
 _RESCHEDULING = (e.Dequeued, e.PresetMoved)  # these change who may execute a tree, or when
+_UNBLOCKING = (e.Settled, e.Closed)  # a call that will now not run needs no tool, so workers retry
 _ENDINGS: dict[RunStatus, NotificationType] = {
     "completed": "run.completed",
     "failed": "run.failed",
@@ -118,6 +117,7 @@ def advance(
     stored only with an entry that changes a status.
     """
     status, moved, deaths = last.status, False, changes.get("deaths", last.deaths)
+    unblocked = False
     for entry in new:
         if type(entry) is e.StatusMoved and not entry.run:
             status, moved = move(RUN, status, entry.status), True
@@ -127,11 +127,15 @@ def advance(
             moved = True
         elif type(entry) in _PROGRESS:
             deaths = 0
+        elif type(entry) in _UNBLOCKING:
+            unblocked = status in EXECUTABLE
     changes.update(seq=last.seq + len(new), deaths=deaths if status in EXECUTABLE else 0)
-    if moved:
+    if moved or unblocked:
         tx.woke |= status == "ready"
+    if moved:
         changes = _after_move(last, status, changes, tree, tx.now)
-    changed = _UPDATE[tree is not None, moved].expect_change(
+    more = _MOVE if moved else _SKIP if unblocked else ()
+    changed = _UPDATE[tree is not None, more].expect_change(
         tx,
         **changes,
         summary=tree and dumps(summary(tree, tree.root)),
