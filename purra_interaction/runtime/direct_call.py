@@ -12,11 +12,14 @@ from purra_interaction.base.jsontext import dumps
 from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.to_call_result import call_result
+from purra_interaction.domain.rules.move import RunMove
+from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.messages import ToolResult
 from purra_interaction.domain.types.runs import CALL_PRESET, CallResult
 from purra_interaction.errors import AgentMismatch, InvalidArgument, NotFound
 from purra_interaction.runtime.agents.move import move_tree
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
+from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.follow.outcome import check_completed
 from purra_interaction.runtime.follow.waiting import wait_for_people, wait_for_rest
@@ -70,6 +73,7 @@ async def _execute(
     try:
         snapshot, _ = await wait_for_rest(backend, scope, run_id, spec, seen)
     except AgentMismatch:
+        _check_keeps_call(spec, await move_tree(backend, scope, run_id, spec, None, dry_run=True))
         await move_tree(backend, scope, run_id, spec, None)
         snapshot, _ = await wait_for_rest(backend, scope, run_id, spec)
     except NotFound:
@@ -78,3 +82,19 @@ async def _execute(
             "Nothing was run. To make another call, use a new key."
         ) from None
     return snapshot
+
+
+def _check_keeps_call(spec: AgentSpec, moves: list[RunMove]) -> None:
+    """Raise if a move would end the call with an error, though its caller's arguments are valid.
+
+    That happens in a rolling deploy: newer code has filled in the default of a parameter that this
+    tool lacks. That code can still run the call, so its approval and its key must be kept.
+    """
+    for call, review in (pair for move in moves for pair in move.changed.items()):
+        as_given = TreeAgents(spec).review_with(call, call.message.parsed())
+        if isinstance(review, str) and isinstance(as_given, Review):
+            raise AgentMismatch(
+                f"People were shown this call with arguments that this version of {call.name} does "
+                f"not take. {review.rstrip('.')}. Repeat the call from the code that first made "
+                f"it, or cancel the run {call.run.id}."
+            ) from None

@@ -201,6 +201,19 @@ async def test_a_tool_that_changed_while_it_waited_is_asked_about_again(store):
     assert ((await store.call(refund, A7, key="k")).outcome, ledger) == ("done", [5])
 
 
+async def test_old_code_that_repeats_a_call_leaves_its_approval_to_the_new(store):
+    ledger = []
+
+    @tool(risk="high")
+    async def refund(order: str, euros: int, fee: int = 5) -> None:
+        ledger.append(fee)
+
+    await store.approve((await paused(store.call(refund, A7, key="k"))).request_id)
+    with pytest.raises(AgentMismatch, match=r"fee.*Repeat the call"):
+        await store.call(refunder(ledger), A7, key="k")
+    assert ((await store.call(refund, A7, key="k")).outcome, ledger) == ("done", [5])
+
+
 async def test_bad_input_is_refused_and_stores_nothing(store):
     refund, child = refunder([]), make_agent(store, Script()).as_tool("child", "Helps.")
     for faulty, arguments, key, cause in [
