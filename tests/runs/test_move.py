@@ -61,6 +61,8 @@ async def test_a_changed_call_is_asked_again_within_its_budget(store, decision, 
     assert request.call.arguments == {"to": to, "amount": 1, "currency": "EUR"}
     with pytest.raises(RequestClosed):
         await store.approve(first.request_id, key="late")
+    with pytest.raises(RequestClosed, match=f"To cancel its run {run.id}"):
+        await store.cancel(first.request_id)
     assert ((await paused(run.result())).request_id, ledger) == (request.id, [])
     await store.approve(request.id, arguments={"currency": "USD"})
     await run.result()

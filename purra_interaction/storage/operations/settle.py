@@ -10,6 +10,7 @@ from purra_interaction.domain.rules import settle as rules
 from purra_interaction.domain.rules.settle import CheckedDecision, Settlement
 from purra_interaction.domain.types.people import Person, name_of
 from purra_interaction.domain.types.requests import Request
+from purra_interaction.domain.types.states import ENDED
 from purra_interaction.errors import Damaged, RequestClosed
 from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.operations import asks, control
@@ -82,9 +83,11 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: Person | None) -> Request:
         root, row = lock(tx, scope, request_id)
     except Damaged:
         root, row = control.lock_damaged(tx, scope, request_id)
-    if row.state == "cancelled" or (root and root.status == "cancelled"):
+    if root and root.status == "cancelled":
         return rows.request_view(row)
-    if row.state in ("resumed", "expired"):
+    if row.state == "cancelled" and not _run_goes_on(tx, root, row):
+        return rows.request_view(row)
+    if row.state in ("resumed", "expired", "cancelled"):
         fix = f" To cancel its run {row.run_id}, use run.cancel()." if row.run_id else ""
         raise RequestClosed(f"Request {row.id} is no longer pending: it is {row.state}.{fix}")
     if root is None:
@@ -99,6 +102,13 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: Person | None) -> Request:
     else:
         control.cancel(tx, None, root.id, by)
     return rows.request_view(rows.request(tx, scope, request_id))
+
+
+def _run_goes_on(tx: Tx, root: Root | None, row: RequestRow) -> bool:
+    """A run goes on after a move has cancelled its request, or a failure has and it proceeds."""
+    if root is None or root.status in ENDED:
+        return False
+    return rows.run(tx, None, str(row.run_id), salvage=True).status not in ENDED
 
 
 def lock(tx: Tx, scope: Scope, request_id: str) -> tuple[Root | None, RequestRow]:
