@@ -16,6 +16,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from purra_interaction.base.decimal_schema import decimal_fault, is_decimal_text
 from purra_interaction.base.jsontext import Json, digest, dumps
+from purra_interaction.base.schema_formats import FORMATS, FORMATS_FOR_PEOPLE, Formats
 from purra_interaction.base.schema_words import in_plain_words
 
 # Keywords by which a schema may allow names that its `properties` lack.
@@ -38,19 +39,13 @@ _DECIMAL = "x-purra-decimal"  # our keyword for the limits of a `Decimal`, in ei
 _NEED_EVERY_REFERENCE = {"anyOf", "oneOf", "not", "contains"}
 _NEED_EVERY_REFERENCE |= {"maxContains", "unevaluatedItems", "unevaluatedProperties"}
 
-# These formats are checked as a tool's pydantic type would read them. The standard's own rules
-# would refuse a time with no zone, a fraction of a second in a duration, or "é" in an address.
-_FORMATS: dict[str, Callable[[str], bool]] = {
-    "date-time": SchemaValidator(core_schema.datetime_schema()).isinstance_python,
-    "time": SchemaValidator(core_schema.time_schema()).isinstance_python,
-    "duration": SchemaValidator(core_schema.timedelta_schema()).isinstance_python,
-    "uri": SchemaValidator(core_schema.url_schema()).isinstance_python,
-    "email": lambda text: "@" in text,
-}
-
 
 def schema_flaw(schema: Json) -> str | None:
-    """Why this is not a JSON Schema of the draft that it declares, if it is not."""
+    """What is wrong with a schema that fits neither draft 2020-12 nor the one it declares."""
+    return _flaw(_with_draft_chosen(schema))
+
+
+def _flaw(schema: Json) -> str | None:
     import jsonschema_rs
 
     try:
@@ -72,11 +67,11 @@ def schema_faults(arguments: Json, schema: Json, for_people: bool = False) -> se
             if next(references) >= _MAX_REFERENCES:
                 raise ValueError
 
-    schema = _checkable(_closed(schema))
+    schema = _checkable(_closed(_with_draft_chosen(schema)))
     keywords = {"pattern": _Pattern, "uniqueItems": _UniqueItems, _MAY_FOLLOW: MayFollow}
     keywords[_DECIMAL] = _Decimal
     try:
-        validator = _compile(schema, keywords)
+        validator = _compile(schema, keywords, FORMATS_FOR_PEOPLE if for_people else FORMATS)
     except ValueError:  # the names can still be checked
         names: Json = {name: {} for name in schema.get("properties", ())}
         closed = schema.get("additionalProperties") is False and "patternProperties" not in schema
@@ -96,7 +91,9 @@ def schema_faults(arguments: Json, schema: Json, for_people: bool = False) -> se
     }
 
 
-def _compile(schema: Json, keywords: dict[str, Any] | None = None) -> Any:
+def _compile(
+    schema: Json, keywords: dict[str, Any] | None = None, formats: Formats | None = None
+) -> Any:
     import jsonschema_rs
 
     return jsonschema_rs.validator_for(
@@ -105,7 +102,7 @@ def _compile(schema: Json, keywords: dict[str, Any] | None = None) -> Any:
         offline=True,  # a schema must never cause a download
         pattern_options=jsonschema_rs.RegexOptions(),  # the engine that does not backtrack
         validate_formats=True,
-        formats=_FORMATS,
+        formats=formats,
     )
 
 
@@ -115,6 +112,12 @@ def _shortened(message: str) -> str:
 
 
 # Preparing a schema
+
+
+def _with_draft_chosen(schema: Json) -> Json:
+    """Servers often declare an old draft that they do not follow, so 2020-12 is tried first."""
+    latest = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
+    return schema if latest == schema or _flaw(latest) else latest
 
 
 def _closed(schema: Json) -> Json:

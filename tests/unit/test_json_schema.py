@@ -28,9 +28,7 @@ def faults(field, value, **rest):
         ({"multipleOf": 0.01}, 19.99, 19.999),
         ({"format": "time"}, "09:30:00Z", "half past nine"),
         ({"format": "time"}, "09:30:00", "25:00:00"),
-        ({"format": "date-time"}, "2030-01-02T09:30:00", "2030-02-30T09:30:00"),
-        ({"format": "duration"}, "-PT1.5S", "soon"),
-        ({"format": "uri"}, "https://example.com/café", "café"),
+        ({"format": "regex"}, r"(?i)(?P<word>a)\Z", "(?<word>a"),
         ({"format": "email"}, "zoë@example.com", "zoë"),
         ({"maxLength": 1}, "\ud800", "\ud800\ud800"),
         ({"maximum": 10**400}, 10**399, 10**401),
@@ -58,6 +56,34 @@ def test_what_cannot_be_checked_is_left_to_the_tool_and_the_rest_is_checked(fiel
     assert faults(field, 1)
 
 
+@pytest.mark.parametrize(
+    ("name", "good", "slip"),
+    [
+        ("date-time", "2030-01-02T09:30:00", "now-1h"),
+        ("duration", "-PT1.5S", "soon"),
+        ("uri", "https://example.com/café", "docs/a.md"),
+    ],
+)
+def test_a_format_that_tools_read_loosely_is_checked_only_in_a_persons_edit(name, good, slip):
+    schema = {"properties": {"a": {"format": name}}}
+    assert not schema_faults({"a": slip}, schema)
+    assert schema_faults({"a": slip}, schema, for_people=True)
+    assert not schema_faults({"a": good}, schema, for_people=True)
+
+
+@pytest.mark.parametrize(
+    ("draft", "field", "value"),
+    [
+        ("04", {"type": "integer", "exclusiveMinimum": 0}, 2.0),
+        ("04", {"required": []}, {}),
+        ("07", {"prefixItems": [{"type": "string"}], "items": {"type": "integer"}}, ["a", 1]),
+        ("07", {"contentEncoding": "base64", "format": "hostname"}, "a_b-"),
+    ],
+)
+def test_a_schema_that_fits_the_latest_draft_is_read_in_it(draft, field, value):
+    assert not faults(field, value, **{"$schema": DRAFT_7.replace("07", draft)})
+
+
 def test_a_union_that_refers_to_itself_is_checked_in_bounded_time():
     node = {"$ref": "#/$defs/node"}
     kinds = [{"type": "object", "properties": {"of": node, "op": {"const": op}}} for op in "abc"]
@@ -69,7 +95,7 @@ def test_a_union_that_refers_to_itself_is_checked_in_bounded_time():
     assert faults(node, {"of": {"op": "d"}, "op": "c"}, **rest)
 
 
-def test_the_declared_draft_is_honoured():
+def test_any_other_schema_is_read_in_the_draft_that_it_declares():
     pair = {"items": [{"type": "string"}, {"$ref": "#/definitions/count"}]}
     rest = {"$schema": DRAFT_7, "definitions": {"count": {"type": "integer"}}}
     assert faults(pair, ["a", "b"], **rest) == {("a.1", '"b" is not of type "integer"')}
