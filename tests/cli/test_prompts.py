@@ -27,7 +27,10 @@ def test_prompts_show_defaults_and_ask_again_after_a_bad_answer(db, store, form)
         assert "'moon' is not a choice" in terminal.reply("\n")
         assert "needs an answer" in terminal.reply("2\n")
         assert terminal.reply("\n").endswith("[2] ")
-        for keys in ("1\n", "1, 3\n", "\n", "-\n"):
+        for keys in ("1\n", "1, c\n"):
+            terminal.reply(keys)
+        assert "only numbers, or only names" in terminal.reply("1 and 3\n")
+        for keys in ("\n", "-\n"):
             terminal.reply(keys)
         terminal.expect("answered by ops")
         assert terminal.process.wait() == 0

@@ -119,11 +119,14 @@ def _meant(question: Question, line: str) -> object:
         return None
     if _is_numbered(question):
         by_number = {str(number): choice for number, choice in enumerate(question.choices, 1)}
-        numbers = re.split(r"[,，\s]+", text) if question.type == "multi" else [text]
-        numbers = [number.rstrip(".)") for number in numbers]
-        if all(number in by_number for number in numbers):
-            picked = [by_number[number] for number in numbers]
-            return picked if question.type == "multi" else picked[0]
+        if question.type != "multi":
+            return by_number.get(text.rstrip(".)"), line)
+        words = [word.rstrip(".)") for word in re.split(r"[,，\s]+", text) if word != "and"]
+        if words and all(word in by_number for word in words):
+            return [by_number[word] for word in words]
+        # Among names, a number would be stored as the person's own words.
+        if any(part.strip().rstrip(".)") in by_number for part in re.split("[,，]", text)):
+            raise InvalidArgument("Give only numbers, or only names and words.")
     return line
 
 
