@@ -1,6 +1,6 @@
 """What every adapter shares: one call of a framework's tool, made through `store.call`."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from purra_interaction.api.store import ClarificationStore, checked_store
@@ -82,6 +82,18 @@ class BaseGate:
                 f"The gate names {', '.join(missing)}, but the agent's tools are "
                 f"{', '.join(sorted(offered)) or 'none'}. Correct the name."
             )
+
+    async def _check_still_named(self, conversation: str, open_calls: Iterable[str]) -> None:
+        """The framework would run a paused call, even a denied one, of a tool that is left out."""
+        if not (left_out := {name for name in open_calls if not self._covers(name)}):
+            return
+        for request in await self._store.list_pending(labels={"conversation": conversation}):
+            if request.call and request.call.name in left_out:
+                raise InvalidArgument(
+                    f"Request {request.id} is about {request.call.name}, which this gate does not "
+                    "name. Nothing was run. Name the tool, with False if it needs no approval, "
+                    "until its paused calls have ended."
+                )
 
     async def _call(self, call: FrameworkCall, handler: Handler) -> CallResult:
         """Raises `UserInputRequired` while a person is needed."""

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.concurrency import tasks
-from purra_interaction.concurrency.sync import Blocking, blocking
+from purra_interaction.concurrency.sync import Blocking, blocking, run_blocking
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.errors import InvalidArgument, NotFound, UserInputRequired
 from purra_interaction.extras import needing
@@ -81,14 +81,18 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         """
         self._check_gated(graph)
         thread = _thread(config, graph.checkpointer)
-        _check_started(thread, graph.get_state(config))
+        state = graph.get_state(config)
+        _check_started(thread, state)
+        run_blocking(self._check_still_named, thread, _open_calls(state.values))
         return graph.invoke(None, config, **{"durability": "sync", **options})
 
     async def aresume(self, graph: _Graph, config: RunnableConfig, **options: Any) -> Any:
         """`resume`, with `graph.ainvoke`."""
         self._check_gated(graph)
         thread = _thread(config, graph.checkpointer)
-        _check_started(thread, await graph.aget_state(config))
+        state = await graph.aget_state(config)
+        _check_started(thread, state)
+        await self._check_still_named(thread, _open_calls(state.values))
         return await graph.ainvoke(None, config, **{"durability": "sync", **options})
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: _Execute) -> Output:
@@ -189,17 +193,28 @@ def _check_started(thread: str, state: StateSnapshot) -> None:
         raise NotFound(f"The graph has no thread {thread!r}. Check the id and the checkpointer.")
 
 
+def _replies(state: Any) -> list[AIMessage]:
+    if isinstance(state, Mapping):
+        state = state.get("messages")
+    elif not isinstance(state, list):
+        state = getattr(state, "messages", None)
+    return [message for message in state or () if isinstance(message, AIMessage)]
+
+
+def _open_calls(state: Any) -> list[str]:
+    """The names of the tools that the last reply calls."""
+    return [call["name"] for last in _replies(state)[-1:] for call in last.tool_calls]
+
+
 def _identify(request: ToolCallRequest) -> tuple[str, str]:
     """Ids for the reply and the call, which hold even if the provider reuses its own.
 
     The message's id is preferred to LangGraph's for the task, because it also stays the same when
     the thread is edited or replayed.
     """
-    state, call, task = request.state, request.tool_call, request.runtime.execution_info
+    call, task = request.tool_call, request.runtime.execution_info
     assert task
-    if not isinstance(state, list):
-        state = state.get("messages") if isinstance(state, Mapping) else vars(state).get("messages")
-    replies = [message for message in state or () if isinstance(message, AIMessage)]
+    replies = _replies(request.state)
     calls = [each for last in replies[-1:] for each in last.tool_calls if each["id"] == call["id"]]
     reply = replies[-1].id if calls else None
     if not reply or any(earlier.id == reply for earlier in replies[:-1]):

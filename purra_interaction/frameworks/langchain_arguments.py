@@ -25,7 +25,7 @@ def check_passed(tool: BaseTool, schema: Json, arguments: Mapping[str, object]) 
 
 def _fix_needed(tool: BaseTool, name: str) -> str | None:
     """LangChain validates the arguments, then passes on the fields that `model_dump` names."""
-    if isinstance(tool, StructuredTool) and name in ("config", "run_manager"):
+    if isinstance(tool, StructuredTool) and name in ("config", "run_manager", "callbacks"):
         return "Rename it, since LangChain uses that name itself."
     model = tool.args_schema
     if not (isinstance(model, type) and issubclass(model, BaseModel)):

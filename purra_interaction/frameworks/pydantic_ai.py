@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
 from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.runs import CallResult
@@ -58,25 +59,30 @@ class Gate(BaseGate, AbstractCapability[Any]):
             options: For `agent.run`. Put the results of calls that you deferred yourself in
                 `deferred_tool_results`.
         """
-        result: AgentRunResult[Output] = await agent.run(**self._resuming(agent, messages, options))
+        resuming = await self._resuming(agent, messages, options)
+        result: AgentRunResult[Output] = await agent.run(**resuming)
         return result
 
     def resume_sync(
         self, agent: Agent[Any, Output], messages: Sequence[m.ModelMessage], **options: Any
     ) -> AgentRunResult[Output]:
         """`resume`, with `agent.run_sync`."""
-        result: AgentRunResult[Output] = agent.run_sync(**self._resuming(agent, messages, options))
+        resuming = run_blocking(self._resuming, agent, messages, options)
+        result: AgentRunResult[Output] = agent.run_sync(**resuming)
         return result
 
-    def _resuming(
+    async def _resuming(
         self, agent: Agent[Any, Any], messages: Sequence[m.ModelMessage], options: dict[str, Any]
     ) -> dict[str, Any]:
         capabilities: list[AbstractCapability[Any]] = list(options.get("capabilities") or ())
         agent.root_capability.apply(capabilities.append)
         if self not in capabilities:  # nothing would check the approvals that are given below
             raise InvalidArgument("The agent lacks this gate. Pass Agent(capabilities=[gate]).")
+        calls = _open_calls(messages)
+        if conversation := messages[-1].conversation_id:
+            await self._check_still_named(conversation, [call.tool_name for call in calls])
         # These approvals only bring each call back to the gate, which asks the store.
-        ours = [call.tool_call_id for call in _open_calls(messages) if self._covers(call.tool_name)]
+        ours = [call.tool_call_id for call in calls if self._covers(call.tool_name)]
         results = DeferredToolResults(approvals=dict.fromkeys(ours, True))
         if theirs := options.pop("deferred_tool_results", None):
             results.update(theirs)
@@ -240,15 +246,19 @@ def _keep_unset(before: object, after: object) -> None:
             if old[name] == new.get(name):
                 after.model_fields_set.discard(name)
         _keep_unset(old, new)
+    elif is_dataclass(before) and type(after) is type(before):
+        for field in fields(before):
+            _keep_unset(getattr(before, field.name, None), getattr(after, field.name, None))
     elif isinstance(before, dict) and isinstance(after, dict):
         for name in before.keys() & after.keys():
             _keep_unset(before[name], after[name])
     elif isinstance(before, list | tuple) and isinstance(after, list | tuple):
         for place, item in enumerate(after):
-            if len(before) == len(after):
-                _keep_unset(before[place], item)
-            elif item in before:
+            has_moved = item in before and (len(before) != len(after) or item != before[place])
+            if has_moved:
                 _keep_unset(before[before.index(item)], item)
+            elif len(before) == len(after):
+                _keep_unset(before[place], item)
 
 
 def _to_store(value: object) -> object:

@@ -119,6 +119,21 @@ def test_one_call_of_a_reply_runs_while_another_waits(app, second_id):
     assert app.paid == [("B8", 5), ("A7", 250)]
 
 
+def test_a_denied_call_is_not_run_by_a_gate_that_no_longer_names_its_tool(app):
+    @tool
+    def email() -> None:
+        """Send an email."""
+
+    saver = InMemorySaver()
+    same = {"tools": [email], "saver": lambda: saver}
+    app.build([A7], **same).send()
+    app.store.sync.deny(app.waiting()[0].id)
+    with pytest.raises(InvalidArgument, match="with False"):
+        app.build([A7], needs={"email": True}, **same).resume()
+    [result] = results(app.build([A7], needs={"refund": False}, **same).resume())
+    assert "denied" in result.text and app.paid == []
+
+
 def test_the_model_can_ask_a_question(app):
     app.build([("c", "ask_user", {"questions": [{"id": "why", "prompt": "Why?"}]})]).send()
     [result] = results(app.settle("answer", answers={"why": "Broken"}))
@@ -305,6 +320,7 @@ ALIASED = Field(100, alias="amount")
         (Field(100, exclude_if=bool), {}, "exclude"),
         (100, {"name": "config"}, "Rename"),
         (100, {"name": "run_manager"}, "Rename"),
+        (100, {"name": "callbacks"}, "Rename"),
     ],
 )
 def test_an_argument_that_langchain_would_drop_is_refused_before_anyone_is_asked(

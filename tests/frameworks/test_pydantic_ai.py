@@ -1,6 +1,7 @@
 """What is particular to the gate for pydantic-ai."""
 
 import json
+from dataclasses import dataclass
 from typing import Annotated
 
 import pydantic_ai
@@ -164,8 +165,12 @@ async def test_a_call_after_streamed_text_is_not_taken_for_an_earlier_one(store,
             [{"name": "Anna"}, {"name": "Bob", "email": None}],
         ),
         ({"patches": [{"name": None, "email": None}]}, [{"email": None}]),
+        (
+            {"patches": [{"name": None, "email": None}, {"name": "Ann", "email": None}]},
+            [{"email": None}, {"name": "Ann"}],
+        ),
     ],
-    ids=["another argument", "fields", "an item removed"],
+    ids=["another argument", "fields", "an item removed", "items swapped"],
 )
 async def test_an_edit_does_not_set_the_fields_that_the_model_left_out(store, edit, changes):
     class Patch(BaseModel):
@@ -182,3 +187,34 @@ async def test_an_edit_does_not_set_the_fields_that_the_model_left_out(store, ed
     await app.approve(arguments=edit)
     await app.resume()
     assert app.paid == changes
+
+
+async def test_a_model_inside_a_dataclass_keeps_its_unset_fields_through_an_edit(store):
+    class Patch(BaseModel):
+        name: str | None = None
+        email: str | None = None
+
+    @dataclass
+    class Change:
+        patch: Patch
+
+    def update(reason: str, change: Change):
+        app.paid.append(change.patch.model_dump(exclude_unset=True))
+
+    app = Pydantic(store)
+    app.make(update, {"update": True}, {})
+    app.calls = [Call("c", "update", {"reason": "", "change": {"patch": {"name": "Ann"}}})]
+    await app.start()
+    await app.approve(arguments={"reason": "Moved"})
+    await app.resume()
+    assert app.paid == [{"name": "Ann"}]
+
+
+async def test_a_denied_call_is_not_run_by_a_gate_that_no_longer_names_its_tool(store):
+    app = Pydantic(store).build()
+    await app.start()
+    await store.deny((await app.waiting())[0].id)
+    app.make(lambda order, euros: app.paid.append(order), {}, {"name": "refund"})
+    with pytest.raises(InvalidArgument, match="with False"):
+        await app.resume()
+    assert "denied" in await app.build({"refund": False}).resume() and app.paid == []
