@@ -13,13 +13,11 @@ from purra_interaction.domain.journal.codec import Definition
 from purra_interaction.domain.journal.entries import RunBegun
 from purra_interaction.domain.journal.to_call_result import call_result
 from purra_interaction.domain.rules.move import RunMove
-from purra_interaction.domain.rules.review import Review
 from purra_interaction.domain.types.messages import ToolResult
 from purra_interaction.domain.types.runs import CALL_PRESET, CallResult
 from purra_interaction.errors import AgentMismatch, InvalidArgument, NotFound
 from purra_interaction.runtime.agents.move import move_tree
 from purra_interaction.runtime.agents.spec import AgentSpec, AgentTool
-from purra_interaction.runtime.agents.tree_agents import TreeAgents
 from purra_interaction.runtime.backend import Backend
 from purra_interaction.runtime.follow.outcome import check_completed
 from purra_interaction.runtime.follow.waiting import wait_for_people, wait_for_rest
@@ -73,7 +71,7 @@ async def _execute(
     try:
         snapshot, _ = await wait_for_rest(backend, scope, run_id, spec, seen)
     except AgentMismatch:
-        _check_keeps_call(spec, await move_tree(backend, scope, run_id, spec, None, dry_run=True))
+        _check_keeps_call(await move_tree(backend, scope, run_id, spec, None, dry_run=True))
         await move_tree(backend, scope, run_id, spec, None)
         snapshot, _ = await wait_for_rest(backend, scope, run_id, spec)
     except NotFound:
@@ -84,17 +82,16 @@ async def _execute(
     return snapshot
 
 
-def _check_keeps_call(spec: AgentSpec, moves: list[RunMove]) -> None:
-    """Raise if a move would end the call with an error, though its caller's arguments are valid.
+def _check_keeps_call(moves: list[RunMove]) -> None:
+    """Raise if a move would end the call with an error, which every repeat would then get.
 
-    That happens in a rolling deploy: newer code has filled in the default of a parameter that this
-    tool lacks. That code can still run the call, so its approval and its key must be kept.
+    In a rolling deploy, another version of the tool can still run it under its approval.
     """
-    for call, review in (pair for move in moves for pair in move.changed.items()):
-        as_given = TreeAgents(spec).review_with(call, call.message.parsed())
-        if isinstance(review, str) and isinstance(as_given, Review):
-            raise AgentMismatch(
-                f"People were shown this call with arguments that this version of {call.name} does "
-                f"not take. {review.rstrip('.')}. Repeat the call from the code that first made "
-                f"it, or cancel the run {call.run.id}."
-            ) from None
+    for move in moves:
+        for call, review in move.changed.items():
+            if isinstance(review, str):
+                raise AgentMismatch(
+                    f"People were shown this call with arguments that {call.name} does not take "
+                    f"here. {review.rstrip('.')}. Repeat the call from code whose tool takes "
+                    f"them, or cancel the run {call.run.id} and use a new key."
+                ) from None

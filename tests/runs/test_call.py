@@ -201,17 +201,18 @@ async def test_a_tool_that_changed_while_it_waited_is_asked_about_again(store):
     assert ((await store.call(refund, A7, key="k")).outcome, ledger) == ("done", [5])
 
 
-async def test_old_code_that_repeats_a_call_leaves_its_approval_to_the_new(store):
+@pytest.mark.parametrize("given", [A7, A7 | {"fee": 5}])
+async def test_old_code_that_repeats_a_call_leaves_its_approval_to_the_new(store, given):
     ledger = []
 
     @tool(risk="high")
     async def refund(order: str, euros: int, fee: int = 5) -> None:
         ledger.append(fee)
 
-    await store.approve((await paused(store.call(refund, A7, key="k"))).request_id)
+    await store.approve((await paused(store.call(refund, given, key="k"))).request_id)
     with pytest.raises(AgentMismatch, match=r"fee.*Repeat the call"):
-        await store.call(refunder(ledger), A7, key="k")
-    assert ((await store.call(refund, A7, key="k")).outcome, ledger) == ("done", [5])
+        await store.call(refunder(ledger), given, key="k")
+    assert ((await store.call(refund, given, key="k")).outcome, ledger) == ("done", [5])
 
 
 async def test_bad_input_is_refused_and_stores_nothing(store):

@@ -156,6 +156,8 @@ def _mismatch(agents: TreeAgents, call: CallNode, fault: str) -> AgentMismatch:
             "The call has started, so the run cannot be moved until it has ended. "
             f"Restore the tool, {ways}or cancel the run."
         )
+        if call.uncertain:
+            fix += " If no request to reconcile it is open, stopping the run opens one."
     return (AgentMismatch if agents.tool(call) else ToolNotFound)(
         f"Run {call.run.id} waits on the tool {call.name}, which {fault}. "
         f"{agents.tools_on_offer(call.run)} {fix}"
