@@ -141,7 +141,7 @@ def test_what_runs_is_what_was_shown_and_a_valid_value_never_changes(first, seco
         del sent["b"]
     stored = made._review(ToolCall("use", json.dumps(sent)).parsed()).arguments
     assert stored == valid == made._review(stored).arguments
-    assert anyio.run(made.act, stored, None) == meant
+    assert anyio.run(lambda: made.act(stored, None, gated=False)) == meant
 
 
 def test_neither_a_union_nor_a_numeric_key_drops_what_was_given():

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def run(function, **arguments):
     made = tool(function)
-    return anyio.run(made.act, made._review(arguments).arguments, "context")
+    return anyio.run(partial(made.act, gated=False), made._review(arguments).arguments, "context")
 
 
 def test_types_may_be_local_quoted_or_known_only_to_a_type_checker():
