@@ -1,5 +1,6 @@
 import pytest
 
+from purra_interaction import Question
 from tests.cli.helpers import Terminal, pause_on
 from tests.support import call
 
@@ -27,15 +28,21 @@ def test_prompts_show_defaults_and_ask_again_after_a_bad_answer(db, store, form)
         assert "'moon' is not a choice" in terminal.reply("\n")
         assert "needs an answer" in terminal.reply("2\n")
         assert terminal.reply("\n").endswith("[2] ")
-        for keys in ("1\n", "1, c\n"):
-            terminal.reply(keys)
-        assert "only numbers, or only names" in terminal.reply("1 and 3\n")
-        for keys in ("\n", "-\n"):
+        for keys in ("1\n", "1, 3\n", "\n", "-\n"):
             terminal.reply(keys)
         terminal.expect("answered by ops")
         assert terminal.process.wait() == 0
     chosen = {"env": "production", "count": 2, "size": "1", "zones": ["a", "c"]}
     assert store.sync.get(form.id).answers == {**chosen, "note": None, "tag": None}
+
+
+@pytest.mark.parametrize("mixed", ["1, us", "1; mars", "1 and us", "1, 9"])
+@pytest.mark.parametrize("numbers", ["1 and 2", "1; 2,", "1. 2."])
+def test_a_choices_number_is_never_stored_as_own_words(attended, store, mixed, numbers):
+    zones = Question("zones", "Where?", type="multi", choices=["eu", "us"], allow_other=True)
+    request = store.sync.ask([zones], key="k")
+    assert "only the numbers" in attended("answer", request.id, types=[mixed, numbers]).err
+    assert store.sync.get(request.id).answers == {"zones": ["eu", "us"]}
 
 
 def test_descriptions_are_shown_and_only_the_choice_is_stored(attended, store):

@@ -1,6 +1,5 @@
 """Asking on a terminal. Ctrl-C and Ctrl-D reach the caller as their usual exceptions."""
 
-import re
 import sys
 import termios
 from collections.abc import Callable, Mapping, Sequence
@@ -12,6 +11,7 @@ from purra_interaction.cli.input.files import typed_text
 from purra_interaction.cli.output.tables import hanging
 from purra_interaction.cli.output.terminal import Heading, is_terminal, one_line, tell
 from purra_interaction.domain.questions.answers import describe_allowed, normalise_answers
+from purra_interaction.domain.questions.choices import entries_of
 from purra_interaction.domain.questions.question import Question
 from purra_interaction.errors import InvalidAnswer, InvalidArgument, LimitExceeded
 from purra_interaction.presentation.formatting import answer_text, choice_text, clipped
@@ -121,12 +121,13 @@ def _meant(question: Question, line: str) -> object:
         by_number = {str(number): choice for number, choice in enumerate(question.choices, 1)}
         if question.type != "multi":
             return by_number.get(text.rstrip(".)"), line)
-        words = [word.rstrip(".)") for word in re.split(r"[,，\s]+", text) if word != "and"]
+        entries = [entry.rstrip(".)") for entry in entries_of(text)]
+        words = [word.rstrip(".)") for entry in entries for word in entry.split()]
         if words and all(word in by_number for word in words):
             return [by_number[word] for word in words]
-        # Among names, a number would be stored as the person's own words.
-        if any(part.strip().rstrip(".)") in by_number for part in re.split("[,，]", text)):
-            raise InvalidArgument("Give only numbers, or only names and words.")
+        # Among other entries, a choice's number would be stored as the person's own words.
+        if question.allow_other and any(entry in by_number for entry in entries):
+            raise InvalidArgument("Give only the numbers that are listed, or only names and words.")
     return line
 
 

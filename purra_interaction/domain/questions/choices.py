@@ -172,6 +172,12 @@ def _key(text: str) -> _Key:
     return tuple(map(fold, _SEPARATOR.split(trim(text))[::2]))
 
 
+def entries_of(text: str) -> list[str]:
+    """The text, cut at every separator and every "and", whatever the choices are."""
+    parts = (part for piece in _SEPARATOR.split(text)[::2] for part in _AND.split(piece))
+    return list(filter(None, map(trim, parts)))
+
+
 def _ambiguous(items: Sequence[object]) -> Unreadable:
     example = json.dumps([trim(str(item))[:40] for item in items[:4]], ensure_ascii=False)
     if not example.isprintable():
