@@ -47,6 +47,18 @@ async def test_it_says_who_what_why_and_what_came_of_it(store):
     assert denial.reason == "ada owes us" and denial.labels == {"customer": "ada"}
 
 
+async def test_a_call_that_is_asked_again_does_not_keep_its_earlier_voters(store, clock):
+    gated = payer([], needs_approval=Approval(count=2, valid_for=60))
+    agent = make_agent(store, Script(pay()), gated)
+    first = (await paused(agent.run("Go"))).request_id
+    for by in ("ana", "ben"):
+        await store.approve(first, by=by)
+    clock.advance(61)
+    again = (await paused(resumed(store, agent, first))).request_id
+    [record] = [r for r in await store.audit() if r.type == "call"]
+    assert (record.request_id, record.details.get("voters")) == (again, None)
+
+
 async def test_a_denial_is_recorded_with_the_edit_that_the_person_saw(store):
     gated = payer([], needs_approval=lambda arguments: Approval(count=2))
     pause = await paused(make_agent(store, Script(pay("a"), "Done"), gated).run("Go"))

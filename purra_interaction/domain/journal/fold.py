@@ -339,7 +339,7 @@ class Tree:
         self._clear_in_flight(call)
         if entry.kind == "approval":
             call.arguments, call.approved = entry.body["call"]["arguments"], False
-            call.policy = entry.body.get("approval")
+            call.policy, call.votes = entry.body.get("approval"), []
             self.gated[call.id], call.approval_request, call.decided_by = call, entry, None
         elif entry.kind == "reconcile" and call.started:
             # The tool may have been idempotent when the call started, and be so no longer.
