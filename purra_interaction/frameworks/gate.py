@@ -1,6 +1,6 @@
 """What every adapter shares: one call of a framework's tool, made through `store.call`."""
 
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from dataclasses import dataclass
 
 from purra_interaction.api.store import ClarificationStore, checked_store
@@ -16,8 +16,10 @@ from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.given_arguments import as_json
 from purra_interaction.runtime.tools.policy import NeedsApproval, Policy
 from purra_interaction.runtime.tools.tool import Tool
+from purra_interaction.storage.records import keys
 
 Handler = Callable[[Json], Awaitable[object]]  # runs the framework's tool with these arguments
+_LEFT_OUT = Policy("low", False, False)  # for a paused call of a tool that is no longer named
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,11 @@ class FrameworkCall:
 
     @property
     def key(self) -> str:
-        return digest([self.conversation, self.reply, self.id])
+        return key_of(self.conversation, self.reply, self.id)
+
+
+def key_of(conversation: str, reply: str, call_id: str) -> str:
+    return digest([conversation, reply, call_id])
 
 
 class BaseGate:
@@ -83,17 +89,13 @@ class BaseGate:
                 f"{', '.join(sorted(offered)) or 'none'}. Correct the name."
             )
 
-    async def _check_still_named(self, conversation: str, open_calls: Iterable[str]) -> None:
-        """The framework would run a paused call, even a denied one, of a tool that is left out."""
-        if not (left_out := {name for name in open_calls if not self._covers(name)}):
-            return
-        for request in await self._store.list_pending(labels={"conversation": conversation}):
-            if request.call and request.call.name in left_out:
-                raise InvalidArgument(
-                    f"Request {request.id} is about {request.call.name}, which this gate does not "
-                    "name. Nothing was run. Name the tool, with False if it needs no approval, "
-                    "until its paused calls have ended."
-                )
+    async def _has_taken(self, key: str) -> bool:
+        """Whether a call went through a gate before, perhaps in code that still named its tool.
+
+        It must then do so again, or the framework would run it even if it was denied or has run.
+        """
+        scope = self._store._one_scope()
+        return bool(await self._store._backend.read(lambda tx: keys.find(tx, scope, "call", key)))
 
     async def _call(self, call: FrameworkCall, handler: Handler) -> CallResult:
         """Raises `UserInputRequired` while a person is needed."""
@@ -102,8 +104,8 @@ class BaseGate:
         except (InvalidArgument, LimitExceeded) as error:  # raising would fail every resume too
             return CallResult("error", f"Not run: {error}", None, call.arguments, "")
         tool: Tool = ask_user
-        if call.tool.name in self._policies:
-            tool = _FrameworkTool(call.tool, self._policies[call.tool.name], handler)
+        if call.tool.name != ask_user.name:
+            tool = _FrameworkTool(call.tool, self._policies.get(call.tool.name, _LEFT_OUT), handler)
         try:
             return await self._store.call(
                 tool,

@@ -13,11 +13,11 @@ from typing import Any, NoReturn
 
 from purra_interaction.base.jsontext import Json, digest
 from purra_interaction.concurrency import tasks
-from purra_interaction.concurrency.sync import Blocking, blocking, run_blocking
+from purra_interaction.concurrency.sync import Blocking, blocking
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.errors import InvalidArgument, NotFound, UserInputRequired
 from purra_interaction.extras import needing
-from purra_interaction.frameworks.gate import BaseGate, FrameworkCall
+from purra_interaction.frameworks.gate import BaseGate, FrameworkCall, key_of
 from purra_interaction.frameworks.langchain_arguments import check_passed
 from purra_interaction.frameworks.langchain_errors import ToolRaised, Unhandled
 from purra_interaction.frameworks.langchain_results import Output, for_model, to_store
@@ -81,22 +81,18 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         """
         self._check_gated(graph)
         thread = _thread(config, graph.checkpointer)
-        state = graph.get_state(config)
-        _check_started(thread, state)
-        run_blocking(self._check_still_named, thread, _open_calls(state.values))
+        _check_started(thread, graph.get_state(config))
         return graph.invoke(None, config, **{"durability": "sync", **options})
 
     async def aresume(self, graph: _Graph, config: RunnableConfig, **options: Any) -> Any:
         """`resume`, with `graph.ainvoke`."""
         self._check_gated(graph)
         thread = _thread(config, graph.checkpointer)
-        state = await graph.aget_state(config)
-        _check_started(thread, state)
-        await self._check_still_named(thread, _open_calls(state.values))
+        _check_started(thread, await graph.aget_state(config))
         return await graph.ainvoke(None, config, **{"durability": "sync", **options})
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: _Execute) -> Output:
-        if not self._takes(request):
+        if not _SyncGate(self).takes(request):
             return handler(request)
         try:
             return _SyncGate(self).run(request, handler)
@@ -104,7 +100,7 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
             _pause([pause])
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: _AsyncExecute) -> Output:
-        if not self._takes(request):
+        if not await self._takes(request):
             return await handler(request)
         try:
             return await self._run(request, handler)
@@ -126,9 +122,15 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
                 "or use gate.tool_node(tools) in place of ToolNode."
             )
 
-    def _takes(self, request: ToolCallRequest) -> bool:
+    async def _takes(self, request: ToolCallRequest) -> bool:
         self._check_names([tool.name for tool in request.runtime.tools])
-        return request.tool is _ASK_USER or request.tool_call["name"] in self._policies
+        if request.tool is _ASK_USER or request.tool_call["name"] in self._policies:
+            return True
+        settings = request.runtime.config.get("configurable", {})
+        thread = settings.get("thread_id")
+        if request.tool is None or thread is None or not settings.get(CONFIG_KEY_CHECKPOINTER):
+            return False
+        return await self._has_taken(key_of(str(thread), *_identify(request)))
 
     async def _run(self, request: ToolCallRequest, execute: _Execute | _AsyncExecute) -> Output:
         config, made = request.runtime.config, request.tool_call
@@ -163,6 +165,7 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
 
 
 class _SyncGate(Blocking):
+    takes = blocking(Gate._takes)
     run = blocking(Gate._run, shared=True)
 
 
@@ -193,28 +196,20 @@ def _check_started(thread: str, state: StateSnapshot) -> None:
         raise NotFound(f"The graph has no thread {thread!r}. Check the id and the checkpointer.")
 
 
-def _replies(state: Any) -> list[AIMessage]:
-    if isinstance(state, Mapping):
-        state = state.get("messages")
-    elif not isinstance(state, list):
-        state = getattr(state, "messages", None)
-    return [message for message in state or () if isinstance(message, AIMessage)]
-
-
-def _open_calls(state: Any) -> list[str]:
-    """The names of the tools that the last reply calls."""
-    return [call["name"] for last in _replies(state)[-1:] for call in last.tool_calls]
-
-
 def _identify(request: ToolCallRequest) -> tuple[str, str]:
     """Ids for the reply and the call, which hold even if the provider reuses its own.
 
     The message's id is preferred to LangGraph's for the task, because it also stays the same when
     the thread is edited or replayed.
     """
-    call, task = request.tool_call, request.runtime.execution_info
+    state, call, task = request.state, request.tool_call, request.runtime.execution_info
     assert task
-    replies = _replies(request.state)
+    if isinstance(state, Mapping):
+        state = state.get("messages")
+    elif not isinstance(state, list):
+        state = getattr(state, "messages", None)
+    messages = state if isinstance(state, Sequence) else ()
+    replies = [message for message in messages if isinstance(message, AIMessage)]
     calls = [each for last in replies[-1:] for each in last.tool_calls if each["id"] == call["id"]]
     reply = replies[-1].id if calls else None
     if not reply or any(earlier.id == reply for earlier in replies[:-1]):
@@ -251,15 +246,15 @@ class _GatedNode(ToolNode):
             return await super().ainvoke(input, config, **kwargs)
 
     def _wrap(self, gate: Gate, request: ToolCallRequest, execute: _Execute) -> Output:
-        gated = gate._takes(request)
+        sync = _SyncGate(gate)
         try:
-            return _SyncGate(gate).run(request, execute) if gated else execute(request)
+            return sync.run(request, execute) if sync.takes(request) else execute(request)
         except Exception as error:
             return self._hold(error)
 
     async def _awrap(self, gate: Gate, request: ToolCallRequest, execute: _AsyncExecute) -> Output:
-        gated = gate._takes(request)
         try:
+            gated = await gate._takes(request)
             return await (gate._run(request, execute) if gated else execute(request))
         except Exception as error:
             return self._hold(error)

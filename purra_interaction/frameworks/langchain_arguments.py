@@ -4,6 +4,7 @@ A person would approve one value, and the tool would run with its default.
 """
 
 from collections.abc import Mapping
+from inspect import signature
 
 from pydantic import AliasChoices, AliasPath, BaseModel
 
@@ -25,7 +26,7 @@ def check_passed(tool: BaseTool, schema: Json, arguments: Mapping[str, object]) 
 
 def _fix_needed(tool: BaseTool, name: str) -> str | None:
     """LangChain validates the arguments, then passes on the fields that `model_dump` names."""
-    if isinstance(tool, StructuredTool) and name in ("config", "run_manager", "callbacks"):
+    if isinstance(tool, StructuredTool) and name in _reserved(tool):
         return "Rename it, since LangChain uses that name itself."
     model = tool.args_schema
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
@@ -40,6 +41,12 @@ def _fix_needed(tool: BaseTool, name: str) -> str | None:
     if field.exclude or field.exclude_if:
         return f"Do not exclude that field of {model.__name__}."
     return None
+
+
+def _reserved(tool: StructuredTool) -> set[str]:
+    functions = filter(None, (tool.func, tool.coroutine))
+    parameters = {name for function in functions for name in signature(function).parameters}
+    return {"config", "run_manager"} | (parameters & {"callbacks"})
 
 
 def _is_read_by_name(model: type[BaseModel], name: str) -> bool:

@@ -8,13 +8,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from purra_interaction.base.jsontext import Json, dumps
-from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.runs import CallResult
 from purra_interaction.errors import InvalidArgument, LimitExceeded, UserInputRequired
 from purra_interaction.extras import needing
-from purra_interaction.frameworks.gate import BaseGate, FrameworkCall
+from purra_interaction.frameworks.gate import BaseGate, FrameworkCall, key_of
 from purra_interaction.runtime.tools import schemas
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.given_arguments import as_json
@@ -59,30 +58,25 @@ class Gate(BaseGate, AbstractCapability[Any]):
             options: For `agent.run`. Put the results of calls that you deferred yourself in
                 `deferred_tool_results`.
         """
-        resuming = await self._resuming(agent, messages, options)
-        result: AgentRunResult[Output] = await agent.run(**resuming)
+        result: AgentRunResult[Output] = await agent.run(**self._resuming(agent, messages, options))
         return result
 
     def resume_sync(
         self, agent: Agent[Any, Output], messages: Sequence[m.ModelMessage], **options: Any
     ) -> AgentRunResult[Output]:
         """`resume`, with `agent.run_sync`."""
-        resuming = run_blocking(self._resuming, agent, messages, options)
-        result: AgentRunResult[Output] = agent.run_sync(**resuming)
+        result: AgentRunResult[Output] = agent.run_sync(**self._resuming(agent, messages, options))
         return result
 
-    async def _resuming(
+    def _resuming(
         self, agent: Agent[Any, Any], messages: Sequence[m.ModelMessage], options: dict[str, Any]
     ) -> dict[str, Any]:
         capabilities: list[AbstractCapability[Any]] = list(options.get("capabilities") or ())
         agent.root_capability.apply(capabilities.append)
         if self not in capabilities:  # nothing would check the approvals that are given below
             raise InvalidArgument("The agent lacks this gate. Pass Agent(capabilities=[gate]).")
-        calls = _open_calls(messages)
-        if conversation := messages[-1].conversation_id:
-            await self._check_still_named(conversation, [call.tool_name for call in calls])
         # These approvals only bring each call back to the gate, which asks the store.
-        ours = [call.tool_call_id for call in calls if self._covers(call.tool_name)]
+        ours = [call.tool_call_id for call in _open_calls(messages) if self._covers(call.tool_name)]
         results = DeferredToolResults(approvals=dict.fromkeys(ours, True))
         if theirs := options.pop("deferred_tool_results", None):
             results.update(theirs)
@@ -123,7 +117,7 @@ class _GatedToolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        if not self.gate._covers(name):
+        if not await self._takes(name, ctx):
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
         call = _framework_call(name, tool_args, ctx, tool)
 
@@ -144,6 +138,13 @@ class _GatedToolset(WrapperToolset[Any]):
             return _for_model(await self.gate._call(call, run))
         except UserInputRequired as pause:
             raise ApprovalRequired(metadata={"request_id": pause.request_id}) from None
+
+    async def _takes(self, name: str, ctx: RunContext[Any]) -> bool:
+        if self.gate._covers(name):
+            return True
+        if not (ctx.messages and _open_calls(ctx.messages)):
+            return False
+        return await self.gate._has_taken(key_of(*_identify(ctx, _last_reply(ctx))))
 
 
 def _never_called(**arguments: object) -> None:
@@ -175,13 +176,12 @@ def _open_calls(messages: Sequence[m.ModelMessage]) -> list[m.ToolCallPart]:
 def _framework_call(
     name: str, values: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
 ) -> FrameworkCall:
-    """The key comes from the reply alone, so it is the same in a fork of the conversation."""
     if not _open_calls(ctx.messages):  # an earlier reply would give the call its key
         raise InvalidArgument(
             f"{name} was not run: run_stream took the reply that calls it for the final output, "
             "so the run cannot pause. Stream with agent.run(event_stream_handler=...)."
         )
-    reply = next(one for one in reversed(ctx.messages) if isinstance(one, m.ModelResponse))
+    reply = _last_reply(ctx)
     if not reply.conversation_id:
         raise InvalidArgument(
             f"The reply that calls {name} has no conversation_id. "
@@ -189,9 +189,17 @@ def _framework_call(
         )
     spec = ToolSpec(name, tool.tool_def.description or "", tool.tool_def.parameters_json_schema)
     arguments = _arguments_shown(values, reply, ctx, tool)
+    return FrameworkCall(*_identify(ctx, reply), spec, arguments, ctx.user_id)
+
+
+def _last_reply(ctx: RunContext[Any]) -> m.ModelResponse:
+    return next(one for one in reversed(ctx.messages) if isinstance(one, m.ModelResponse))
+
+
+def _identify(ctx: RunContext[Any], reply: m.ModelResponse) -> tuple[str, str, str]:
+    """Ids for the conversation, the reply and the call, which are the same in a fork."""
     when = f"{reply.run_id} {reply.timestamp.timestamp()}"
-    call_id = ctx.tool_call_id or ""
-    return FrameworkCall(reply.conversation_id, when, call_id, spec, arguments, ctx.user_id)
+    return reply.conversation_id or "", when, ctx.tool_call_id or ""
 
 
 def _arguments_shown(
@@ -253,12 +261,12 @@ def _keep_unset(before: object, after: object) -> None:
         for name in before.keys() & after.keys():
             _keep_unset(before[name], after[name])
     elif isinstance(before, list | tuple) and isinstance(after, list | tuple):
+        reordered = all(new in before for new in after) and all(old in after for old in before)
         for place, item in enumerate(after):
-            has_moved = item in before and (len(before) != len(after) or item != before[place])
-            if has_moved:
-                _keep_unset(before[before.index(item)], item)
-            elif len(before) == len(after):
+            if len(before) == len(after) and (item == before[place] or not reordered):
                 _keep_unset(before[place], item)
+            elif item in before:
+                _keep_unset(before[before.index(item)], item)
 
 
 def _to_store(value: object) -> object:

@@ -3,6 +3,7 @@
 import asyncio
 import subprocess
 import sys
+from dataclasses import dataclass
 from typing import Annotated
 
 import httpx
@@ -12,7 +13,7 @@ from langchain.agents.middleware import ToolRetryMiddleware
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 from langgraph.prebuilt import ToolRuntime, tools_condition
 from langgraph.types import Command, interrupt
 from pydantic import AliasChoices, AliasPath, Field, TypeAdapter, create_model
@@ -119,19 +120,55 @@ def test_one_call_of_a_reply_runs_while_another_waits(app, second_id):
     assert app.paid == [("B8", 5), ("A7", 250)]
 
 
-def test_a_denied_call_is_not_run_by_a_gate_that_no_longer_names_its_tool(app):
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("verb", ["approve", "deny", "cancel"])
+def test_a_paused_call_stays_with_a_gate_that_no_longer_names_its_tool(app, verb, nested):
     @tool
     def email() -> None:
         """Send an email."""
 
+    def deploy(needs):
+        app.build([A7], needs=needs, tools=[email], saver=lambda: None if nested else saver)
+        if nested:
+            outer = StateGraph(MessagesState).add_node("inner", app.graph)
+            app.graph = outer.add_edge(START, "inner").compile(saver)
+        return app
+
     saver = InMemorySaver()
-    same = {"tools": [email], "saver": lambda: saver}
-    app.build([A7], **same).send()
-    app.store.sync.deny(app.waiting()[0].id)
-    with pytest.raises(InvalidArgument, match="with False"):
-        app.build([A7], needs={"email": True}, **same).resume()
-    [result] = results(app.build([A7], needs={"refund": False}, **same).resume())
-    assert "denied" in result.text and app.paid == []
+    deploy({"refund": True}).send()
+    assert (last_words(deploy({"email": True}).resume()), app.paid) == (None, [])
+    assert last_words(app.settle(verb)) == "Done"
+    assert app.paid == ([("A7", 250)] if verb == "approve" else [])
+
+
+def test_a_state_may_be_a_dataclass_with_slots(store):
+    @dataclass(slots=True)
+    class State:
+        messages: Annotated[list, add_messages]
+
+    @tool
+    def refund(order: str, euros: int) -> None:
+        """Refund an order."""
+        app.paid.append(order)
+
+    app, model = App(store, "graph", is_async=False).build(), ScriptedModel(script=[[A7]])
+    graph = StateGraph(State).add_edge(START, "model").add_edge("model", "tools")
+    graph.add_node("model", lambda state: {"messages": [model.invoke(state.messages)]})
+    app.graph = graph.add_node("tools", app.gate.tool_node([refund])).compile(InMemorySaver())
+    app.send()
+    app.settle("approve")
+    assert app.paid == ["A7"]
+
+
+def test_a_parameter_that_langchain_fills_with_its_callbacks_is_refused(store):
+    @tool(args_schema=create_model("Hook", callbacks=(list[str], [])))
+    def hook(callbacks=()):
+        """Register."""
+
+    app = App(store, "agent", is_async=False)
+    app.build([("c", "hook", {"callbacks": ["a"]})], needs={"hook": True}, tools=[hook])
+    with pytest.raises(InvalidArgument, match="Rename"):
+        app.send()
 
 
 def test_the_model_can_ask_a_question(app):
@@ -320,7 +357,6 @@ ALIASED = Field(100, alias="amount")
         (Field(100, exclude_if=bool), {}, "exclude"),
         (100, {"name": "config"}, "Rename"),
         (100, {"name": "run_manager"}, "Rename"),
-        (100, {"name": "callbacks"}, "Rename"),
     ],
 )
 def test_an_argument_that_langchain_would_drop_is_refused_before_anyone_is_asked(

@@ -169,8 +169,9 @@ async def test_a_call_after_streamed_text_is_not_taken_for_an_earlier_one(store,
             {"patches": [{"name": None, "email": None}, {"name": "Ann", "email": None}]},
             [{"email": None}, {"name": "Ann"}],
         ),
+        ({"patches": [{"name": None, "email": None}] * 2}, [{"name": None}, {"email": None}]),
     ],
-    ids=["another argument", "fields", "an item removed", "items swapped"],
+    ids=["another argument", "fields", "an item removed", "items swapped", "made equal"],
 )
 async def test_an_edit_does_not_set_the_fields_that_the_model_left_out(store, edit, changes):
     class Patch(BaseModel):
@@ -210,11 +211,12 @@ async def test_a_model_inside_a_dataclass_keeps_its_unset_fields_through_an_edit
     assert app.paid == [{"name": "Ann"}]
 
 
-async def test_a_denied_call_is_not_run_by_a_gate_that_no_longer_names_its_tool(store):
+@pytest.mark.parametrize("verb", ["approve", "deny", "cancel"])
+async def test_a_paused_call_stays_with_a_gate_that_no_longer_names_its_tool(store, verb):
     app = Pydantic(store).build()
     await app.start()
-    await store.deny((await app.waiting())[0].id)
     app.make(lambda order, euros: app.paid.append(order), {}, {"name": "refund"})
-    with pytest.raises(InvalidArgument, match="with False"):
-        await app.resume()
-    assert "denied" in await app.build({"refund": False}).resume() and app.paid == []
+    assert (await app.resume(), app.paid) == (PAUSED, [])
+    await getattr(store, verb)((await app.waiting())[0].id)
+    assert await app.resume() == await app.resume() != PAUSED
+    assert app.paid == (["A7"] if verb == "approve" else [])
