@@ -11,14 +11,14 @@ from pydantic_core import SchemaValidator, core_schema
 
 Formats = dict[str, Callable[[str], bool]]
 
-_UNCHECKED = ["date-time", "time", "duration", "regex", "hostname", "idn-hostname", "json-pointer"]
-_UNCHECKED += ["relative-json-pointer", "uri", "uri-reference", "uri-template", "iri"]
-_UNCHECKED += ["iri-reference"]
+_LEFT_TO_THE_TOOL = ["date-time", "time", "duration", "regex", "hostname", "idn-hostname"]
+_LEFT_TO_THE_TOOL += ["uri", "uri-reference", "uri-template", "iri", "iri-reference"]
+_LEFT_TO_THE_TOOL += ["json-pointer", "relative-json-pointer"]
 _is_datetime = SchemaValidator(core_schema.datetime_schema()).isinstance_python
 _YEAR = re.compile(r"\d{4}-")  # pydantic would read "20301225" as a Unix time
 
 FORMATS: Formats = {
-    **dict.fromkeys(_UNCHECKED, lambda text: True),
+    **dict.fromkeys(_LEFT_TO_THE_TOOL, lambda text: True),
     **dict.fromkeys(["email", "idn-email"], lambda text: "@" in text),
 }
 # A slip in an edit would cost its approval, so a person's text must also be what pydantic reads.

@@ -83,11 +83,11 @@ async def _execute(
 
 
 def _check_keeps_call(moves: list[RunMove]) -> None:
-    """Raise if a move would end the call with an error, which every repeat would then get.
+    """Raise if a move to a changed tool would end the call with an error, for every repeat.
 
     In a rolling deploy, another version of the tool can still run it under its approval.
     """
-    for move in moves:
+    for move in (move for move in moves if move.definition != move.run.definition):
         for call, review in move.changed.items():
             if isinstance(review, str):
                 raise AgentMismatch(

@@ -8,7 +8,7 @@ from typing import Any
 
 import anyio
 import pytest
-from pydantic import BaseModel, Field, RootModel, SecretStr
+from pydantic import BaseModel, Field, FilePath, RootModel, SecretStr
 
 from purra_interaction import (
     AgentMismatch,
@@ -213,6 +213,17 @@ async def test_old_code_that_repeats_a_call_leaves_its_approval_to_the_new(store
     with pytest.raises(AgentMismatch, match=r"fee.*Repeat the call"):
         await store.call(refunder(ledger), given, key="k")
     assert ((await store.call(refund, given, key="k")).outcome, ledger) == ("done", [5])
+
+
+async def test_a_call_ends_as_an_error_if_its_unchanged_tool_now_refuses_it(store, tmp_path):
+    @tool(risk="high")
+    async def send(path: FilePath) -> None: ...
+
+    arguments = {"path": tmp_path / "report"}
+    arguments["path"].touch()
+    await store.approve((await paused(store.call(send, arguments, key="k"))).request_id)
+    arguments["path"].unlink()
+    assert (await store.call(send, arguments, key="k")).outcome == "error"
 
 
 async def test_bad_input_is_refused_and_stores_nothing(store):

@@ -105,7 +105,7 @@ def cancel(tx: Tx, scope: Scope, request_id: str, by: Person | None) -> Request:
 
 
 def _run_goes_on(tx: Tx, root: Root | None, row: RequestRow) -> bool:
-    """Whether the run of a cancelled request has not ended, as when a move has replaced that."""
+    """Whether a cancelled request's run is live, as when a move has replaced the request."""
     if root is None or root.status in ENDED:
         return False
     return rows.run(tx, None, str(row.run_id), salvage=True).status not in ENDED
