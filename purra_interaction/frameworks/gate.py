@@ -1,6 +1,7 @@
 """What every adapter shares: one call of a framework's tool, made through `store.call`."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from purra_interaction.api.store import ClarificationStore, checked_store
@@ -9,14 +10,15 @@ from purra_interaction.base.times import Duration, span
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.people import Person
 from purra_interaction.domain.types.runs import CallResult
-from purra_interaction.errors import InvalidArgument, LimitExceeded, RunCancelled
+from purra_interaction.errors import InvalidArgument, LimitExceeded, NotFound, RunCancelled
 from purra_interaction.integrations.schema_tool import SchemaTool
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.context import ToolContext
 from purra_interaction.runtime.tools.given_arguments import as_json
 from purra_interaction.runtime.tools.policy import NeedsApproval, Policy
 from purra_interaction.runtime.tools.tool import Tool
-from purra_interaction.storage.records import keys
+from purra_interaction.storage.engine.query import Tx
+from purra_interaction.storage.records import journal, keys, rows
 
 Handler = Callable[[Json], Awaitable[object]]  # runs the framework's tool with these arguments
 _LEFT_OUT = Policy("low", False, False)  # for a paused call of a tool that is no longer named
@@ -89,13 +91,24 @@ class BaseGate:
                 f"{', '.join(sorted(offered)) or 'none'}. Correct the name."
             )
 
-    async def _has_taken(self, key: str) -> bool:
+    async def _has_taken(self, key: str, tool_name: str) -> bool:
         """Whether a call went through a gate before, perhaps in code that still named its tool.
 
         It must then do so again, or the framework would run it even if it was denied or has run.
         """
         scope = self._store._one_scope()
-        return bool(await self._store._backend.read(lambda tx: keys.find(tx, scope, "call", key)))
+
+        def is_stored(tx: Tx) -> bool:
+            if (run_id := keys.find(tx, scope, "call", key)) is None:
+                return False
+            with suppress(NotFound):  # erased or pruned, after which it still must not run
+                tree = journal.load(tx, rows.root(tx, scope, run_id))
+                assert tree.root.direct_call
+                # A provider may give one id to two calls of a reply.
+                return tree.root.direct_call.name == tool_name
+            return True
+
+        return await self._store._backend.read(is_stored)
 
     async def _call(self, call: FrameworkCall, handler: Handler) -> CallResult:
         """Raises `UserInputRequired` while a person is needed."""

@@ -130,7 +130,7 @@ class Gate(BaseGate, AgentMiddleware[Any, Any, Any]):
         thread = settings.get("thread_id")
         if request.tool is None or thread is None or not settings.get(CONFIG_KEY_CHECKPOINTER):
             return False
-        return await self._has_taken(key_of(str(thread), *_identify(request)))
+        return await self._has_taken(key_of(str(thread), *_identify(request)), request.tool.name)
 
     async def _run(self, request: ToolCallRequest, execute: _Execute | _AsyncExecute) -> Output:
         config, made = request.runtime.config, request.tool_call

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from purra_interaction.base.jsontext import Json, dumps
+from purra_interaction.concurrency.sync import run_blocking
 from purra_interaction.domain.types.attachments import Attachment
 from purra_interaction.domain.types.messages import ToolSpec
 from purra_interaction.domain.types.runs import CallResult
@@ -58,17 +59,19 @@ class Gate(BaseGate, AbstractCapability[Any]):
             options: For `agent.run`. Put the results of calls that you deferred yourself in
                 `deferred_tool_results`.
         """
-        result: AgentRunResult[Output] = await agent.run(**self._resuming(agent, messages, options))
+        resuming = await self._resuming(agent, messages, options)
+        result: AgentRunResult[Output] = await agent.run(**resuming)
         return result
 
     def resume_sync(
         self, agent: Agent[Any, Output], messages: Sequence[m.ModelMessage], **options: Any
     ) -> AgentRunResult[Output]:
         """`resume`, with `agent.run_sync`."""
-        result: AgentRunResult[Output] = agent.run_sync(**self._resuming(agent, messages, options))
+        resuming = run_blocking(self._resuming, agent, messages, options)
+        result: AgentRunResult[Output] = agent.run_sync(**resuming)
         return result
 
-    def _resuming(
+    async def _resuming(
         self, agent: Agent[Any, Any], messages: Sequence[m.ModelMessage], options: dict[str, Any]
     ) -> dict[str, Any]:
         capabilities: list[AbstractCapability[Any]] = list(options.get("capabilities") or ())
@@ -76,12 +79,23 @@ class Gate(BaseGate, AbstractCapability[Any]):
         if self not in capabilities:  # nothing would check the approvals that are given below
             raise InvalidArgument("The agent lacks this gate. Pass Agent(capabilities=[gate]).")
         # These approvals only bring each call back to the gate, which asks the store.
-        ours = [call.tool_call_id for call in _open_calls(messages) if self._covers(call.tool_name)]
+        ours = [
+            call.tool_call_id
+            for call in _open_calls(messages)
+            if await self._takes(messages, call.tool_name, call.tool_call_id)
+        ]
         results = DeferredToolResults(approvals=dict.fromkeys(ours, True))
         if theirs := options.pop("deferred_tool_results", None):
             results.update(theirs)
         deferred = results if ours or theirs else None
         return {"message_history": messages, "deferred_tool_results": deferred, **options}
+
+    async def _takes(self, messages: Sequence[m.ModelMessage], name: str, call_id: str) -> bool:
+        if self._covers(name):
+            return True
+        if not (messages and _open_calls(messages)):
+            return False
+        return await self._has_taken(key_of(*_identify(_last_reply(messages), call_id)), name)
 
     def get_toolset(self) -> AbstractToolset[Any]:
         spec = ask_user.spec
@@ -117,7 +131,7 @@ class _GatedToolset(WrapperToolset[Any]):
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
     ) -> Any:
-        if not await self._takes(name, ctx):
+        if not await self.gate._takes(ctx.messages, name, ctx.tool_call_id or ""):
             return await self.wrapped.call_tool(name, tool_args, ctx, tool)
         call = _framework_call(name, tool_args, ctx, tool)
 
@@ -138,13 +152,6 @@ class _GatedToolset(WrapperToolset[Any]):
             return _for_model(await self.gate._call(call, run))
         except UserInputRequired as pause:
             raise ApprovalRequired(metadata={"request_id": pause.request_id}) from None
-
-    async def _takes(self, name: str, ctx: RunContext[Any]) -> bool:
-        if self.gate._covers(name):
-            return True
-        if not (ctx.messages and _open_calls(ctx.messages)):
-            return False
-        return await self.gate._has_taken(key_of(*_identify(ctx, _last_reply(ctx))))
 
 
 def _never_called(**arguments: object) -> None:
@@ -181,7 +188,7 @@ def _framework_call(
             f"{name} was not run: run_stream took the reply that calls it for the final output, "
             "so the run cannot pause. Stream with agent.run(event_stream_handler=...)."
         )
-    reply = _last_reply(ctx)
+    reply = _last_reply(ctx.messages)
     if not reply.conversation_id:
         raise InvalidArgument(
             f"The reply that calls {name} has no conversation_id. "
@@ -189,17 +196,17 @@ def _framework_call(
         )
     spec = ToolSpec(name, tool.tool_def.description or "", tool.tool_def.parameters_json_schema)
     arguments = _arguments_shown(values, reply, ctx, tool)
-    return FrameworkCall(*_identify(ctx, reply), spec, arguments, ctx.user_id)
+    return FrameworkCall(*_identify(reply, ctx.tool_call_id or ""), spec, arguments, ctx.user_id)
 
 
-def _last_reply(ctx: RunContext[Any]) -> m.ModelResponse:
-    return next(one for one in reversed(ctx.messages) if isinstance(one, m.ModelResponse))
+def _last_reply(messages: Sequence[m.ModelMessage]) -> m.ModelResponse:
+    return next(one for one in reversed(messages) if isinstance(one, m.ModelResponse))
 
 
-def _identify(ctx: RunContext[Any], reply: m.ModelResponse) -> tuple[str, str, str]:
+def _identify(reply: m.ModelResponse, call_id: str) -> tuple[str, str, str]:
     """Ids for the conversation, the reply and the call, which are the same in a fork."""
     when = f"{reply.run_id} {reply.timestamp.timestamp()}"
-    return reply.conversation_id or "", when, ctx.tool_call_id or ""
+    return reply.conversation_id or "", when, call_id
 
 
 def _arguments_shown(

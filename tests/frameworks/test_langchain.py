@@ -4,7 +4,7 @@ import asyncio
 import subprocess
 import sys
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, TypedDict
 
 import httpx
 import pytest
@@ -139,6 +139,30 @@ def test_a_paused_call_stays_with_a_gate_that_no_longer_names_its_tool(app, verb
     assert (last_words(deploy({"email": True}).resume()), app.paid) == (None, [])
     assert last_words(app.settle(verb)) == "Done"
     assert app.paid == ([("A7", 250)] if verb == "approve" else [])
+
+
+def test_an_ungated_call_is_not_taken_for_a_gated_one_that_has_its_id(store):
+    class State(TypedDict):
+        chat: Annotated[list, add_messages]
+
+    @tool
+    def refund(order: str, euros: int) -> None:
+        """Refund an order."""
+        app.paid.append(order)
+
+    @tool
+    def look_up() -> str:
+        """Look it up."""
+        return "found"
+
+    app = App(store, "graph", is_async=False).build()
+    model = ScriptedModel(script=[[A7, (A7[0], "look_up", {})]])
+    graph = StateGraph(State).add_edge(START, "model").add_edge("model", "tools")
+    graph.add_node("model", lambda state: {"chat": [model.invoke(state["chat"])]})
+    graph.add_node("tools", app.gate.tool_node([refund, look_up], messages_key="chat"))
+    app.graph = graph.compile(InMemorySaver())
+    app.send({"chat": [("user", "Refund")]})
+    assert (app.settle("approve")["chat"][-1].text, app.paid) == ("found", ["A7"])
 
 
 def test_a_state_may_be_a_dataclass_with_slots(store):

@@ -214,9 +214,12 @@ async def test_a_model_inside_a_dataclass_keeps_its_unset_fields_through_an_edit
 @pytest.mark.parametrize("verb", ["approve", "deny", "cancel"])
 async def test_a_paused_call_stays_with_a_gate_that_no_longer_names_its_tool(store, verb):
     app = Pydantic(store).build()
+    app.calls = [A7, Call("q", "ask_user", {"questions": [{"id": "why", "prompt": "Why?"}]})]
     await app.start()
     app.make(lambda order, euros: app.paid.append(order), {}, {"name": "refund"})
     assert (await app.resume(), app.paid) == (PAUSED, [])
+    [question] = await store.list_pending(kind="question")
+    await store.answer(question.id, answers={"why": "Broken"})
     await getattr(store, verb)((await app.waiting())[0].id)
     assert await app.resume() == await app.resume() != PAUSED
     assert app.paid == (["A7"] if verb == "approve" else [])
