@@ -200,8 +200,7 @@ class Dispatcher:
         except NotFound:  # pruned since the claim, or else its row leads to no root
             await self.skip(run_id, skipping.DAMAGED_ROW)
         except AgentMismatch as error:
-            skipping.report(run_id, error)
-            await self.skip(run_id, skipping.reason(error), seen=snapshot.root.seq)
+            await self.set_aside(run_id, error, seen=snapshot.root.seq)
         except Exception as error:
             await self.set_aside(run_id, error)
         finally:
@@ -239,7 +238,7 @@ class Dispatcher:
             log.info("Run %s is %s", lease.root_id, moved.status)
         return moved.status != "running"
 
-    async def set_aside(self, run_id: str, error: Exception) -> None:
+    async def set_aside(self, run_id: str, error: Exception, seen: int | None = None) -> None:
         if skipping.will_pass(error):
             log.warning("Run %s will be tried again: %s", run_id, error)
             await anyio.sleep(_BACK_OFF)
@@ -248,7 +247,7 @@ class Dispatcher:
         reason = skipping.reason(error)
         if not skipping.is_expected(error):
             self.broken[run_id] = reason
-        await self.skip(run_id, reason)
+        await self.skip(run_id, reason, seen)
 
     async def skip(self, run_id: str, reason: str, seen: int | None = None) -> None:
         with suppress(StorageError, NotFound):
