@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
-
-from pydantic import BaseModel
 
 from purra_interaction.base.jsontext import Json, dumps
 from purra_interaction.concurrency.sync import run_blocking
@@ -15,6 +13,7 @@ from purra_interaction.domain.types.runs import CallResult
 from purra_interaction.errors import InvalidArgument, LimitExceeded, UserInputRequired
 from purra_interaction.extras import needing
 from purra_interaction.frameworks.gate import BaseGate, FrameworkCall, key_of
+from purra_interaction.frameworks.unset_fields import keep_unset
 from purra_interaction.runtime.tools import schemas
 from purra_interaction.runtime.tools.builtin import ask_user
 from purra_interaction.runtime.tools.given_arguments import as_json
@@ -139,7 +138,7 @@ class _GatedToolset(WrapperToolset[Any]):
             values = tool_args
             if arguments != call.arguments:
                 values = await _validated(arguments, ctx)
-                _keep_unset(tool_args, values)
+                keep_unset(tool_args, values)
             allowed = replace(ctx, tool_call_approved=True)
             try:
                 return _to_store(await self.wrapped.call_tool(name, values, allowed, tool))
@@ -204,7 +203,7 @@ def _last_reply(messages: Sequence[m.ModelMessage]) -> m.ModelResponse:
 
 
 def _identify(reply: m.ModelResponse, call_id: str) -> tuple[str, str, str]:
-    """Ids for the conversation, the reply and the call, which are the same in a fork."""
+    """The parts of a call's key. They come from its reply, so a forked conversation shares them."""
     when = f"{reply.run_id} {reply.timestamp.timestamp()}"
     return reply.conversation_id or "", when, call_id
 
@@ -247,33 +246,6 @@ async def _validated(edited: Json, ctx: RunContext[Any]) -> dict[str, Any]:
     )
     assert checked.validated_args is not None
     return checked.validated_args
-
-
-def _keep_unset(before: object, after: object) -> None:
-    """Mark as unset again the fields that the model left out and that the edit did not change.
-
-    An edit starts from JSON that has every default. A tool that updates a record with
-    `model_dump(exclude_unset=True)` would otherwise overwrite those fields with their defaults.
-    """
-    if isinstance(before, BaseModel) and isinstance(after, type(before)):
-        old, new = dict(before), dict(after)
-        for name in old.keys() - before.model_fields_set:
-            if old[name] == new.get(name):
-                after.model_fields_set.discard(name)
-        _keep_unset(old, new)
-    elif is_dataclass(before) and type(after) is type(before):
-        for field in fields(before):
-            _keep_unset(getattr(before, field.name, None), getattr(after, field.name, None))
-    elif isinstance(before, dict) and isinstance(after, dict):
-        for name in before.keys() & after.keys():
-            _keep_unset(before[name], after[name])
-    elif isinstance(before, list | tuple) and isinstance(after, list | tuple):
-        reordered = all(new in before for new in after) and all(old in after for old in before)
-        for place, item in enumerate(after):
-            if len(before) == len(after) and (item == before[place] or not reordered):
-                _keep_unset(before[place], item)
-            elif item in before:
-                _keep_unset(before[before.index(item)], item)
 
 
 def _to_store(value: object) -> object:

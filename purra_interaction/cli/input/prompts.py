@@ -117,18 +117,22 @@ def _meant(question: Question, line: str) -> object:
         return question.default
     if text == _SKIP and not question.required and question.default is not None:
         return None
-    if _is_numbered(question):
-        by_number = {str(number): choice for number, choice in enumerate(question.choices, 1)}
-        if question.type != "multi":
-            return by_number.get(text.rstrip(".)"), line)
-        entries = [entry.rstrip(".)") for entry in entries_of(text)]
-        words = [word.rstrip(".)") for entry in entries for word in entry.split()]
-        if words and all(word in by_number for word in words):
-            return [by_number[word] for word in words]
-        # Among other entries, a choice's number would be stored as the person's own words.
-        if question.allow_other and any(entry in by_number for entry in entries):
-            raise InvalidArgument("Give only the numbers that are listed, or only names and words.")
-    return line
+    picked = _picked_by_number(question, text) if _is_numbered(question) else None
+    return line if picked is None else picked
+
+
+def _picked_by_number(question: Question, text: str) -> str | list[str] | None:
+    by_number = {str(number): choice for number, choice in enumerate(question.choices, 1)}
+    if question.type != "multi":
+        return by_number.get(text.rstrip(".)"))
+    entries = [entry.rstrip(".)") for entry in entries_of(text)]
+    words = [word.rstrip(".)") for entry in entries for word in entry.split()]
+    if words and all(word in by_number for word in words):
+        return [by_number[word] for word in words]
+    # Among other entries, a choice's number would be stored as the person's own words.
+    if question.allow_other and any(entry in by_number for entry in entries):
+        raise InvalidArgument("Give only the numbers that are listed, or only names and words.")
+    return None
 
 
 def _is_numbered(question: Question) -> bool:
