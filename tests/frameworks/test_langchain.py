@@ -141,27 +141,33 @@ def test_a_paused_call_stays_with_a_gate_that_no_longer_names_its_tool(app, verb
     assert app.paid == ([("A7", 250)] if verb == "approve" else [])
 
 
-def test_an_ungated_call_is_not_taken_for_a_gated_one_that_has_its_id(store):
-    class State(TypedDict):
-        chat: Annotated[list, add_messages]
+def with_own_state(store, state_type, key, calls, *others):
+    """A graph of one reply and its calls, whose state has its messages under `key`."""
 
     @tool
     def refund(order: str, euros: int) -> None:
         """Refund an order."""
         app.paid.append(order)
 
+    app, model = App(store, "graph", is_async=False).build(), ScriptedModel(script=[calls])
+    graph = StateGraph(state_type).add_edge(START, "model").add_edge("model", "tools")
+    graph.add_node("model", lambda _: {key: [model.invoke("Refund")]})
+    graph.add_node("tools", app.gate.tool_node([refund, *others], messages_key=key))
+    app.graph = graph.compile(InMemorySaver())
+    app.send({key: [("user", "Refund")]})
+    return app
+
+
+def test_an_ungated_call_is_not_taken_for_a_gated_one_that_has_its_id(store):
+    class State(TypedDict):
+        chat: Annotated[list, add_messages]
+
     @tool
     def look_up() -> str:
         """Look it up."""
         return "found"
 
-    app = App(store, "graph", is_async=False).build()
-    model = ScriptedModel(script=[[A7, (A7[0], "look_up", {})]])
-    graph = StateGraph(State).add_edge(START, "model").add_edge("model", "tools")
-    graph.add_node("model", lambda state: {"chat": [model.invoke(state["chat"])]})
-    graph.add_node("tools", app.gate.tool_node([refund, look_up], messages_key="chat"))
-    app.graph = graph.compile(InMemorySaver())
-    app.send({"chat": [("user", "Refund")]})
+    app = with_own_state(store, State, "chat", [A7, (A7[0], "look_up", {})], look_up)
     assert (app.settle("approve")["chat"][-1].text, app.paid) == ("found", ["A7"])
 
 
@@ -170,16 +176,7 @@ def test_a_state_may_be_a_dataclass_with_slots(store):
     class State:
         messages: Annotated[list, add_messages]
 
-    @tool
-    def refund(order: str, euros: int) -> None:
-        """Refund an order."""
-        app.paid.append(order)
-
-    app, model = App(store, "graph", is_async=False).build(), ScriptedModel(script=[[A7]])
-    graph = StateGraph(State).add_edge(START, "model").add_edge("model", "tools")
-    graph.add_node("model", lambda state: {"messages": [model.invoke(state.messages)]})
-    app.graph = graph.add_node("tools", app.gate.tool_node([refund])).compile(InMemorySaver())
-    app.send()
+    app = with_own_state(store, State, "messages", [A7])
     app.settle("approve")
     assert app.paid == ["A7"]
 

@@ -18,6 +18,11 @@ from tests.frameworks.stage import Call
 pytestmark = [pytest.mark.anyio, pytest.mark.on("sqlite")]
 
 
+class Patch(BaseModel):
+    name: str | None = None
+    email: str | None = None
+
+
 async def test_pydantic_ais_own_approval_does_not_count(store):
     app = Pydantic(store).build(requires_approval=True)
     await app.start()
@@ -174,10 +179,6 @@ async def test_a_call_after_streamed_text_is_not_taken_for_an_earlier_one(store,
     ids=["another argument", "fields", "an item removed", "items swapped", "made equal"],
 )
 async def test_an_edit_does_not_set_the_fields_that_the_model_left_out(store, edit, changes):
-    class Patch(BaseModel):
-        name: str | None = None
-        email: str | None = None
-
     def update(reason: str, patches: list[Patch]):
         app.paid.extend(patch.model_dump(exclude_unset=True) for patch in patches)
 
@@ -191,10 +192,6 @@ async def test_an_edit_does_not_set_the_fields_that_the_model_left_out(store, ed
 
 
 async def test_a_model_inside_a_dataclass_keeps_its_unset_fields_through_an_edit(store):
-    class Patch(BaseModel):
-        name: str | None = None
-        email: str | None = None
-
     @dataclass
     class Change:
         patch: Patch
