@@ -115,7 +115,7 @@ def _shortened(message: str) -> str:
 
 
 def _with_draft_chosen(schema: Json) -> Json:
-    """Servers often declare an old draft that they do not follow, so 2020-12 is tried first."""
+    """Drop `$schema` if the rest is valid in 2020-12: servers often name a draft they ignore."""
     latest = {keyword: value for keyword, value in schema.items() if keyword != "$schema"}
     return schema if latest == schema or _flaw(latest) else latest
 

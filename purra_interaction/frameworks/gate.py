@@ -21,7 +21,8 @@ from purra_interaction.storage.engine.query import Tx
 from purra_interaction.storage.records import journal, keys, rows
 
 Handler = Callable[[Json], Awaitable[object]]  # runs the framework's tool with these arguments
-_LEFT_OUT = Policy("low", False, False)  # for a paused call of a tool that is no longer named
+# For a paused call of a tool that the gate no longer names. Its open request still holds it back.
+_LEFT_OUT = Policy(risk="low", needs_approval=False, idempotent=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +95,8 @@ class BaseGate:
     async def _has_taken(self, key: str, tool_name: str) -> bool:
         """Whether a call went through a gate before, perhaps in code that still named its tool.
 
-        It must then do so again, or the framework would run it even if it was denied or has run.
+        Such a call must go through this gate too. Otherwise the framework would run it, even if it
+        was denied or has already run.
         """
         scope = self._store._one_scope()
 

@@ -142,8 +142,8 @@ class PydanticAI:
         usage = usage_of(counts.input_tokens, counts.output_tokens, *cached)
         if reason == "content_filter":
             return Reply(text if text.strip() else details.get("refusal") or REFUSAL, usage=usage)
-        cut_short = reason == "length" or raw_reason == "schema_enforcement_failed"
-        if reason == "error" and not cut_short:
+        unfinished = reason == "length" or raw_reason == "schema_enforcement_failed"
+        if reason == "error" and not unfinished:
             raise failures.broken_stream(self.name, f"it stopped with {raw_reason or reason!r}")
         unstated = raw_reason is None and _needs_a_reason(stream)
         # Snowflake names no reason. It counts tokens once, at the end, which shows that it is done.
@@ -154,7 +154,7 @@ class PydanticAI:
         unknown_reason = reason is None and raw_reason is not None
         at_limit = limit is not None and counts.output_tokens >= limit
         in_doubt = unstated and (at_limit or any(map(_lacks_arguments, response.tool_calls)))
-        if cut_short or response.state != "complete" or unknown_reason or in_doubt:
+        if unfinished or response.state != "complete" or unknown_reason or in_doubt:
             return Reply(text, calls, usage, incomplete=True)  # its reasoning may lack a signature
         opaque = m.ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)
         if raw_reason == "compaction":  # a pause, which pydantic-ai reports as a clean stop

@@ -79,7 +79,7 @@ class Tree:
         return [call for call in self.calls.values() if call.uncertain]
 
     def run(self, run_id: str) -> RunNode:
-        """One of its runs, by id. `runs` keeps the root under an empty key, as entries name it."""
+        """One of its runs, by id. The root's id is not in `runs`, where its key is empty."""
         return self.runs.get(run_id, self.root)
 
     def apply(self, entry: e.Entry, at: int) -> None:

@@ -139,7 +139,7 @@ def _defaults(question: Question) -> list[str]:
 
 
 def _own_default(question: Question) -> str:
-    """What of the default is not among the choices."""
+    """The default's entries that are not choices, which fill the box for own words."""
     return "\n".join(each for each in _defaults(question) if each not in question.choices)
 
 

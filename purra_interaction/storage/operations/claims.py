@@ -107,10 +107,10 @@ def release_all(tx: Tx, owner: str) -> None:
 
 
 def skip(tx: Tx, claimant: Claimant, root_id: str, reason: str, seen: int | None) -> None:
-    """Keep this worker off the tree until it is moved, settled or changes status, and say why.
+    """Keep this worker off the tree, and say why, until a move, a decision or a change of status.
 
-    Receivers are told only by the first worker to skip it. With `seen`, the length of the journal
-    that the reason is about, nothing is done if it has grown: the cause may be gone.
+    Receivers are told only by the first worker to skip it. `seen` is the journal's length when the
+    worker found the reason. If the journal has grown, the reason may be gone, so nothing is done.
     """
     if seen is not None and rows.root(tx, None, root_id, lock=True).seq != seen:
         return

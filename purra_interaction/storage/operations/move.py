@@ -42,5 +42,5 @@ def commit(tx: Tx, seen: Root, draft: Draft, definitions: Iterable[Definition]) 
     root = journal.append(tx, root, draft.entries, draft.now, draft.tree, deaths=deaths)
     if ended_at is not None:  # a failed run keeps the time of its failure
         _SET_END.run(tx, which=root.id, ended_at=ended_at)
-    turns.start_next(tx, root)  # the draft may have failed it, as for a deadline that had passed
+    turns.start_next(tx, root)  # the draft fails the run if, say, its deadline has passed
     return True

@@ -52,7 +52,8 @@ _UPDATE = {
 }
 _PROGRESS = (e.Replied, e.Finished, e.Summarised)
 _RESCHEDULING = (e.Dequeued, e.PresetMoved)  # these change who may execute a tree, or when
-_UNBLOCKING = (e.Settled, e.Closed)  # a call that will now not run needs no tool, so workers retry
+# These may end the call whose missing tool blocked a tree, so workers that skipped it try again.
+_UNBLOCKING = (e.Settled, e.Closed)
 _ENDINGS: dict[RunStatus, NotificationType] = {
     "completed": "run.completed",
     "failed": "run.failed",
